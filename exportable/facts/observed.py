@@ -1,0 +1,71 @@
+"""What a watched run of the model showed. A run can veto a rewrite or bear one out; it proves nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Span = tuple[int, int, int, int]
+"""An expression's `lineno`, `col_offset`, `end_lineno` and `end_col_offset`, as `ast` gives them."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One expression, over every eager run at the example and at the probes."""
+
+    types: frozenset[str]
+    """Out of tensor, int, float, bool, none, shape (`torch.Size`), sequence, array (NumPy), module and other."""
+    varies: bool = False
+    """A number, truth value, shape or sequence of numbers that differed between inputs.
+
+    Differing between the calls within one run, as a shared helper's arguments do, is not varying.
+    """
+    traced: bool = False
+    """A Python number, or a sequence of them, that holds a tensor while the TorchScript exporter traces."""
+    values: tuple[object, ...] = ()
+    """Up to eight distinct values of a number, truth value, string or sequence of numbers."""
+    minimum: float | None = None
+    """The least value of a number."""
+    ranks: frozenset[int] = frozenset()
+    dtypes: frozenset[str] = frozenset()
+    """Names without the `torch.` prefix."""
+    sizes: tuple[int | None, ...] | None = None
+    """For a tensor or shape of one rank: each size that was always the same, and None for the others."""
+    dynamic_axes: frozenset[int] = frozenset()
+    """The axes of a tensor, or the positions in a shape or sequence, that differed between inputs."""
+    finite: bool = True
+    """No infinity or NaN was seen in a tensor."""
+    classes: tuple[str, ...] = ()
+    """For a module or another object: its class and the bases, as `module.qualname`."""
+    called_with: Seen | None = None
+    """For a call that built a module: that module's first argument, if the model ran it."""
+
+
+@dataclass(frozen=True)
+class FileRun:
+    """What ran in one file. Positions are those of the text that was run."""
+
+    expressions: Mapping[Span, Seen] = field(default_factory=dict)
+    """Expressions evaluated while the model was called, and calls that built a module at any time."""
+    functions: frozenset[int] = frozenset()
+    """The `def` lines of the functions that ran while the model was called."""
+    scripted: frozenset[int] = frozenset()
+    """The `def` lines of those that the export compiles with TorchScript."""
+    lines: frozenset[int] = frozenset()
+    """The first lines of the statements that ran while the model was called."""
+    blamed: frozenset[int] = frozenset()
+    """Lines that an exporter error, a guard, a failing node or a target's refusal leads to, at any stack depth."""
+
+
+@dataclass(frozen=True)
+class Observations:
+    """One export call of the user's script, as it was watched."""
+
+    exporter: str
+    """`torchscript` or `dynamo`."""
+    opset: int | None
+    files: Mapping[Path, FileRun]
+    """By resolved path."""
+    error: str = ""
+    """The exporter's or the runtime's message, if the export failed or the graph did not load."""

@@ -1,0 +1,1 @@
+"""The rules: one module and one page each, grouped by family."""
