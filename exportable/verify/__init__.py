@@ -1,0 +1,6 @@
+"""Run the user's export in a worker process and judge the graph. Nothing here imports torch."""
+
+from exportable.verify.request import Request
+from exportable.verify.results import Export, Fault, GuidedFix, Place, Probe, Progress, Verification, Withdrawn
+
+__all__ = ["Export", "Fault", "GuidedFix", "Place", "Probe", "Progress", "Request", "Verification", "Withdrawn"]

@@ -1,0 +1,219 @@
+"""A verification for people (rich), for editors (one line a fault) and for programs (JSON)."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from exportable.verify.results import Export, Fault, GuidedFix, Place, Probe, Verification
+
+_NOTABLE_OPERATORS = ("If", "Loop", "ScatterND")
+_OUTCOME_STYLES = {"right": "green", "wrong": "red", "error": "red", "unstable": "yellow"}
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A fault at one line, flat, for the formats that list lines."""
+
+    path: Path | None
+    line: int
+    column: int
+    code: str
+    """The fault's kind."""
+    message: str
+    is_warning: bool
+
+
+def diagnostics(verification: Verification) -> Iterator[Diagnostic]:
+    """One for each line of each fault. A fault whose line is unknown is put at its export call."""
+    for export in verification.exports:
+        for fault in (*export.faults, *export.warnings):
+            for place in fault.places or (export.call,):
+                parts = [fault.message]
+                if place and fault.places:
+                    parts = [place.cause, fault.message, f"see the rule {place.rule}" if place.rule else ""]
+                parts.append((place and place.advice) or fault.advice)
+                message = "; ".join(" ".join(part.split()).rstrip(".") for part in parts if part)
+                where = (place.path, place.line, place.column) if place else (None, 1, 1)
+                yield Diagnostic(*where, fault.kind, message, fault in export.warnings)
+
+
+def concise_lines(verification: Verification) -> list[str]:
+    """`path:line:col: kind message` lines. `verdict` gives the summary that goes with them."""
+    return [
+        f"{_shown(one.path) if one.path else '<model>'}:{one.line}:{one.column}: {one.code} {one.message}"
+        for one in diagnostics(verification)
+    ]
+
+
+def verdict(verification: Verification) -> str:
+    """The outcome in a sentence or two."""
+    if not verification.confirmed:
+        count = len(verification.faults)
+        return f"Not confirmed: {count} fault{'s' * (count != 1)}."
+    right = [probe for export in verification.exports for probe in export.probes if probe.outcome == "right"]
+    seen: dict[str, set[int]] = {}
+    for probe in right:
+        for name, size in probe.sizes.items():
+            seen.setdefault(name, set()).add(size)
+    sizes = "; ".join(f"{name} {', '.join(map(str, sorted(found)))}" for name, found in seen.items())
+    sentence = f"Confirmed: ONNX Runtime matches {verification.reference} on {len(right)} inputs"
+    sentence += f" ({sizes})." if sizes else ", all of the example's size: the export has no dynamic axis."
+    if verification.target != "onnxruntime":
+        sentence += f" The graph check for {verification.target} passed; no engine was built."
+    return sentence
+
+
+def as_json(result: Verification | GuidedFix) -> dict[str, Any]:
+    """Plain data that `json.dumps` takes."""
+    if isinstance(result, GuidedFix):
+        return {
+            "confirmed": result.confirmed,
+            "before": as_json(result.before),
+            "after": as_json(result.after),
+            "withdrawn": [
+                {"rule": one.finding.rule, "path": str(one.finding.path), "line": one.finding.line, "why": one.reason}
+                for one in result.withdrawn
+            ],
+        }
+    data: dict[str, Any] = _plain(asdict(result))
+    for export, entry in zip(result.exports, data["exports"], strict=True):
+        entry["confirmed"] = export.confirmed
+    return {"confirmed": result.confirmed, "verdict": verdict(result), **data}
+
+
+def show_verification(console: Console, verification: Verification) -> None:
+    """The full report of `verify`, ending with the verdict."""
+    for export in verification.exports:
+        _show_export(console, {"result": export}, verification.target)
+    _show_ending(console, verification)
+
+
+def show_guided_fix(console: Console, guided: GuidedFix) -> None:
+    """The fixes, before and after side by side, and what is left, ending with the verdict."""
+    for finding in guided.fixed:
+        assumes = f" (assumes {finding.fix.assumes})" if finding.fix and not finding.fix.safe else ""
+        where = f"{_shown(finding.path)}:{finding.line}"
+        console.print(Text.assemble(("fixed ", "green"), f"{where} ", (finding.rule, "bold"), assumes), soft_wrap=True)
+    for one in guided.withdrawn:
+        where = f"{_shown(one.finding.path)}:{one.finding.line}"
+        line = Text.assemble(("withdrawn ", "yellow"), f"{where} ", (one.finding.rule, "bold"), f": {one.reason}")
+        console.print(line, soft_wrap=True)
+    if guided.fixed or guided.withdrawn:
+        console.print()
+    for index, export in enumerate(guided.after.exports):
+        columns = {"result": export}
+        if guided.fixed and guided.before.exports:
+            columns = {"before": guided.before.exports[min(index, len(guided.before.exports) - 1)], "after": export}
+        _show_export(console, columns, guided.after.target)
+    _show_ending(console, guided.after)
+
+
+def _show_export(console: Console, columns: dict[str, Export], target: str) -> None:
+    exports = list(columns.values())
+    last = exports[-1]
+    where = f" at {_shown(last.call.path)}:{last.call.line}" if last.call else ""
+    console.print(Text.assemble((last.model, "bold"), f", exported{where} with the {last.exporter} exporter"))
+    table = Table("", *columns, box=None, pad_edge=False, padding=(0, 2))
+    table.add_row("export", *map(_export_cell, exports))
+    for operator in _NOTABLE_OPERATORS:
+        if any(operator in export.operators for export in exports):
+            table.add_row(
+                f"{operator} nodes", *(str(e.operators.get(operator, 0 if e.operators else "-")) for e in exports)
+            )
+    if target != "onnxruntime":
+        table.add_row(f"{target} graph check", *map(_target_cell, exports))
+    labelled = [{probe.label: probe for probe in export.probes} for export in exports]
+    if any(export.operators for export in exports):
+        for label, probe in labelled[-1].items():
+            if probe.outcome != "rejected":
+                table.add_row(Text(label), *(_probe_cell(probes.get(label)) for probes in labelled))
+    console.print(Padding(table, (0, 0, 1, 2), expand=False))
+    for fault in last.faults:
+        _show_fault(console, fault, "red")
+    for fault in last.warnings:
+        _show_fault(console, fault, "yellow")
+    notes = list(last.notes)
+    if last.limits:
+        notes.append("Sizes were limited to " + ", ".join(f"{name}={span}" for name, span in last.limits.items()) + ".")
+    if rejected := [probe for probe in last.probes if probe.outcome == "rejected"]:
+        first = rejected[0]
+        notes.append(f"Inputs that the model itself rejects: {len(rejected)}, such as {first.label} ({first.detail}).")
+    _show_notes(console, notes)
+
+
+def _export_cell(export: Export) -> Text:
+    kinds = {fault.kind for fault in export.faults}
+    if not export.operators and kinds & {"cannot-run", "export-fails"}:
+        return Text("cannot run" if "cannot-run" in kinds else "fails", "red")
+    size = f"{sum(export.operators.values())} nodes, opset {export.opset}"
+    return Text(f"{size}, does not load", "red") if "does-not-load" in kinds else Text(size)
+
+
+def _target_cell(export: Export) -> Text:
+    if not export.operators:
+        return Text("-", "dim")
+    refused = any(fault.kind == "target-refuses" for fault in export.faults)
+    return Text("refused", "red") if refused else Text("passed", "green")
+
+
+def _probe_cell(probe: Probe | None) -> Text:
+    if probe is None or probe.outcome in ("skipped", "rejected"):
+        return Text("-", "dim")
+    error = f" {probe.error:.0e}" if probe.error else ""
+    return Text.assemble((probe.outcome, _OUTCOME_STYLES[probe.outcome]), (error, "dim"))
+
+
+def _show_fault(console: Console, fault: Fault, colour: str) -> None:
+    console.print(Text.assemble((fault.kind, f"bold {colour}"), ": ", (fault.message, "bold")), soft_wrap=True)
+    for place in fault.places:
+        for line in _place_lines(place):
+            console.print(line, soft_wrap=True)
+    if fault.advice:
+        console.print(Text.assemble(("  help: ", "cyan"), fault.advice), soft_wrap=True)
+    console.print()
+
+
+def _place_lines(place: Place) -> Iterator[Text]:
+    yield Text.assemble(("  --> ", "blue"), f"{_shown(place.path)}:{place.line}:{place.column}: {place.cause}")
+    if place.code:
+        yield Text.assemble(("   |  ", "blue"), place.code)
+    for path, line in place.callers[:2]:
+        yield Text(f"      called from {_shown(path)}:{line}", "dim")
+    if place.advice:
+        yield Text.assemble(("      help: ", "cyan"), place.advice)
+    if place.rule:
+        yield Text.assemble(("      more: ", "cyan"), f"exportable rule {place.rule}")
+
+
+def _show_notes(console: Console, notes: Iterable[str]) -> None:
+    for note in notes:
+        console.print(Text.assemble(("note: ", "cyan"), note), soft_wrap=True)
+
+
+def _show_ending(console: Console, verification: Verification) -> None:
+    versions = ", ".join(f"{name} {version}" for name, version in verification.versions.items())
+    kept = [f"The confirmed graph is in {_shown(path)}." for path in verification.outputs]
+    _show_notes(console, [*verification.notes, *([f"Run with {versions}."] if versions else []), *kept])
+    style = "bold green" if verification.confirmed else "bold red"
+    console.print(Text(verdict(verification), style), soft_wrap=True)
+
+
+def _shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd().resolve()) else str(path)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, Path) else value

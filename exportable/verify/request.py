@@ -1,0 +1,139 @@
+"""What the user asked to have run, checked before any process starts."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from exportable.errors import ExportableError
+
+DEFAULT_TIMEOUT = 1800.0
+DTYPES = ("float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
+
+_AXIS = re.compile(r"([^=\s]+)=(\d+):(\d+)(?::(\d+))?")
+_INPUT = re.compile(r"(\w+):(\w+)\[(.*)\]")
+_SIZE = re.compile(r"(?:([A-Za-z_]\w*)=)?(\d+)")
+_INTERPRETER = re.compile(r"python[\d.]*(\.exe)?")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The values of the command line's flags, as typed. Give `script`, or `model` with `inputs`."""
+
+    script: str | None = None
+    """`export.py --ckpt a.pth`, or `-m package.export ...`."""
+    model: str | None = None
+    """`nets.unet:UNet(3, 2)`."""
+    inputs: tuple[str, ...] = ()
+    """`x:float32[batch=2,3,h=64,w=64]`, one for each argument."""
+    axes: tuple[str, ...] = ()
+    """`NAME=MIN:MAX[:STEP]`."""
+    python: str | None = None
+    timeout: float | None = None
+    """Seconds for each run of the script."""
+    tolerance: float | None = None
+    output: Path | None = None
+    """Where a confirmed graph is kept."""
+    exporter: str | None = None
+    """With `model`: `torchscript` or `dynamo`. None leaves the choice to torch."""
+    opset: int | None = None
+    """With `model`: the opset. None leaves the choice to torch."""
+    directory: Path = field(default_factory=Path.cwd)
+    """The working directory of the script."""
+
+
+def job_fields(request: Request) -> dict[str, Any]:
+    """The request in the worker's terms. Raises `ExportableError` for a malformed one."""
+    for name, value in (("--timeout", request.timeout), ("--tolerance", request.tolerance)):
+        if value is not None and not (value > 0 and math.isfinite(value)):
+            raise ExportableError(f"{name} must be a positive number, not {value:g}")
+    if request.output and (request.output.is_dir() or not request.output.absolute().parent.is_dir()):
+        raise ExportableError(f"--output must name a file in a folder that exists, not {request.output}")
+    fields = {"axes": dict(map(_axis, request.axes)), "tolerance": request.tolerance}
+    if request.script and request.model:
+        raise ExportableError("give --script or --model, not both")
+    if request.script:
+        if request.inputs:
+            raise ExportableError("--input goes with --model; a script brings its own inputs")
+        return {**fields, "script": _command(request.script, request.directory)}
+    if not request.model:
+        raise ExportableError("nothing to run: give --script, or --model with --input")
+    return {**fields, "model": _model(request, request.model)}
+
+
+def interpreter(request: Request) -> str:
+    """The Python that runs the model: the one named, else the active environment's, else this one."""
+    if request.python:
+        if found := shutil.which(os.path.expanduser(request.python)):
+            return os.path.abspath(found)  # not resolved: a virtual environment's python is a link
+        raise ExportableError(f"--python: {request.python} is not an executable")
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        # Conda's base environment is active in every shell, so it says nothing about this project.
+        if variable == "CONDA_PREFIX" and os.environ.get("CONDA_DEFAULT_ENV") == "base":
+            continue
+        for inner in ("bin/python", "Scripts/python.exe", "python.exe"):
+            if os.environ.get(variable) and (path := Path(os.environ[variable], inner)).is_file():
+                return str(path)
+    return sys.executable
+
+
+def _command(script: str, directory: Path) -> list[str]:
+    try:
+        words = [script] if os.path.isfile(directory / script) else shlex.split(script, posix=os.name != "nt")
+    except ValueError as error:
+        raise ExportableError(f"--script: {error}") from None
+    if words and _INTERPRETER.fullmatch(words[0]):
+        words = words[1:]
+    if not words or words == ["-m"]:
+        raise ExportableError("--script names no file or module")
+    if words[0] != "-m" and not os.path.isfile(directory / words[0]):
+        raise ExportableError(f"--script: there is no file {words[0]}")
+    return words
+
+
+def _axis(text: str) -> tuple[str, list[int]]:
+    match = _AXIS.fullmatch(text)
+    if not match:
+        raise ExportableError(f"--axis takes NAME=MIN:MAX or NAME=MIN:MAX:STEP, not {text!r}")
+    least, most, step = int(match[2]), int(match[3]), int(match[4] or 1)
+    if least > most or step == 0:
+        raise ExportableError(f"--axis {text} holds no size")
+    return match[1], [least, most, step]
+
+
+def _model(request: Request, spec: str) -> dict[str, Any]:
+    module, _, expression = spec.partition(":")
+    if not module or not expression.strip():
+        raise ExportableError(f"--model takes MODULE:EXPRESSION, such as 'nets.unet:UNet(3, 2)', not {spec!r}")
+    if not request.inputs:
+        raise ExportableError("--model needs an --input for each argument, such as 'x:float32[batch=2,3,64,64]'")
+    if request.exporter not in (None, "torchscript", "dynamo"):
+        raise ExportableError(f"the exporter is torchscript or dynamo, not {request.exporter!r}")
+    inputs = [_input(text) for text in request.inputs]
+    if len({one["name"] for one in inputs}) < len(inputs):
+        raise ExportableError("--input: two inputs have the same name")
+    return {
+        "module": module,
+        "expression": expression.strip(),
+        "inputs": inputs,
+        "exporter": request.exporter,
+        "opset": request.opset,
+    }
+
+
+def _input(text: str) -> dict[str, Any]:
+    match = _INPUT.fullmatch(text.replace(" ", ""))
+    parts = match[3].split(",") if match and match[3] else []
+    sizes = [size for part in parts if (size := _SIZE.fullmatch(part))]
+    if not match or len(sizes) != len(parts):
+        raise ExportableError(f"--input takes NAME:DTYPE[SIZES], such as 'x:float32[batch=2,3,64,64]', not {text!r}")
+    if match[2] not in DTYPES:
+        raise ExportableError(f"--input: {match[2]} is not one of {', '.join(DTYPES)}")
+    return {"name": match[1], "dtype": match[2], "sizes": [[size[1], int(size[2])] for size in sizes]}
