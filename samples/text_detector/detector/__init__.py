@@ -1,0 +1,3 @@
+from .network import TextDetector
+
+__all__ = ["TextDetector"]

@@ -1,0 +1,3 @@
+from .layer import ModulatedDeformConv
+
+__all__ = ["ModulatedDeformConv"]
