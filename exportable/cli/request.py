@@ -1,0 +1,53 @@
+"""What the flags ask to have run. Only `--script`, `--model` and `--verify` ever run a user's code."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from exportable.config import Options, settings_for
+from exportable.discovery import find_root
+from exportable.errors import ExportableError
+
+if TYPE_CHECKING:
+    from exportable.verify import Request
+
+_NEED_A_RUN = ("input", "exporter", "opset", "axis", "python", "tolerance", "timeout", "output")
+
+
+def request_from(arguments: Namespace, options: Options) -> Request | None:
+    """None if nothing is to be run."""
+    if arguments.script is None and arguments.model is None and not arguments.verify:
+        for flag in _NEED_A_RUN:
+            if getattr(arguments, flag) is not None:
+                raise ExportableError(f"--{flag} needs --script, --model or --verify")
+        return None
+    from exportable.verify import Request
+
+    settings = settings_for(find_root(arguments.paths), options)
+    script, model, directory = arguments.script, arguments.model, Path.cwd()
+    inputs, axes = arguments.input, arguments.axis
+    if arguments.verify:
+        if not (settings.script or settings.model):
+            raise ExportableError("--verify needs `script` or `model` in [tool.exportable] or exportable.toml")
+        script, model, directory = settings.script, settings.model, settings.root
+        inputs, axes = inputs or settings.inputs, axes or settings.axes
+    if script and (arguments.exporter or arguments.opset):
+        raise ExportableError("--exporter and --opset go with --model; a script chooses its own")
+    python = settings.python
+    if python and not python.startswith("~") and Path(python).name != python:
+        python = str(settings.root / python)
+    return Request(
+        script=script,
+        model=model,
+        inputs=tuple(inputs or ()),
+        axes=tuple(axes or ()),
+        python=arguments.python or python,
+        timeout=arguments.timeout,
+        tolerance=arguments.tolerance,
+        output=arguments.output and arguments.output.absolute(),
+        exporter=arguments.exporter,
+        opset=arguments.opset,
+        directory=directory,
+    )

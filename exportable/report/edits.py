@@ -1,0 +1,64 @@
+"""The smallest edits that turn one text into another."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from exportable import engine
+from exportable.finding import Finding
+from exportable.project import Project
+from exportable.source import split_lines
+
+
+@dataclass(frozen=True)
+class TextEdit:
+    """Lines and columns count characters from 1, and the end is exclusive, as in a finding."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    content: str
+
+
+def text_edits(old: str, new: str) -> list[TextEdit]:
+    """In order and not overlapping. Every position is one in `old`."""
+    old_lines, new_lines = split_lines(old), split_lines(new)
+    # Matching is quadratic, and a fix leaves most of a file alone.
+    same = len(os.path.commonprefix([old_lines, new_lines]))
+    tail = len(os.path.commonprefix([old_lines[same:][::-1], new_lines[same:][::-1]]))
+    old_lines, new_lines = old_lines[same : len(old_lines) - tail], new_lines[same : len(new_lines) - tail]
+    return [
+        _trimmed(same + start + 1, "".join(old_lines[start:stop]), "".join(new_lines[new_start:new_stop]))
+        for tag, start, stop, new_start, new_stop in difflib.SequenceMatcher(None, old_lines, new_lines).get_opcodes()
+        if tag != "equal"
+    ]
+
+
+def _trimmed(line: int, old: str, new: str) -> TextEdit:
+    head = len(os.path.commonprefix([old, new]))
+    if old[:head].endswith("\r"):  # No position lies between CR and LF.
+        head -= 1
+    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    if tail and old[: len(old) - tail].endswith("\r") and old[len(old) - tail] == "\n":
+        tail -= 1
+    return TextEdit(*_after(line, old[:head]), *_after(line, old[: len(old) - tail]), new[head : len(new) - tail])
+
+
+def _after(line: int, text: str) -> tuple[int, int]:
+    """The position that follows `text`, which starts `line`."""
+    lines = split_lines(text + "|")
+    return line + len(lines) - 1, len(lines[-1])
+
+
+def fix_edits(project: Project, finding: Finding) -> dict[Path, list[TextEdit]]:
+    """By file, the edits of this finding's fix alone. A new helper file is one insertion into an empty text."""
+    fixed = engine.apply(project, [finding]).project
+    return {
+        path: text_edits(project.source(path).text if project.holds(path) else "", fixed.source(path).text)
+        for path, content in fixed.changes.items()
+        if not project.holds(path) or content != project.content(path)
+    }

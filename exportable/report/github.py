@@ -1,0 +1,41 @@
+"""Workflow commands, which GitHub Actions shows beside the code."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from exportable.discovery import resolved
+from exportable.report.annotations import Annotation
+from exportable.report.text import printable, shown_path
+
+
+def command(annotation: Annotation) -> str:
+    properties: dict[str, object] = {"title": f"exportable ({annotation.code})"}
+    message = annotation.message
+    if annotation.path:
+        properties |= {"file": _in_workspace(annotation.path), "line": annotation.line}
+        end = annotation.finding
+        if end:
+            properties["endLine"] = end.end_line
+        # GitHub takes columns only within one line.
+        if end and end.end_line == end.line:
+            properties |= {"col": end.column, "endColumn": end.end_column}
+        # The log shows only the message.
+        message = f"{printable(shown_path(annotation.path))}:{annotation.line}:{annotation.column}: {message}"
+    level = "notice" if annotation.level == "note" else annotation.level
+    listed = ",".join(f"{name}={_property(str(value))}" for name, value in properties.items())
+    return f"::{level} {listed}::{_data(message)}"
+
+
+def _in_workspace(path: Path) -> str:
+    workspace = resolved(Path(os.environ.get("GITHUB_WORKSPACE") or os.curdir))
+    return (path.relative_to(workspace) if path.is_relative_to(workspace) else path).as_posix()
+
+
+def _data(text: str) -> str:
+    return "%0A".join(map(printable, text.replace("%", "%25").replace("\r", "%0D").split("\n")))
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")

@@ -1,0 +1,147 @@
+"""Answer an editor's messages. Nothing here runs the user's code or writes a source file."""
+
+from __future__ import annotations
+
+import asyncio
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
+
+from exportable import __version__
+from exportable.discovery import resolved
+from exportable.finding import Finding
+from exportable.registry import rules
+from exportable.server.actions import FIX_ALL, Actions, diagnostic
+from exportable.server.documents import Document, Documents
+from exportable.server.positions import Positions
+
+# Keystrokes that queued up during a check are taken together. Other documents wait for a pause in the typing.
+_EDITED_DELAY = 0.005
+_OTHERS_DELAY = 0.5
+_WATCHED = ("**/*.py", "**/pyproject.toml", "**/exportable.toml", "**/.gitignore")
+
+
+class Server(LanguageServer):
+    def __init__(self) -> None:
+        super().__init__("exportable", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
+        self.documents = Documents()
+        self._pending: dict[str, asyncio.TimerHandle] = {}
+        self._told: set[str] = set()
+
+    def schedule(self, first: str | None = None) -> None:
+        """Check every document again, since what a model reaches crosses files."""
+        for timer in self._pending.values():
+            timer.cancel()
+        loop = asyncio.get_running_loop()
+        self._pending = {
+            uri: loop.call_later(_EDITED_DELAY if uri == first else _OTHERS_DELAY, self.publish, document)
+            for uri, document in self.documents.by_uri.items()
+        }
+
+    def publish(self, document: Document) -> None:
+        if timer := self._pending.pop(document.uri, None):
+            timer.cancel()
+        for problem in self.documents.check(document):
+            if problem.message not in self._told:
+                self._told.add(problem.message)
+                self.window_show_message(types.ShowMessageParams(types.MessageType.Error, problem.message))
+        found = []
+        if document.findings:
+            positions = Positions(document.text, self.workspace.position_codec)
+            target = self.documents.project_of(document).settings.target
+            found = [diagnostic(finding, positions, target) for finding in document.findings]
+        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(document.uri, found, document.version))
+
+    def checked(self, uri: str) -> Document | None:
+        """The document, with findings that are up to date."""
+        document = self.documents.by_uri.get(uri)
+        if document and uri in self._pending:
+            self.publish(document)
+        return document
+
+    def findings_in(self, document: Document, wanted: types.Range) -> list[Finding]:
+        positions = Positions(document.text, self.workspace.position_codec)
+        spans = [(positions.range_of(finding), finding) for finding in document.findings]
+        return [finding for span, finding in spans if span.start <= wanted.end and wanted.start <= span.end]
+
+
+def _initialized(ls: Server, params: types.InitializedParams) -> None:
+    workspace = ls.client_capabilities.workspace
+    if workspace and workspace.did_change_watched_files and workspace.did_change_watched_files.dynamic_registration:
+        options = types.DidChangeWatchedFilesRegistrationOptions([types.FileSystemWatcher(glob) for glob in _WATCHED])
+        watch = types.Registration("exportable", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
+        ls.client_register_capability(types.RegistrationParams([watch]))
+
+
+def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
+    item = params.text_document
+    name = to_fs_path(item.uri) if item.uri.startswith("file:") else None
+    if name and (item.language_id == "python" or name.endswith(".py")):
+        ls.documents.by_uri[item.uri] = Document(item.uri, resolved(Path(name)), item.version, item.text)
+        ls.documents.forget_disk()
+        ls.schedule(first=item.uri)
+
+
+def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
+    if document := ls.documents.by_uri.get(params.text_document.uri):
+        document.text = ls.workspace.get_text_document(document.uri).source
+        document.version = params.text_document.version
+        ls.schedule(first=document.uri)
+
+
+def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
+    if ls.documents.by_uri.pop(params.text_document.uri, None):
+        ls.text_document_publish_diagnostics(types.PublishDiagnosticsParams(params.text_document.uri, []))
+        _disk_changed(ls, params)
+
+
+def _disk_changed(ls: Server, params: object) -> None:
+    ls.documents.forget_disk()
+    ls.schedule()
+
+
+def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
+    document = ls.checked(params.text_document.uri)
+    found = ls.findings_in(document, types.Range(params.position, params.position)) if document else []
+    if not document or not found:
+        return None
+    innermost = max(found, key=lambda finding: (finding.line, finding.column))
+    span = Positions(document.text, ls.workspace.position_codec).range_of(innermost)
+    return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, rules()[innermost.rule].page), span)
+
+
+def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    def asked_for(kind: str) -> bool:
+        return not params.context.only or any(f"{kind}.".startswith(f"{only}.") for only in kinds)
+
+    kinds = [str(getattr(kind, "value", kind)) for kind in params.context.only or ()]
+    # Anywhere on the line will do, as a cursor is seldom inside the very expression.
+    lines = types.Range(types.Position(params.range.start.line, 0), types.Position(params.range.end.line, 2**31 - 1))
+    document = ls.checked(params.text_document.uri)
+    if not document or not (ls.findings_in(document, lines) or (kinds and asked_for(FIX_ALL) and document.findings)):
+        return []
+    # A fix is proved from other files too, and not every client reports changes to them.
+    ls.documents.forget_disk()
+    ls.publish(document)
+    if not document.findings:
+        return []
+    actions = Actions(ls.documents, document, ls.workspace.position_codec, ls.client_capabilities)
+    found = ls.findings_in(document, lines) if asked_for("quickfix") else []
+    quick_fixes = [action for finding in found for action in actions.for_finding(finding)]
+    return [*quick_fixes, *(actions.fix_all() if asked_for(FIX_ALL) else ())]
+
+
+def serve() -> None:
+    server = Server()
+    server.feature(types.INITIALIZED)(_initialized)
+    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)
+    server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
+    server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
+    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(_disk_changed)
+    server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(_disk_changed)
+    server.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
+    kinds = types.CodeActionOptions([types.CodeActionKind.QuickFix, FIX_ALL])
+    server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_actions)
+    server.start_io()
