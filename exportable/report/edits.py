@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,8 +28,8 @@ def text_edits(old: str, new: str) -> list[TextEdit]:
     """In order and not overlapping. Every position is one in `old`."""
     old_lines, new_lines = split_lines(old), split_lines(new)
     # Matching is quadratic, and a fix leaves most of a file alone.
-    same = len(os.path.commonprefix([old_lines, new_lines]))
-    tail = len(os.path.commonprefix([old_lines[same:][::-1], new_lines[same:][::-1]]))
+    same = _shared(old_lines, new_lines)
+    tail = _shared(old_lines[same:][::-1], new_lines[same:][::-1])
     old_lines, new_lines = old_lines[same : len(old_lines) - tail], new_lines[same : len(new_lines) - tail]
     return [
         _trimmed(same + start + 1, "".join(old_lines[start:stop]), "".join(new_lines[new_start:new_stop]))
@@ -39,13 +39,19 @@ def text_edits(old: str, new: str) -> list[TextEdit]:
 
 
 def _trimmed(line: int, old: str, new: str) -> TextEdit:
-    head = len(os.path.commonprefix([old, new]))
+    head = _shared(old, new)
     if old[:head].endswith("\r"):  # No position lies between CR and LF.
         head -= 1
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    tail = _shared(old[head:][::-1], new[head:][::-1])
     if tail and old[: len(old) - tail].endswith("\r") and old[len(old) - tail] == "\n":
         tail -= 1
     return TextEdit(*_after(line, old[:head]), *_after(line, old[: len(old) - tail]), new[head : len(new) - tail])
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    """The length of their common start."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def _after(line: int, text: str) -> tuple[int, int]:
