@@ -1,0 +1,131 @@
+"""Summaries and findings from earlier runs, as JSON. An entry is found by content, so it cannot be stale."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import exportable_rules
+from exportable.finding import Finding, Fix, Harm, Problem
+from exportable.index.summary import Summary
+from exportable.settings import Settings
+
+FOLDER = ".exportable_cache"
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()
+
+
+@cache
+def _tool_version() -> str:
+    """Changes with any of the tool's own files, and with the Python that parses."""
+    stamps = [sys.version]
+    for package in (__file__, exportable_rules.__file__):
+        for folder, _, names in sorted(os.walk(os.path.dirname(package))):
+            for name in sorted(name for name in names if name.endswith(".py")):
+                status = os.stat(os.path.join(folder, name))
+                stamps.append(f"{name} {status.st_size} {status.st_mtime_ns}")
+    return _digest("\n".join(stamps).encode())
+
+
+class Cache:
+    """Each file starts with a checksum. One that is damaged, or cannot be read or written, counts as empty."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._folder = settings.root / FOLDER
+
+    def summaries(self, contents: Mapping[Path, bytes]) -> dict[Path, Summary | Problem]:
+        stored = self._read("index.json", "")
+        if not stored:
+            return {}
+        entries = {path: stored.get(_digest(content)) for path, content in contents.items()}
+        return {
+            path: Problem(path, *entry) if isinstance(entry, list) else entry
+            for path, entry in entries.items()
+            if entry
+        }
+
+    def store_summaries(self, known: Mapping[Path, tuple[bytes, Summary | Problem]]) -> None:
+        if self._settings.cache:
+            entries = {
+                _digest(content): [summary.line, summary.message] if isinstance(summary, Problem) else summary
+                for content, summary in known.values()
+            }
+            self._write("index.json", "", entries)
+
+    def fingerprint(self, contents: Mapping[Path, bytes]) -> str:
+        """A finding can depend on any file, so findings are kept only while none changes."""
+        if not self._settings.cache:
+            return ""
+        settings = self._settings
+        relevant = settings.select, settings.ignore, settings.per_file_ignores, settings.target, settings.asserts
+        files = sorted(f"{str(path)!r} {_digest(content)}" for path, content in contents.items())
+        return _digest(ascii((relevant, files)).encode())
+
+    def findings(self, fingerprint: str) -> dict[Path, tuple[list[Finding], list[Problem]]]:
+        found = {}
+        for name, (findings, problems) in self._read("findings.json", fingerprint).items():
+            path = Path(name)
+            found[path] = [_finding(path, entry) for entry in findings], [Problem(path, *entry) for entry in problems]
+        return found
+
+    def store_findings(
+        self, fingerprint: str, found: Mapping[Path, tuple[Iterable[Finding], Iterable[Problem]]]
+    ) -> None:
+        if self._settings.cache:
+            entries = {
+                str(path): [[_entry(each) for each in findings], [[p.line, p.message, p.fatal] for p in problems]]
+                for path, (findings, problems) in found.items()
+            }
+            self._write("findings.json", fingerprint, entries)
+
+    def _read(self, name: str, key: str) -> dict[str, Any]:
+        if not self._settings.cache:
+            return {}
+        try:
+            header, _, body = (self._folder / name).read_bytes().partition(b"\n")
+        except OSError:
+            return {}
+        return json.loads(body) if header == _header(key, body) else {}
+
+    def _write(self, name: str, key: str, entries: Mapping[str, Any]) -> None:
+        body = json.dumps(entries, separators=(",", ":")).encode()
+        temporary = self._folder / f"{name}.{os.urandom(6).hex()}.tmp"
+        try:
+            self._folder.mkdir(exist_ok=True)
+            if not (self._folder / ".gitignore").exists():
+                (self._folder / ".gitignore").write_text("*\n")
+            temporary.write_bytes(_header(key, body) + b"\n" + body)
+            os.replace(temporary, self._folder / name)
+        except OSError:
+            with contextlib.suppress(OSError):
+                temporary.unlink()
+
+
+def _header(key: str, body: bytes) -> bytes:
+    return json.dumps([_tool_version(), key, _digest(body)]).encode()
+
+
+def _entry(finding: Finding) -> dict[str, Any]:
+    entry = {field.name: getattr(finding, field.name) for field in fields(finding) if field.name != "path"}
+    entry["fix"] = finding.fix and [finding.fix.title, finding.fix.assumes]
+    entry["fallbacks"] = [[fix.title, fix.assumes] for fix in finding.fallbacks]
+    return entry
+
+
+def _finding(path: Path, entry: dict[str, Any]) -> Finding:
+    entry["harm"] = Harm(entry["harm"])
+    entry["exporters"] = tuple(entry["exporters"])
+    entry["fix"] = entry["fix"] and Fix(*entry["fix"])
+    entry["fallbacks"] = tuple(Fix(*fix) for fix in entry["fallbacks"])
+    return Finding(path=path, **entry)

@@ -1,0 +1,175 @@
+"""The value of an expression, from the values of its parts."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from exportable.facts import shapes
+from exportable.facts.calls import call_value, index_part, shape_of
+from exportable.facts.values import UNKNOWN, Kind, Value, derived, join, sequence, sequence_of
+from exportable.facts.variables import attribute_value, name_value
+
+if TYPE_CHECKING:
+    from exportable.facts.code import Code
+
+_LITERALS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.FLOAT, type(None): Kind.NONE}
+_FOLDED: dict[type, Callable[[int, int], int]] = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+_SEQUENCES = (Kind.SHAPE, Kind.SEQUENCE)
+
+
+def evaluate(code: Code, node: ast.expr) -> Value:
+    return _EVALUATORS.get(type(node), lambda *_: UNKNOWN)(code, node)
+
+
+def _literal(code: Code, node: ast.Constant) -> Value:
+    return Value(_LITERALS.get(type(node.value), Kind.OTHER), True, constant=node.value)
+
+
+def _attribute(code: Code, node: ast.Attribute) -> Value:
+    if node.attr == "shape":
+        return shape_of(node.value, code.value(node.value))
+    if node.attr == "ndim":
+        return Value(Kind.INT, True)
+    if node.attr in ("dtype", "device", "is_cuda", "requires_grad", "training"):
+        return Value(Kind.OTHER)
+    if (name := code.qualified(node)) is not None:
+        is_float = name.rpartition(".")[2] in ("pi", "e", "inf", "nan")
+        return Value(Kind.FLOAT, True) if is_float else Value(Kind.OTHER)
+    if code.is_self(node.value):
+        return attribute_value(code, node)
+    holder = code.value(node.value)
+    if holder.is_tensor and node.attr in ("data", "T", "mT", "real", "imag"):
+        return holder if node.attr == "data" else Value(Kind.TENSOR, holder.proven, weight=holder.weight)
+    if holder.items and len(holder.items) == 2 and node.attr in ("values", "indices"):
+        return holder.item(node.attr == "indices")
+    if node.attr in ("weight", "bias"):
+        return Value(Kind.TENSOR, weight=True)
+    return attribute_value(code, node) if holder.built else UNKNOWN
+
+
+def _subscript(code: Code, node: ast.Subscript) -> Value:
+    holder, index = code.value(node.value), node.slice
+    if holder.kind is Kind.UNKNOWN and isinstance(index, ast.Tuple) and not holder.sized:
+        holder = Value(Kind.TENSOR)
+    if holder.kind in (Kind.TENSOR, Kind.ARRAY):
+        parts = index.elts if isinstance(index, ast.Tuple) else [index]
+        return shapes.indexed(holder, [index_part(code, part) for part in parts])
+    if holder.kind is Kind.LAYER:
+        return Value(Kind.LAYER)
+    if not isinstance(index, ast.Slice):
+        return holder.item(code.integer(index))
+    if holder.kind not in _SEQUENCES:
+        return UNKNOWN
+    written = (index.lower, index.upper, index.step)
+    lower, upper, step = bounds = [part and code.integer(part) for part in written]
+    vague = replace(derived(holder.kind, [holder], holder.proven), element=holder.item())
+    if step == 0 or any(part is not None and bound is None for part, bound in zip(written, bounds, strict=True)):
+        return vague
+    if holder.items is not None:
+        return replace(sequence(holder.items[lower:upper:step]), kind=holder.kind)
+    # `x.shape[-2:]` and `x.shape[2:4]` are taken to be whole, though a tensor of too low a rank gives less.
+    first, stop = lower or 0, 0 if upper is None else upper
+    if holder.size_of and step is None and first < stop and (first < 0) == (stop <= 0) and stop - first < 9:
+        return replace(sequence(holder.item(axis) for axis in range(first, stop)), kind=Kind.SHAPE)
+    return replace(vague, axes=frozenset([first])) if holder.size_of and holder.sized else vague
+
+
+def arithmetic(op: ast.operator, left: Value, right: Value) -> Value:
+    operands = (left, right)
+    if left.is_tensor or right.is_tensor:
+        if isinstance(op, ast.MatMult):
+            return Value(Kind.TENSOR, left.proven or right.proven)
+        result = shapes.broadcast(operands)
+        return replace(result, floating=True) if isinstance(op, ast.Div) else result
+    if Kind.ARRAY in (left.kind, right.kind):
+        return derived(Kind.ARRAY, operands)
+    if left.kind in _SEQUENCES or right.kind in _SEQUENCES:
+        if isinstance(op, ast.Add) and left.items is not None and right.items is not None:
+            return sequence(left.items + right.items)
+        return sequence_of(join(v.item() for v in operands if v.kind in _SEQUENCES), left.proven and right.proven)
+    if type(left.constant) is int and type(right.constant) is int and type(op) in _FOLDED:
+        return Value(Kind.INT, True, constant=_FOLDED[type(op)](left.constant, right.constant))
+    numbers = [value for value in operands if value.is_number or value.kind is Kind.BOOL]
+    if len(numbers) < 2:
+        # An unknown times a size is a tensor as often as a number, but one added to a size or dividing it is not.
+        scaled = isinstance(op, ast.Mult) or (isinstance(op, ast.Div) and not left.is_number)
+        if scaled or not any(value.sized for value in numbers) or Kind.OTHER in (left.kind, right.kind):
+            return derived(Kind.UNKNOWN, operands)
+    proven = len(numbers) == 2 and left.proven and right.proven
+    if isinstance(op, ast.Div) or Kind.FLOAT in (left.kind, right.kind):
+        return derived(Kind.FLOAT, operands, proven)
+    whole = all(value.kind in (Kind.INT, Kind.BOOL) for value in numbers) and not isinstance(op, ast.Pow)
+    return derived(Kind.INT if whole else Kind.NUMBER, operands, proven)
+
+
+def _unary(code: Code, node: ast.UnaryOp) -> Value:
+    operand = code.value(node.operand)
+    if isinstance(node.op, ast.Not):
+        return _truth([operand])
+    if operand.is_tensor:
+        return replace(operand, seen=None)
+    negated = isinstance(node.op, ast.USub) and type(operand.constant) in (int, float)
+    return replace(derived(operand.kind, [operand], operand.proven), constant=-operand.constant if negated else None)
+
+
+def _truth(operands: list[Value], proven: bool = True) -> Value:
+    truth = derived(Kind.BOOL, operands, proven)
+    return replace(truth, valued=truth.valued or any(operand.is_tensor for operand in operands))
+
+
+def _compare(code: Code, node: ast.Compare) -> Value:
+    if all(isinstance(op, (ast.Is, ast.IsNot)) for op in node.ops):
+        return Value(Kind.BOOL, True)
+    operands = [code.value(operand) for operand in (node.left, *node.comparators)]
+    if any(isinstance(op, (ast.In, ast.NotIn)) for op in node.ops):
+        # What is looked in may be a dict that was only guessed to be a tensor.
+        return _truth([operands[0], *(value for value in operands[1:] if value.proven or not value.is_tensor)])
+    if any(operand.is_tensor for operand in operands) and not any(isinstance(o.constant, str) for o in operands):
+        return replace(shapes.broadcast(operands), floating=False)
+    return derived(Kind.BOOL, operands, all(operand.proven for operand in operands))
+
+
+def _boolean(code: Code, node: ast.BoolOp) -> Value:
+    operands = [code.value(operand) for operand in node.values]
+    if any(operand.kind is Kind.BOOL for operand in operands) and not all(operand.is_tensor for operand in operands):
+        return _truth(operands, all(operand.proven and operand.kind is Kind.BOOL for operand in operands))
+    return join(operands)
+
+
+def _display(code: Code, node: ast.Tuple | ast.List) -> Value:
+    items: list[Value] = []
+    counted = True
+    for element in node.elts:
+        if not isinstance(element, ast.Starred):
+            items.append(code.value(element))
+        elif (inner := code.value(element.value)).items is not None:
+            items += inner.items
+        else:
+            items.append(inner.item())
+            counted = False
+    return sequence(items) if counted else sequence_of(join(items))
+
+
+_EVALUATORS: dict[type, Callable[[Code, Any], Value]] = {
+    ast.Constant: _literal,
+    ast.Name: name_value,
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Call: call_value,
+    ast.BinOp: lambda code, node: arithmetic(node.op, code.value(node.left), code.value(node.right)),
+    ast.UnaryOp: _unary,
+    ast.Compare: _compare,
+    ast.BoolOp: _boolean,
+    ast.IfExp: lambda code, node: join([code.value(node.body), code.value(node.orelse)]),
+    ast.NamedExpr: lambda code, node: code.value(node.value),
+    ast.Starred: lambda code, node: code.value(node.value).item().guessed(),
+    ast.Tuple: _display,
+    ast.List: _display,
+    ast.ListComp: lambda code, node: sequence_of(code.value(node.elt)),
+    ast.GeneratorExp: lambda code, node: sequence_of(code.value(node.elt)),
+    **dict.fromkeys((ast.Dict, ast.DictComp, ast.Set, ast.JoinedStr, ast.Lambda), lambda *_: Value(Kind.OTHER, True)),
+}

@@ -1,0 +1,289 @@
+"""Which assignment a local name's value comes from, and where that value goes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from exportable.facts.tree import Tree
+from exportable.index.summary import imported
+from exportable.source import Source
+from exportable.syntax import COMPREHENSIONS, FUNCTIONS, Function, blocks, contains, end, start, walk
+
+_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """One place that binds a local name."""
+
+    kind: Literal["parameter", "assign", "augment", "loop", "import", "other"]
+    node: ast.AST
+    """The `ast.Name` that is stored to, the `ast.arg`, or the statement."""
+    value: ast.expr | None = None
+    """What is assigned or added, or what a loop runs over."""
+    position: tuple[int, ...] = ()
+    """Where in `value` the name is unpacked from: `(2,)` for the `h` of `b, c, h, w = x.shape`."""
+    count: int | None = None
+    """How many names the innermost unpacking has, if it has no star."""
+
+    @property
+    def expression(self) -> ast.expr | None:
+        """The expression that the name then equals, if there is one."""
+        return self.value if self.kind == "assign" and not self.position else None
+
+
+class Scope:
+    """The names of one function."""
+
+    def __init__(self, tree: Tree, function: Function) -> None:
+        self.bindings: dict[str, list[Definition]] = {}
+        self.reads: dict[str, list[ast.Name]] = {}
+        """Nested functions' reads too."""
+        self.shared: set[str] = set()
+        """Named by `global` or `nonlocal`, so that other code may rebind them."""
+        members = tree.members(function)
+        nested = any(isinstance(node, (*FUNCTIONS, ast.ClassDef)) for node in members[1:])
+        for node in members[1:]:
+            if type(node) is ast.Name and type(node.ctx) is ast.Load:
+                self.reads.setdefault(node.id, []).append(node)
+            elif isinstance(node, (ast.Global, ast.Nonlocal)):
+                self.shared.update(node.names)
+            elif type(node) in _BINDERS and (not nested or _scope_of(tree, node) is function):
+                for name, definition in _bound_by(tree, node):
+                    self.bindings.setdefault(name, []).append(definition)
+
+
+_BINDERS = {
+    *(ast.Name, ast.arg, ast.Import, ast.ImportFrom, ast.ClassDef, *FUNCTIONS),
+    *(ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping),
+}
+
+
+def _scope_of(tree: Tree, node: ast.AST) -> ast.AST | None:
+    return next((parent for parent in tree.ancestors(node) if isinstance(parent, (*FUNCTIONS, ast.ClassDef))), None)
+
+
+def _bound_by(tree: Tree, node: ast.AST) -> list[tuple[str, Definition]]:
+    if isinstance(node, ast.Name):
+        definition, holder = stored(tree, node)
+        declared_only = isinstance(holder, ast.AnnAssign) and holder.value is None
+        return [] if declared_only or isinstance(holder, ast.comprehension) else [(node.id, definition)]
+    if isinstance(node, ast.arg):
+        of_lambda = isinstance(tree.parent(tree.parent(node) or node), ast.Lambda)
+        return [] if of_lambda else [(node.arg, Definition("parameter", node))]
+    if isinstance(node, (ast.Import, ast.ImportFrom)):
+        return [(name, Definition("import", node)) for name, _ in imported(node)]
+    name = getattr(node, "name", None) or getattr(node, "rest", None)
+    return [(name, Definition("other", node))] if name else []
+
+
+def stored(tree: Tree, target: ast.expr) -> tuple[Definition, ast.AST | None]:
+    """What an assignment target receives, and the statement or clause that does it."""
+    position: tuple[int, ...] = ()
+    count, starred = None, False
+    part: ast.AST = target
+    while isinstance(holder := tree.parent(part), (ast.Tuple, ast.List, ast.Starred)):
+        if isinstance(holder, ast.Starred):
+            starred = True
+        else:
+            index = next(i for i, element in enumerate(holder.elts) if element is part)
+            stars = [i for i, element in enumerate(holder.elts) if isinstance(element, ast.Starred)]
+            if not position and not stars:
+                count = len(holder.elts)
+            position = (index - len(holder.elts) if stars and index > stars[0] else index, *position)
+        part = holder
+    if starred:
+        return Definition("other", target), holder
+    if isinstance(holder, (ast.Assign, ast.AnnAssign, ast.NamedExpr)):
+        value = holder.value
+        while (
+            position and isinstance(value, (ast.Tuple, ast.List)) and -len(value.elts) <= position[0] < len(value.elts)
+        ):
+            if any(isinstance(element, ast.Starred) for element in value.elts):
+                break
+            value, position = value.elts[position[0]], position[1:]
+        return Definition("assign", target, value, position, count if position else None), holder
+    if isinstance(holder, ast.AugAssign):
+        return Definition("augment", target, holder.value), holder
+    if isinstance(holder, (ast.For, ast.comprehension)):
+        return Definition("loop", target, holder.iter, position, count), holder
+    return Definition("other", target), holder
+
+
+class Flow(Tree):
+    """Reaching definitions, found on demand by reading the function backwards. It errs towards more."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._scopes: dict[Function, Scope] = {}
+        self._reaching: dict[ast.Name, list[Definition]] = {}
+        self._clause_variables: dict[ast.AST, Definition] = {}
+
+    def scope(self, function: Function) -> Scope:
+        if function not in self._scopes:
+            self._scopes[function] = Scope(self, function)
+        return self._scopes[function]
+
+    def definitions(self, name: ast.Name) -> list[Definition]:
+        """Every binding that a read may see. Empty for a module-level or built-in name."""
+        if name not in self._reaching:
+            self._reaching[name] = self.definitions_at(name.id, name)
+        return self._reaching[name]
+
+    def definitions_at(self, name: str, place: ast.AST) -> list[Definition]:
+        """The bindings that a name would have if it were read at an expression, or just before a statement."""
+        later = False
+        child = place
+        for holder in self.ancestors(place):
+            if isinstance(holder, COMPREHENSIONS):
+                if found := self._clause_variable(name, holder, place):
+                    return [found]
+            elif isinstance(holder, ast.Lambda):
+                later = True
+                for arg in walk(holder.args):
+                    if isinstance(arg, ast.arg) and arg.arg == name:
+                        return [Definition("other", arg)]
+            elif isinstance(holder, FUNCTIONS) and isinstance(child, ast.stmt):
+                scope = self.scope(holder)
+                if bindings := scope.bindings.get(name):
+                    if name in scope.shared:
+                        return [*bindings, Definition("other", holder)]
+                    if later or len(bindings) == 1:
+                        return bindings
+                    return self._read_backwards(bindings, place, holder) or bindings
+                later = True
+            child = holder
+        return []
+
+    def _clause_variable(self, name: str, comprehension: ast.AST, place: ast.AST) -> Definition | None:
+        clauses: list[ast.comprehension] = getattr(comprehension, "generators")  # noqa: B009
+        visible = next((i for i, clause in enumerate(clauses) if contains(clause.iter, place)), len(clauses))
+        for clause in reversed(clauses[:visible]):
+            for target in walk(clause.target):
+                if isinstance(target, ast.Name) and target.id == name:
+                    return self._clause_variables.setdefault(target, stored(self, target)[0])
+        return None
+
+    def _read_backwards(self, bindings: list[Definition], place: ast.AST, function: Function) -> list[Definition]:
+        statement = self.statement(place)
+        found = [b for b in _within(bindings, statement) if self._is_walrus(b) and end(b.node) <= start(place)]
+        if isinstance(statement, ast.While) and place is not statement:
+            found += _within(bindings, statement)
+        while statement is not function:
+            if self._block_binds(self.before(statement), bindings, found):
+                break
+            holder = self.statement(self.parent(statement) or function)
+            if holder is function:
+                found += [binding for binding in bindings if binding.kind == "parameter"]
+            elif isinstance(holder, ast.Try) and statement in holder.body:
+                pass
+            else:
+                header = _in_header(bindings, holder)
+                found += header
+                in_body = statement in getattr(holder, "body", ())
+                if in_body and not isinstance(holder, ast.If) and any(not self._is_walrus(b) for b in header):
+                    break
+                if not isinstance(holder, (ast.If, ast.With)):
+                    found += _within(bindings, holder)
+            statement = holder
+        return list(dict.fromkeys(found))
+
+    def _block_binds(self, block: Sequence[ast.stmt], bindings: list[Definition], found: list[Definition]) -> bool:
+        """Add the bindings that reach the end of a block. Returns whether no earlier one can."""
+        for statement in reversed(block):
+            if isinstance(statement, _EXITS):
+                return True
+            inside = _within(bindings, statement)
+            if not inside:
+                continue
+            if isinstance(statement, ast.If):
+                arms = [self._block_binds(arm, inside, found) for arm in (statement.body, statement.orelse)]
+                if all(arms):
+                    return True
+                found += _in_header(inside, statement)
+            elif isinstance(statement, ast.With) and "suppress" not in self.text(statement.items[0].context_expr):
+                if self._block_binds(statement.body, inside, found):
+                    return True
+                found += _in_header(inside, statement)
+            else:
+                found += inside
+                is_simple = isinstance(statement, (*FUNCTIONS, ast.ClassDef)) or not any(blocks(statement))
+                if is_simple and not all(map(self._is_walrus, inside)):
+                    return True
+        return False
+
+    def _is_walrus(self, binding: Definition) -> bool:
+        return isinstance(self.parent(binding.node), ast.NamedExpr)
+
+    def definition(self, name: ast.AST) -> Definition | None:
+        """The only binding that a read can see."""
+        found = self.definitions(name) if isinstance(name, ast.Name) else []
+        return found[0] if len(found) == 1 else None
+
+    def origin(self, node: ast.expr) -> ast.expr:
+        """The expression behind a name that has one plain assignment, followed as far as that goes.
+
+        The names in it are those of the place where it stands: see `unchanged`.
+        """
+        seen = {node}
+        while (found := self.definition(node)) and found.expression and found.expression not in seen:
+            seen.add(node := found.expression)
+        return node
+
+    def uses(self, target: ast.Name | ast.arg) -> list[ast.Name]:
+        """The reads that may see what is stored to `target`, in source order. `x += 1` counts as one."""
+        function = self.function(target)
+        if function is None:
+            return []
+        name = target.id if isinstance(target, ast.Name) else target.arg
+        scope = self.scope(function)
+        augmented = [b.node for b in scope.bindings.get(name, ()) if b.kind == "augment"]
+        reads = [*scope.reads.get(name, ()), *(node for node in augmented if isinstance(node, ast.Name))]
+        return sorted((read for read in reads if any(d.node is target for d in self.definitions(read))), key=start)
+
+    def unchanged(self, expression: ast.expr, place: ast.AST) -> bool:
+        """Whether no name in an expression is bound again on the way from there to a later place."""
+        function = self.function(expression)
+        if function is None or function is not self.function(place):
+            return False
+        around = set(self.ancestors(expression))
+        loops = [node for node in (place, *self.ancestors(place)) if isinstance(node, _LOOPS) and node not in around]
+        own = self.statement(expression)
+        for name in walk(expression):
+            if not isinstance(name, ast.Name):
+                continue
+            if any(contains(expression, d.node) for d in self.definitions(name)):
+                continue
+            if set(self.definitions(name)) != set(self.definitions_at(name.id, place)):
+                return False
+            # In a loop the same bindings can reach both places, and still run between them.
+            for binding in self.scope(function).bindings.get(name.id, ()):
+                if binding not in self.definitions(name) or binding.kind == "parameter":
+                    continue
+                between = start(own) <= start(binding.node) < start(self.statement(place))
+                if between or any(contains(loop, binding.node) for loop in loops if loop is not place):
+                    return False
+        return True
+
+    def dominators(self, node: ast.AST) -> list[ast.stmt]:
+        """The statements that have always run, in this call, when a node is reached; nearest first."""
+        found: list[ast.stmt] = []
+        for holder in (node, *self.ancestors(node)):
+            if isinstance(holder, (*FUNCTIONS, ast.Lambda)):
+                break
+            if isinstance(holder, ast.stmt):
+                found += reversed(self.before(holder))
+        return found
+
+
+def _within(bindings: list[Definition], statement: ast.stmt) -> list[Definition]:
+    return [binding for binding in bindings if contains(statement, binding.node)]
+
+
+def _in_header(bindings: list[Definition], statement: ast.stmt) -> list[Definition]:
+    body = next(blocks(statement))
+    return [binding for binding in _within(bindings, statement) if start(binding.node) < start(body[0])]

@@ -1,0 +1,198 @@
+"""From a name in one file to what it stands for, anywhere in the project."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
+
+from exportable.facts.flow import Flow
+from exportable.index.names import Meaning, Symbol
+from exportable.index.summary import imported
+from exportable.source import Source
+from exportable.syntax import FUNCTIONS, Function, bind, dotted, last_name, parameters, statements
+
+if TYPE_CHECKING:
+    from exportable.facts.code import Code, Session
+
+_MAX_CALLERS = 6
+_RENAMED = {"torch.functional.F.": "torch.nn.functional.", "torch.nn.parameter.": "torch.nn.", "torch.torch.": "torch."}
+
+
+class Links(Flow):
+    def __init__(self, source: Source, session: Session) -> None:
+        super().__init__(source)
+        self.path = source.path
+        self.session = session
+        self.names = session.names
+        self._meanings: dict[ast.AST, Meaning] = {}
+        self._stores: dict[ast.ClassDef, dict[str, list[ast.Attribute | ast.Call]]] = {}
+
+    def meaning(self, node: ast.AST) -> Meaning:
+        """What a dotted name stands for: see `index.names`."""
+        if node not in self._meanings:
+            self._meanings[node] = None
+            self._meanings[node] = self._meaning(node)
+        return self._meanings[node]
+
+    def _meaning(self, node: ast.AST) -> Meaning:
+        name = dotted(node)
+        if name is None or name.startswith("self."):
+            return None
+        head = node
+        while isinstance(head, ast.Attribute):
+            head = head.value
+        first, dot, rest = name.partition(".")
+        local = self.definitions(cast(ast.Name, head))
+        if not local:
+            return self.names.resolve(self.path, name)
+        if len(local) > 1:
+            return None
+        if isinstance(statement := local[0].node, (ast.Import, ast.ImportFrom)):
+            return self.names.imported(self.path, dict(imported(statement))[first] + dot + rest)
+        aliased = local[0].expression and self.meaning(local[0].expression)
+        return aliased + dot + rest if isinstance(aliased, str) else None if rest else aliased
+
+    def qualified(self, node: ast.AST) -> str | None:
+        """The full name of something from outside the project: `torch.nn.functional.pad`, `builtins.int`.
+
+        An import that the project does not hold, such as an unbuilt extension, keeps its leading dots.
+        """
+        name = self.meaning(node)
+        if not isinstance(name, str):
+            return None
+        if name.startswith("torch.nn.modules.") and (last := name.rpartition(".")[2])[:1].isupper():
+            return f"torch.nn.{last}"
+        return next((new + name[len(old) :] for old, new in _RENAMED.items() if name.startswith(old)), name)
+
+    def symbol(self, definition: Function | ast.ClassDef) -> Symbol:
+        return Symbol(self.path, self.qualified_name(definition))
+
+    def lookup(self, symbol: Symbol | None) -> list[tuple[Code, Function | ast.ClassDef]]:
+        """A project function or class, with the `Code` of its file."""
+        if symbol is None or not (self.names.is_function(symbol) or self.names.is_class(symbol)):
+            return []
+        other = self.session.code(symbol.path)
+        return [(other, definition) for definition in other.defined(symbol.name)]
+
+    def is_self(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Name) and node.id == "self"
+
+    def class_of(self, node: ast.AST) -> Symbol | None:
+        """The project class that a name stands for; for `self`, the class around it."""
+        if self.is_self(node):
+            found: Meaning = (owner := self.owner(node)) and self.symbol(owner)
+        else:
+            found = self.meaning(node)
+        return found if isinstance(found, Symbol) and self.names.is_class(found) else None
+
+    def bases(self, cls: Symbol | ast.ClassDef) -> list[str]:
+        """The full names of the bases, near or far, that come from outside the project."""
+        symbol = self.symbol(cls) if isinstance(cls, ast.ClassDef) else cls
+        return [base for base in self.names.lineage(symbol) if isinstance(base, str)]
+
+    def is_model(self, node: ast.AST) -> bool:
+        """Whether `self`, or the class that a name stands for, is a module."""
+        cls = self.class_of(node)
+        return cls is not None and bool(self.names.method(cls, "forward") or any(".nn." in b for b in self.bases(cls)))
+
+    def _classes_of_instance(self, node: ast.expr) -> list[Symbol]:
+        if self.is_self(node):
+            return list(filter(None, [self.class_of(node)]))
+        built = cast("Code", self).value(node).built
+        return list(filter(None, (each.code.class_of(each.call.func) for each in built)))
+
+    def callees(self, call: ast.Call) -> list[tuple[Code, Function]]:
+        """The project functions that a call may run. A module's `forward` is not looked for."""
+        callee = call.func
+        symbols: list[Symbol | None] = []
+        if isinstance(callee, ast.Name) and (local := self.definition(callee)) and isinstance(local.node, FUNCTIONS):
+            return [(cast("Code", self), local.node)]
+        if isinstance(found := self.meaning(callee), Symbol):
+            symbols = [self.names.method(found, "__init__") if self.names.is_class(found) else found]
+        elif isinstance(callee, ast.Attribute):
+            if isinstance(callee.value, ast.Call) and dotted(callee.value.func) == "super":
+                owner = self.owner(call)
+                symbols = [owner and self.names.method(self.symbol(owner), callee.attr, inherited=True)]
+            else:
+                for cls in self._classes_of_instance(callee.value):
+                    symbols += self.names.overrides(cls, callee.attr)
+        definitions = [pair for symbol in symbols[:_MAX_CALLERS] for pair in self.lookup(symbol)]
+        return [(other, function) for other, function in definitions if isinstance(function, FUNCTIONS)]
+
+    def call_sites(self, function: Function) -> Iterator[tuple[Code, ast.Call]]:
+        """Calls of a function from code that a model reaches: a few at most, and never known to be all."""
+        symbol = self.symbol(function)
+        name = symbol.name.split(".")[-2] if function.name == "__init__" and "." in symbol.name else function.name
+        places: list[tuple[Code, Function | ast.ClassDef]]
+        if outer := self.function(function):
+            places = [(cast("Code", self), outer)]
+        else:
+            callers = sorted(set(self.session.reach.callers.get(symbol, ())), key=lambda s: (s.path != self.path, s))
+            places = [place for caller in callers[:_MAX_CALLERS] for place in self.lookup(caller)]
+        for other, caller in places:
+            for node in other.members(caller):
+                if isinstance(node, ast.Call) and last_name(node.func) == name:
+                    yield other, node
+
+    def passed(self, function: Function, parameter: str) -> Iterator[tuple[Code, ast.expr]]:
+        """What `call_sites` pass for a parameter."""
+        names = list(parameters(function.args))
+        for other, call in self.call_sites(function):
+            bound = bind(call, names[1:] if names[0] in ("self", "cls") else names)
+            if bound and parameter in bound:
+                yield other, bound[parameter]
+
+    def attribute_stores(self, attribute: ast.Attribute) -> list[tuple[Code, ast.Attribute | ast.Call]]:
+        """Each `self.name = ...` target or `register_buffer("name", ...)` call behind an instance's attribute."""
+        classes = {
+            member: None for cls in self._classes_of_instance(attribute.value) for member in self.names.family(cls)
+        }
+        return [
+            (other, store)
+            for cls in classes
+            if self._mentions(cls, attribute.attr)
+            for other, definition in self.lookup(cls)
+            if isinstance(definition, ast.ClassDef)
+            for store in other._stores_of(definition).get(attribute.attr, ())
+        ]
+
+    def _mentions(self, cls: Symbol, attribute: str) -> bool:
+        """Saves parsing the many subclasses that leave an attribute alone."""
+        return cls.path == self.path or self.session.mentions(cls, attribute)
+
+    def _stores_of(self, cls: ast.ClassDef) -> dict[str, list[ast.Attribute | ast.Call]]:
+        if cls not in self._stores:
+            stores = self._stores[cls] = {}
+            for method in statements(cls.body):
+                for statement in statements(method.body) if isinstance(method, FUNCTIONS) else ():
+                    for name, store in self._stored_by(statement):
+                        stores.setdefault(name, []).append(store)
+        return self._stores[cls]
+
+    def _stored_by(self, statement: ast.stmt) -> Iterator[tuple[str, ast.Attribute | ast.Call]]:
+        if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+            if last_name(call.func) in ("register_buffer", "register_parameter", "add_module", "setattr"):
+                for argument in call.args[:2]:
+                    if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
+                        yield argument.value, call
+        elif isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign)):
+            targets = list(statement.targets) if isinstance(statement, ast.Assign) else [statement.target]
+            for target in targets:
+                if isinstance(target, (ast.Tuple, ast.List)):
+                    targets += target.elts
+                elif isinstance(target, ast.Attribute) and self.is_self(target.value):
+                    yield target.attr, target
+
+    def may_be_replaced(self, attribute: ast.Attribute) -> bool:
+        """Whether the project changes an attribute of this name other than by `self.name = ...`."""
+        return attribute.attr in self.names.stored_from_outside
+
+    def module_constant(self, name: ast.Name) -> ast.expr | None:
+        """What a module-level name of this file is first assigned."""
+        if self.meaning(name) != Symbol(self.path, name.id):
+            return None
+        for statement in self.module.body:
+            if isinstance(statement, ast.Assign) and dotted(statement.targets[0]) == name.id:
+                return statement.value
+        return None

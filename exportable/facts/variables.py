@@ -1,0 +1,168 @@
+"""The value of a local name, a parameter or an attribute."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from exportable.facts.calls import SHARED_METHODS, TORCH_ONLY_METHODS
+from exportable.facts.flow import Definition, stored
+from exportable.facts.values import LIKELY_TENSOR, TENSOR, UNKNOWN, Kind, Value, derived, join, sequence_of
+from exportable.syntax import Function, parameters
+
+if TYPE_CHECKING:
+    from exportable.facts.code import Code
+
+_RESHAPE_IN_PLACE = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "t_", "transpose_", "set_", "as_strided_"}
+_CHANGE_A_LIST = {"append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear", "add_module"}
+_TENSOR_ATTRIBUTES = TORCH_ONLY_METHODS | SHARED_METHODS | {"shape", "dim", "numel", "device", "dtype", "float", "ndim"}
+_ANNOTATED = {"int": Kind.INT, "float": Kind.NUMBER, "bool": Kind.BOOL, "str": Kind.OTHER, "ndarray": Kind.ARRAY}
+
+
+def name_value(code: Code, name: ast.Name) -> Value:
+    definitions = code.definitions(name)
+    if not definitions:
+        constant = code.module_constant(name)
+        return code.value(constant).guessed() if constant else UNKNOWN
+    if isinstance(name.ctx, ast.Store) and not isinstance(code.parent(name), ast.AugAssign):
+        definitions = [stored(code, name)[0]]
+    value = join(_defined(code, definition) for definition in definitions)
+    function = code.function(definitions[0].node)
+    if function is None:
+        return value
+    reads = code.scope(function).reads.get(name.id, [])
+    uses = [(read, code.parent(read)) for read in reads]
+    attributes = {use.attr for _, use in uses if isinstance(use, ast.Attribute)}
+    if value.kind is Kind.UNKNOWN and not value.sized and (attributes & _TENSOR_ATTRIBUTES or _asked_size(code, uses)):
+        value = LIKELY_TENSOR
+    if value.kind in (Kind.SEQUENCE, Kind.SHAPE, Kind.LAYER):
+        return _after_changes(code, value, uses) if attributes & _CHANGE_A_LIST or _item_stored(uses) else value
+    if not value.is_tensor:
+        return value
+    if attributes & _RESHAPE_IN_PLACE:
+        return Value(Kind.TENSOR, value.proven, floating=value.floating)
+    return value.with_rank(_unpacked_rank(code, name, uses)) if value.rank is None else value
+
+
+_Uses = list[tuple[ast.Name, ast.AST | None]]
+
+
+def _asked_size(code: Code, uses: _Uses) -> bool:
+    return any(
+        isinstance(use, ast.Attribute) and use.attr == "size" and getattr(code.parent(use), "func", None) is use
+        for _, use in uses
+    )
+
+
+def _item_stored(uses: _Uses) -> bool:
+    return any(
+        isinstance(use, ast.Subscript) and use.value is read and type(use.ctx) is not ast.Load for read, use in uses
+    )
+
+
+def _after_changes(code: Code, value: Value, uses: _Uses) -> Value:
+    if value.kind is Kind.LAYER:
+        return value.guessed()
+    items = [] if value.items == () else [value.item()]
+    for _, use in uses:
+        holder = use and code.parent(use)
+        if isinstance(use, ast.Attribute) and isinstance(holder, ast.Call) and use.attr == "append" and holder.args:
+            items.append(code.value(holder.args[0]))
+        elif isinstance(use, ast.Subscript) and isinstance(holder, ast.Assign) and use in holder.targets:
+            items.append(code.value(holder.value))
+    return sequence_of(join(items).guessed(), value.proven)
+
+
+def _unpacked_rank(code: Code, name: ast.Name, uses: _Uses) -> int | None:
+    """`b, c, h, w = x.shape` has already raised unless the rank is 4."""
+    for read, use in uses:
+        if not (isinstance(use, ast.Attribute) and use.attr in ("shape", "size")):
+            continue
+        shape = use if use.attr == "shape" else code.parent(use)
+        statement = shape and code.parent(shape)
+        if not (
+            isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], (ast.Tuple, ast.List))
+        ):
+            continue
+        if statement.value is not shape or any(isinstance(element, ast.Starred) for element in target.elts):
+            continue
+        if statement in code.dominators(name) and code.unchanged(read, name):
+            return len(target.elts)
+    return None
+
+
+def _defined(code: Code, definition: Definition) -> Value:
+    node = definition.node
+    if definition.kind == "parameter" and isinstance(node, ast.arg):
+        return code.remember(node, lambda: _parameter(code, node))
+    if definition.value is None:
+        return UNKNOWN
+    value = code.value(definition.value)
+    if definition.kind == "augment" and isinstance(statement := code.parent(node), ast.AugAssign):
+        from exportable.facts.expressions import arithmetic
+
+        before = code.value(statement.target)
+        return replace(before, seen=None) if before.is_tensor else arithmetic(statement.op, before, value)
+    if definition.kind == "loop":
+        value = Value(Kind.LAYER) if value.kind is Kind.LAYER else value.item()
+    for position in definition.position:
+        value = value.item(position)
+    return replace(value, seen=None) if value.seen else value
+
+
+def _parameter(code: Code, parameter: ast.arg) -> Value:
+    function = code.function(parameter)
+    if function is None or parameter in (function.args.vararg, function.args.kwarg):
+        return UNKNOWN
+    annotation = ast.unparse(parameter.annotation).strip("'\"") if parameter.annotation else ""
+    if re.fullmatch(r"(\w+\.)?(Float|Long|Bool)?Tensor", annotation):
+        return TENSOR
+    if "Tensor" in annotation:
+        optional = re.fullmatch(r"(\w+\.)?Optional\[[\w.]+\]|[\w.]+ \| None", annotation)
+        listed = re.match(r"(\w+\.)?(list|tuple|sequence)\[", annotation, re.IGNORECASE)
+        return LIKELY_TENSOR if optional else sequence_of(LIKELY_TENSOR, proven=False) if listed else UNKNOWN
+    defaults = parameters(function.args)
+    default = defaults[parameter.arg]
+    if function.name == "forward" and default is None and list(defaults)[1:2] == [parameter.arg] and not annotation:
+        return _first_input(code, function, parameter)
+    passed = [other.value(argument) for other, argument in code.passed(function, parameter.arg)]
+    value = join([*passed, *([code.value(default)] if default else [])]).guessed()
+    if kind := _ANNOTATED.get(annotation.rpartition(".")[2]):
+        return derived(kind, [value])
+    return UNKNOWN if value.kind is Kind.NONE else value
+
+
+def _first_input(code: Code, forward: Function, parameter: ast.arg) -> Value:
+    """A model's first input is a tensor, unless it is used as a list or dict would be."""
+    for read in code.scope(forward).reads.get(parameter.arg, ()):
+        use = code.parent(read)
+        by_item = isinstance(use, ast.Subscript) and not isinstance(use.slice, ast.Tuple)
+        unpacked = isinstance(use, ast.Assign) and isinstance(use.targets[0], (ast.Tuple, ast.List))
+        measured = (
+            isinstance(use, ast.Call) and isinstance(use.func, ast.Name) and use.func.id in ("len", "zip", "enumerate")
+        )
+        if by_item or unpacked or measured or isinstance(use, (ast.For, ast.comprehension)):
+            return UNKNOWN
+    return LIKELY_TENSOR
+
+
+def attribute_value(code: Code, attribute: ast.Attribute) -> Value:
+    """`self.name`, or an attribute of an instance of one of the project's classes."""
+    values = []
+    for other, target in code.attribute_stores(attribute):
+        if isinstance(target, ast.Call):
+            values.append(replace(LIKELY_TENSOR, weight=True) if "register_" in ast.unparse(target.func) else UNKNOWN)
+        else:
+            values.append(_defined(other, stored(other, target)[0]))
+    value = join(values)
+    function = code.function(attribute)
+    if value.is_tensor and not value.weight and function is not None:
+        made_once = all(getattr(o.function(t), "name", "") == "__init__" for o, t in code.attribute_stores(attribute))
+        value = replace(value, weight=made_once and code.is_self(attribute.value) and code.is_model(attribute.value))
+    if not code.is_self(attribute.value) or code.may_be_replaced(attribute):
+        return value.guessed()
+    if value.kind is Kind.SEQUENCE:
+        return value.guessed()
+    return replace(value, size_of=None)

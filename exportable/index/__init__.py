@@ -1,0 +1,1 @@
+"""What each file defines and uses, and what that adds up to across the project."""

@@ -1,0 +1,148 @@
+"""The functions that a model's `forward` can reach, and who calls them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from exportable.index.names import Names, Symbol
+
+_TRAINING_ONLY = re.compile(r"(Loss|Criterion)(es)?([A-Z0-9_]\w*)?$")
+# On an unknown receiver these are nearly always a tensor's, a module's or a container's.
+_STOCK_METHODS = {
+    *("to", "train", "eval", "cuda", "cpu", "get", "update", "append", "items", "keys", "values", "apply"),
+    *("size", "view", "load", "save", "state_dict", "load_state_dict", "backward", "step", "__init__"),
+}
+_IMPLICIT_METHODS = ("__call__", "__getitem__")
+
+
+class Reach:
+    """A method of an unknown receiver is looked for in the models, and in the classes that they build."""
+
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self.callers: dict[Symbol, list[Symbol]] = {}
+        """Each reached function, with the reached functions that name it."""
+        self._pending: list[Symbol] = []
+        self._held: set[Symbol] = set()
+        self._held_methods: dict[str, list[Symbol]] = {}
+        self._called_methods: dict[str, list[Symbol]] = {}
+        self._methods: dict[Symbol, list[str]] = {}
+        for path, summary in names.summaries.items():
+            for function in summary["functions"]:
+                owner, _, method = function.rpartition(".")
+                if owner:
+                    self._methods.setdefault(Symbol(path, owner), []).append(method)
+        for cls, methods in self._methods.items():
+            if not _TRAINING_ONLY.search(cls.name) and ("forward" in methods or self._is_module(cls)):
+                self._hold(cls)
+        while self._pending:
+            self._follow(self._pending.pop())
+        self.scripted = self._scripted()
+
+    def _is_module(self, cls: Symbol) -> bool:
+        if self._names.method(cls, "forward"):
+            return True
+        return any(isinstance(base, str) and base.startswith("torch.nn.") for base in self._names.lineage(cls))
+
+    def _reach(self, function: Symbol | None, caller: Symbol | None = None) -> None:
+        if function is None:
+            return
+        if function not in self.callers:
+            self.callers[function] = []
+            self._pending.append(function)
+        if caller:
+            self.callers[function].append(caller)
+
+    def _hold(self, cls: Symbol) -> None:
+        """Note that a model may have an instance of this class."""
+        if cls in self._held or _TRAINING_ONLY.search(cls.name):
+            return
+        self._held.add(cls)
+        for base in self._names.lineage(cls)[1:]:
+            if isinstance(base, Symbol):
+                self._hold(base)
+        for method in self._methods.get(cls, ()):
+            function = Symbol(cls.path, f"{cls.name}.{method}")
+            if method == "forward" or (method in _IMPLICIT_METHODS and not self._is_dataset(cls)):
+                self._reach(function)
+            elif method == "__init__":
+                self._hold_parts(function)
+            self._held_methods.setdefault(method, []).append(function)
+            for caller in self._called_methods.get(method, ()):
+                self._reach(function, caller)
+
+    def _is_dataset(self, cls: Symbol) -> bool:
+        return any("Dataset" in (base if isinstance(base, str) else base.name) for base in self._names.lineage(cls))
+
+    def _hold_parts(self, constructor: Symbol) -> None:
+        """A constructor is not part of the graph, but what it builds or stores may be."""
+        uses = self._names.summaries[constructor.path]["functions"][constructor.name]
+        for called, used in ((True, uses["calls"]), (False, uses["reads"])):
+            for name in used.split():
+                for symbol in self._meanings(constructor, name):
+                    if self._names.is_class(symbol):
+                        self._hold(symbol)
+                    elif not called and "init" not in symbol.name.rpartition(".")[2].lower():
+                        self._reach(symbol)
+
+    def _meanings(self, function: Symbol, name: str) -> list[Symbol]:
+        """The functions and classes that a name in a function stands for."""
+        names = self._names
+        head, _, rest = name.partition(".")
+        if head in ("self", "cls", "super"):
+            if not rest or "." in rest or not (owner := names.owner(function)):
+                return []
+            if head == "super":
+                return list(filter(None, [names.method(owner, rest, inherited=True)]))
+            return names.overrides(owner, rest)
+        found = head and names.resolve(function.path, name, loosely=True)
+        if not isinstance(found, Symbol):
+            return []
+        if names.is_function(found) or names.is_class(found):
+            return [found]
+        cls = names.owner(found)
+        return list(filter(None, [cls and names.method(cls, found.name.rpartition(".")[2])]))
+
+    def _targets(self, function: Symbol) -> Iterator[tuple[str, bool, list[Symbol]]]:
+        uses = self._names.summaries[function.path]["functions"][function.name]
+        for called, used in ((True, uses["calls"]), (False, uses["reads"])):
+            for name in used.split():
+                yield name, called, self._meanings(function, name)
+
+    def _follow(self, function: Symbol) -> None:
+        for name, called, symbols in self._targets(function):
+            for symbol in symbols:
+                if not self._names.is_class(symbol):
+                    self._reach(symbol, function)
+                elif called and not _TRAINING_ONLY.search(symbol.name):
+                    self._hold(symbol)
+                    if not self._is_module(symbol):
+                        self._reach(self._names.method(symbol, "__init__"), function)
+            if called and not symbols and "." in name:
+                self._follow_method(function, name)
+
+    def _follow_method(self, function: Symbol, name: str) -> None:
+        receiver, _, method = name.rpartition(".")
+        if method in _STOCK_METHODS or receiver in ("self", "super"):
+            return
+        if receiver and isinstance(self._names.resolve(function.path, receiver, loosely=True), str):
+            return
+        self._called_methods.setdefault(method, []).append(function)
+        for candidate in self._held_methods.get(method, ()):
+            self._reach(candidate, function)
+
+    def _scripted(self) -> set[Symbol]:
+        """The functions that the source itself has TorchScript compile."""
+        pending = []
+        for path, summary in self._names.summaries.items():
+            for name in summary["scripted"]:
+                for symbol in self._meanings(Symbol(path, ""), name):
+                    is_class = self._names.is_class(symbol)
+                    pending.append(self._names.method(symbol, "forward") if is_class else symbol)
+        found: set[Symbol] = set()
+        while pending:
+            if (function := pending.pop()) and function not in found and self._names.is_function(function):
+                found.add(function)
+                pending += [symbol for _, _, symbols in self._targets(function) for symbol in symbols]
+        return found

@@ -1,0 +1,185 @@
+"""A file reduced to its names: small enough to keep for a million lines, and to cache as JSON."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import Any, TypedDict
+
+from exportable.facts.liveness import during_export, live_parts
+from exportable.source import MAX_DEPTH, TOO_DEEP, Unreadable
+from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, dotted, last_name, statements, walk
+
+HELPER_MARK = "Added by exportable."
+HELPER_FILE_PREFIX = "_exportable_"
+SCRIPTERS = frozenset({"script", "script_if_tracing", "_script_if_tracing", "script_method"})
+
+
+class Uses(TypedDict):
+    """Dotted names, joined by spaces. A method of an unnamed receiver is `.name`."""
+
+    calls: str
+    reads: str
+
+
+class Summary(TypedDict):
+    imports: dict[str, str]
+    """Module-level name to what it imports. A relative import starts with dots."""
+    inner_imports: dict[str, str]
+    stars: list[str]
+    aliases: dict[str, str]
+    """`name = a.b.c`, and `name = partial(a.b.c, ...)` with a `*` in front."""
+    variables: list[str]
+    """Module-level names that hold anything else, or more than one thing."""
+    classes: dict[str, list[str]]
+    """Qualified name to bases."""
+    functions: dict[str, Uses]
+    """By qualified name. A nested function counts as part of the one around it."""
+    scripted: list[str]
+    """What is decorated with, or passed to, `torch.jit.script`."""
+    handlers: list[str]
+    """The functions that have an `except` clause."""
+    stores: list[str]
+    """Attributes that are assigned on something other than `self`."""
+
+
+def imported(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, with its meaning."""
+    for alias in statement.names:
+        if isinstance(statement, ast.ImportFrom):
+            module = "." * statement.level + (f"{statement.module}." if statement.module else "")
+            yield alias.asname or alias.name, module + alias.name
+        elif alias.asname:
+            yield alias.asname, alias.name
+        else:
+            yield (top := alias.name.partition(".")[0]), top
+
+
+def is_helper(definition: Function | ast.ClassDef) -> bool:
+    """Whether an earlier fix wrote this."""
+    return definition.name.startswith("_") and HELPER_MARK in (ast.get_docstring(definition, clean=False) or "")
+
+
+def summarise(tree: ast.Module) -> Summary:
+    summary = Summary(
+        imports={},
+        inner_imports={},
+        stars=[],
+        aliases={},
+        variables=[],
+        classes={},
+        functions={},
+        scripted=[],
+        handlers=[],
+        stores=[],
+    )
+    _module_names(tree, summary)
+    _uses(tree.body, "", summary)
+    summary["stores"] = sorted(set(summary["stores"]))
+    return summary
+
+
+def _module_names(tree: ast.Module, summary: Summary) -> None:
+    assigned: dict[str, list[ast.expr | None]] = {}
+    for statement in statements(tree.body):
+        if isinstance(statement, (ast.Import, ast.ImportFrom)):
+            for name, meaning in imported(statement):
+                if name == "*":
+                    summary["stars"].append(meaning[:-2] if meaning[:-1].strip(".") else meaning[:-1])
+                else:
+                    summary["imports"].setdefault(name, meaning)
+        elif isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.For)):
+            plain = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None
+            for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
+                for node in walk(target):
+                    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                        assigned.setdefault(node.id, []).append(plain if node is target else None)
+    for name, values in assigned.items():
+        # `name = None` is the usual fallback for an import that failed.
+        real = [value for value in values if not (isinstance(value, ast.Constant) and value.value is None)]
+        if name in summary["imports"] and not real:
+            continue
+        if len(real) == 1 and name not in summary["imports"] and (alias := _alias(real[0])) and alias != name:
+            summary["aliases"][name] = alias
+        else:
+            summary["variables"].append(name)
+
+
+def _alias(value: ast.expr | None) -> str | None:
+    if isinstance(value, ast.Call) and value.args and last_name(value.func) in {"partial", *SCRIPTERS}:
+        return (wrapped := dotted(value.args[0])) and f"*{wrapped}"
+    return value and dotted(value)
+
+
+def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: bool = False, depth: int = 0) -> Uses:
+    """Walk a scope level by level, which measures its depth on the way. This loop is the cost of a cold run."""
+    calls: set[str] = set()
+    reads: set[str] = set()
+    level: list[Any] = list(body)
+    while level:
+        depth += 1
+        if depth > MAX_DEPTH:
+            raise Unreadable(TOO_DEEP, next((node.lineno for node in level if hasattr(node, "lineno")), None))
+        below: list[Any] = []
+        for node in level:
+            kind = type(node)
+            if kind is ast.Name:
+                reads.add(node.id)
+            elif kind is ast.Constant:
+                pass
+            elif kind is ast.Attribute:
+                if name := dotted(node):
+                    reads.add(name)
+                else:
+                    below.append(node.value)
+                if type(node.ctx) is ast.Store and name != f"self.{node.attr}":
+                    summary["stores"].append(node.attr)
+            elif kind is ast.Call:
+                below += node.args
+                below += node.keywords
+                if name := dotted(node.func):
+                    calls.add(name)
+                    if "script" in name and node.args and name.rpartition(".")[2] in SCRIPTERS:
+                        argument = node.args[0].func if type(node.args[0]) is ast.Call else node.args[0]
+                        summary["scripted"] += filter(None, [dotted(argument)])
+                elif type(node.func) is ast.Attribute:
+                    receiver = node.func.value
+                    inherited = type(receiver) is ast.Call and dotted(receiver.func) == "super"
+                    calls.add(f"{'super' * inherited}.{node.func.attr}")
+                    below.append(receiver)
+                else:
+                    below.append(node.func)
+            elif (kind is ast.ClassDef or kind in FUNCTIONS) and is_helper(node):
+                pass
+            elif kind is ast.ClassDef:
+                summary["classes"][prefix + node.name] = [name for base in node.bases if (name := dotted(base))]
+                _uses(node.body, f"{prefix}{node.name}.", summary, depth=depth)
+            elif kind in FUNCTIONS and not in_function:
+                _function(node, prefix + node.name, summary, depth)
+            elif kind is ast.Import or kind is ast.ImportFrom:
+                if in_function:
+                    summary["inner_imports"].update(imported(node))
+            elif kind is ast.If and in_function and during_export(node.test) is False:
+                below += live_parts(node)
+                _uses(node.body, prefix, summary, True, depth)
+            else:
+                if kind is ast.ExceptHandler and in_function:
+                    summary["handlers"].append(prefix[:-1])
+                for field in CHILD_FIELDS[kind]:
+                    child = getattr(node, field)
+                    if type(child) is list:
+                        below += child
+                    elif child is not None:
+                        below.append(child)
+        level = below
+    return Uses(calls=" ".join(sorted(calls)), reads=" ".join(sorted(reads)))
+
+
+def _function(node: Function, name: str, summary: Summary, depth: int) -> None:
+    defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+    uses = _uses([*node.body, *defaults], f"{name}.", summary, True, depth)
+    if earlier := summary["functions"].get(name):  # a setter, or the other arm of an `if`
+        uses = Uses(calls=f"{earlier['calls']} {uses['calls']}", reads=f"{earlier['reads']} {uses['reads']}")
+    summary["functions"][name] = uses
+    if any(last_name(decorator) in SCRIPTERS for decorator in node.decorator_list):
+        summary["scripted"].append(name)

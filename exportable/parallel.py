@@ -1,0 +1,62 @@
+"""Gets through many files quickly."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from exportable.project import Project
+
+_Result = TypeVar("_Result")
+
+# Below this one process keeps every tree, and other processes would cost more than they save.
+_BYTES_PER_PROCESS = 6 * 2**20
+_RECURSION_LIMIT = 4000
+_worker_project: Any = None
+
+
+@contextmanager
+def tuned_for_trees() -> Iterator[None]:
+    """Trees hold no cycles, and the collector's passes over them cost as much as parsing does."""
+    thresholds, limit = gc.get_threshold(), sys.getrecursionlimit()
+    gc.set_threshold(10**9)
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        sys.setrecursionlimit(limit)
+
+
+def spread(work: Callable[[Project, Path], _Result], project: Project, paths: Sequence[Path]) -> list[_Result]:
+    """`work` for each path, in order; on all cores if there is enough of it."""
+    size = sum(len(project.content(path)) for path in paths)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    processes = min(cores, 1 + size // _BYTES_PER_PROCESS)
+    if processes > 1:
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        from concurrent.futures.process import BrokenProcessPool
+
+        try:
+            with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _adopt, (project,)) as pool:
+                return list(pool.map(_work_on, [work] * len(paths), paths, chunksize=16))
+        except (OSError, BrokenProcessPool):
+            pass  # no semaphores, or too little memory: one process can still do it
+    return [work(project, path) for path in paths]
+
+
+def _adopt(project: Project) -> None:
+    global _worker_project
+    _worker_project = project
+
+
+def _work_on(work: Callable[[Project, Path], _Result], path: Path) -> _Result:
+    with tuned_for_trees():
+        return work(_worker_project, path)

@@ -1,0 +1,140 @@
+"""Small questions about `ast` nodes that need no context."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+_LEAF_FIELDS = {
+    *("ctx", "op", "ops", "id", "attr", "arg", "name", "module", "level", "asname", "kind", "conversion"),
+    *("type_comment", "type_ignores", "simple", "is_async", "rest", "kwd_attrs", "names", "tag", "str"),
+}
+
+
+def _node_types(base: type[ast.AST]) -> Iterator[type[ast.AST]]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from _node_types(kind)
+
+
+CHILD_FIELDS: dict[type, tuple[str, ...]] = {
+    kind: tuple(field for field in kind._fields if field not in _LEAF_FIELDS) for kind in _node_types(ast.AST)
+} | {ast.Constant: (), ast.MatchSingleton: (), type(None): ()}
+"""The fields that hold nodes. Walking by this table is three times as fast as `ast.walk`."""
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """The nodes directly below, without operators and load or store markers."""
+    found: list[Any] = []
+    for field in CHILD_FIELDS[type(node)]:
+        child = getattr(node, field)
+        if type(child) is list:
+            found += [item for item in child if item is not None] if None in child else child
+        elif child is not None:
+            found.append(child)
+    return found
+
+
+def walk(*roots: ast.AST) -> list[ast.AST]:
+    """The roots and all below them, parents first."""
+    found = list(roots)
+    for node in found:
+        if type(node) is not ast.Name:
+            found += children(node)
+    return found
+
+
+def dotted(node: ast.AST) -> str | None:
+    """`a.b.c` as it is written, or None for any other expression."""
+    suffix = ""
+    while isinstance(node, ast.Attribute):
+        suffix = f".{node.attr}{suffix}"
+        node = node.value
+    return node.id + suffix if isinstance(node, ast.Name) else None
+
+
+def last_name(node: ast.AST) -> str | None:
+    """The `c` of `a.b().c`, or a plain name."""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def integer(node: ast.AST | None) -> int | None:
+    """The value of an integer literal, negative ones included."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        return None if (value := integer(node.operand)) is None else -value
+    return node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
+
+
+def same(first: ast.AST, second: ast.AST) -> bool:
+    """Whether two nodes are spelled alike, whether read or assigned to."""
+    return type(first) is type(second) and ast.unparse(first) == ast.unparse(second)
+
+
+def names_in(*roots: ast.AST) -> set[str]:
+    return {node.id for node in walk(*roots) if isinstance(node, ast.Name)}
+
+
+def contains(outer: Any, inner: Any) -> bool:
+    return start(outer) <= start(inner) and end(inner) <= end(outer)
+
+
+def start(node: Any) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def end(node: Any) -> tuple[int, int]:
+    return node.end_lineno, node.end_col_offset
+
+
+def first_line(statement: ast.stmt) -> int:
+    """Where a statement starts, with its decorators."""
+    decorators: list[ast.expr] = getattr(statement, "decorator_list", [])
+    return decorators[0].lineno if decorators else statement.lineno
+
+
+def blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
+    """The statement lists directly inside a statement or module."""
+    for field in ("body", "orelse", "finalbody"):
+        if isinstance(block := getattr(node, field, None), list) and block:
+            yield block
+    for part in (*getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        yield part.body
+
+
+def statements(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+    """Every statement of one scope, in order, without those inside nested functions and classes."""
+    for statement in body:
+        yield statement
+        if not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+            for block in blocks(statement):
+                yield from statements(block)
+
+
+def parameters(arguments: ast.arguments) -> dict[str, ast.expr | None]:
+    """Each named parameter with its default, in order."""
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults, *arguments.kw_defaults]
+    return {arg.arg: default for arg, default in zip([*positional, *arguments.kwonlyargs], defaults, strict=True)}
+
+
+def bind(call: ast.Call, names: Sequence[str], first: Sequence[ast.expr] = ()) -> dict[str, ast.expr] | None:
+    """A call's arguments by parameter name, or None if it unpacks some or has too many.
+
+    `first` comes before the written ones: a method's receiver. Keywords outside `names` are kept.
+    """
+    given = [*first, *call.args]
+    if len(given) > len(names) or any(isinstance(argument, ast.Starred) for argument in given):
+        return None
+    bound = dict(zip(names, given, strict=False))
+    for keyword in call.keywords:
+        if keyword.arg is None or keyword.arg in bound:
+            return None
+        bound[keyword.arg] = keyword.value
+    return bound

@@ -1,0 +1,1 @@
+"""Checks that have no place in a graph."""

@@ -1,0 +1,21 @@
+"""Squeezes that export as a Reshape, where the source does not prove that the axis has size 1."""
+
+import torch
+
+from .guard import _exporting
+
+
+def _squeeze(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """`x.squeeze(dim)`. The exported graph fails if that size is not 1."""
+    if _exporting():
+        shape = list(x.shape)
+        del shape[dim]
+        return x.reshape(shape)
+    return x.squeeze(dim)
+
+
+def _squeeze_batched(x: torch.Tensor, dim: int, rank: int) -> torch.Tensor:
+    """`x.squeeze(dim)`, where that size is 1 whenever `x` has `rank` axes."""
+    if (torch.jit.is_scripting() or _exporting()) and x.dim() == rank:  # type: ignore[attr-defined]
+        return x.reshape(x.shape[:dim] + x.shape[dim + 1 :])
+    return x.squeeze(dim)

@@ -1,0 +1,1 @@
+"""Operations whose result has a rank that the exporter cannot tell."""

@@ -1,0 +1,149 @@
+"""A squeeze becomes a reshape, whose rank does not depend on a size."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Before, Edit, Fresh, Helper, Hole, Replace, Template
+from exportable.facts.code import Code
+from exportable.facts.values import Value
+from exportable.finding import Fix
+from exportable.rule import Harm, Report, Rule, assumed, safe
+from exportable.syntax import dotted, names_in
+
+rule = Rule("squeeze", Harm.NOT_PORTABLE, exporters=("torchscript",))
+
+_MESSAGE = "`squeeze` can export as an If whose branches differ in rank"
+_TITLE = "Reshape instead"
+
+
+@rule.on_call("squeeze")
+def check(call: ast.Call, code: Code) -> Iterator[Report]:
+    arguments = code.arguments(call, "input", "dim") if code.is_torch_call(call, "squeeze") else None
+    if not arguments or "input" not in arguments or (code.watched and not code.ran(call) and not code.scripted(call)):
+        return
+    tensor, dim = arguments["input"], arguments.get("dim") or arguments.get("axis")
+    x = code.value(tensor)
+    # TensorRT refuses the If. Other runtimes take it, so there a squeeze that is not proven is only a hint.
+    hint = not code.target.startswith("tensorrt")
+    if x.weight or not x.is_tensor and not isinstance(tensor, (ast.Name, ast.Call, ast.Subscript)):
+        return
+    if dim is None:
+        yield from _bare(call, tensor, x, code)
+        return
+    written = code.value(dim).constant
+    axes = written if isinstance(written, tuple) else (written,)
+    if all(type(axis) is int and axis in x.ones for axis in axes) and (fix := _proven(call, tensor, x, axes, code)):
+        yield Report(call, _MESSAGE, fix)
+    elif type(written) is int and x.batched_rank and written - x.batched_rank in x.ones and x.proven:
+        helper = Helper("squeeze", "_squeeze_batched")
+        edit = Replace(call, "{helper}({x}, {dim}, rank={rank})", helper=helper, x=tensor, dim=dim, rank=x.batched_rank)
+        yield Report(call, _MESSAGE, safe(_TITLE, edit))
+    elif isinstance(dim, (ast.Tuple, ast.List)):
+        yield Report(call, _MESSAGE, advice="Squeeze one axis at a time, or reshape.", hint=True)
+    elif not _seen_larger(x, code.value(dim)):
+        yield Report(call, _MESSAGE, _assumed(call, tensor, x, dim, code), hint=hint)
+
+
+def _seen_larger(x: Value, dim: Value) -> bool:
+    """Whether a run refutes that the axis is 1."""
+    axes = [dim.constant] if dim.seen is None else dim.seen.values
+    if x.seen is None or x.seen.sizes is None:
+        return False
+    sizes = x.seen.sizes
+    return any(type(axis) is int and -len(sizes) <= axis < len(sizes) and sizes[axis] != 1 for axis in axes)
+
+
+def _bare(call: ast.Call, tensor: ast.expr, x: Value, code: Code) -> Iterator[Report]:
+    if x.is_tensor:
+        message = "`squeeze()` with no axis also drops a batch of 1, so the graph's rank depends on its input"
+        yield Report(call, message, advice="Name the axes to drop, as in `flatten(1)` or `squeeze(-1)`.", hint=True)
+
+
+def _proven(call: ast.Call, tensor: ast.expr, x: Value, axes: tuple[int, ...], code: Code) -> Fix | None:
+    if x.rank == 0 or (len(axes) > 1 and not x.proven):
+        return None
+    if len(axes) > 1:
+        if x.rank is None and min(axes) < 0 <= max(axes):
+            return None
+        inner_first = sorted({axis % x.rank if x.rank else axis for axis in axes}, key=abs, reverse=True)
+        return safe("Select instead", Replace(call, "{x}" + "".join(f".select({a}, 0)" for a in inner_first), x=tensor))
+    [axis] = axes
+    # To ONNX's Reshape a size of 0 means "as before", which is right only for the axes that do not move.
+    nothing_empty_moves = x.filled or axis == -1 or (x.rank is not None and axis == x.rank - 1)
+    if nothing_empty_moves and (edits := _reshape(call, tensor, x, axis, code)):
+        return safe(_TITLE, *edits)
+    if x.proven:
+        return safe("Select instead", Replace(call, "{x}.select({axis}, 0)", x=tensor, axis=axis))
+    index = ", ".join([":"] * axis + ["0"] if axis >= 0 else ["...", "0"] + [":"] * (-axis - 1))
+    return safe("Index instead", Replace(call, "{x}[{index}]", x=tensor, index=index))
+
+
+def _reshape(call: ast.Call, tensor: ast.expr, x: Value, axis: int, code: Code) -> list[Edit] | None:
+    edits: list[Edit] = []
+    name: Hole = tensor
+    if not isinstance(tensor, ast.Name):
+        if not code.can_hoist(tensor) or (_is_cheap(tensor) and x.proven):
+            return None
+        name = _own_target(call, code) or Fresh("unsqueezed")
+        edits.append(Before(call, "{name} = {x}", name=name, x=tensor))
+    source = _resized_from(tensor, code) if code.scripted(call) or code.watched and code.blamed(call) else None
+    if source and x.rank:
+        # In scripted code a resize's result has neither rank nor type, and a sliced shape gives back neither.
+        sizes = [Template("{x}.shape[{i}]", x=name, i=i) for i in range(x.rank) if i != axis % x.rank]
+        return [*edits, Replace(call, "{x}.reshape({sizes}).type_as({source})", x=name, sizes=sizes, source=source)]
+    before = f"{{x}}.shape[:{axis}]" if axis else ""
+    after = f"{{x}}.shape[{axis + 1}:]" if axis != -1 and axis + 1 != x.rank else ""
+    shape = " + ".join(filter(None, [before, after])) or "[]"
+    return [*edits, Replace(call, f"{{x}}.reshape({shape})", x=name)]
+
+
+def _is_cheap(tensor: ast.expr) -> bool:
+    """A slice or another squeeze is not worth a line of its own."""
+    is_squeeze = isinstance(tensor, ast.Call) and getattr(tensor.func, "attr", "") in ("squeeze", "select")
+    return is_squeeze or isinstance(tensor, (ast.Subscript, ast.Attribute))
+
+
+def _own_target(call: ast.Call, code: Code) -> str | None:
+    """In `y = f(x).squeeze(0)` the value can wait in `y`."""
+    statement = code.parent(call)
+    if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1) or code.inside_try(call):
+        return None
+    return statement.targets[0].id if isinstance(statement.targets[0], ast.Name) else None
+
+
+def _resized_from(tensor: ast.expr, code: Code) -> ast.expr | None:
+    """The variable that has the type of a resize's result."""
+    resize = code.origin(tensor)
+    if not (isinstance(resize, ast.Call) and resize.args and code.is_torch_call(resize, "interpolate", "upsample")):
+        return None
+    source = resize.args[0]
+    while True:
+        if isinstance(source, ast.Subscript):
+            source = source.value
+        elif isinstance(source, ast.Call) and getattr(source.func, "attr", "") in ("unsqueeze", "view", "reshape"):
+            source = getattr(source.func, "value")  # noqa: B009
+        else:
+            break
+    statement = code.statement(tensor)
+    overwritten = isinstance(statement, ast.Assign) and dotted(source) in names_in(*statement.targets)
+    usable = isinstance(source, ast.Name) and code.unchanged(source, tensor) and not overwritten
+    return source if usable and _is_tensor_variable(source, code) else None
+
+
+def _is_tensor_variable(source: ast.expr, code: Code) -> bool:
+    value = code.value(source)
+    return value.is_tensor or (value.element is None and value.items is None and code.scripted(source))
+
+
+def _assumed(call: ast.Call, tensor: ast.expr, x: Value, dim: ast.expr, code: Code) -> Fix | None:
+    assumes = f"axis {code.text(dim)} has size 1 in every input that the graph will get"
+    if not code.scripted(call):
+        return assumed(
+            _TITLE, assumes, Replace(call, "{f}({x}, {dim})", f=Helper("squeeze", "_squeeze"), x=tensor, dim=dim)
+        )
+    # The export guard is false in scripted code, so there the assumption covers every call.
+    axis = code.integer(dim)
+    edits = None if axis is None else _reshape(call, tensor, x, axis, code)
+    return assumed(_TITLE, f"axis {axis} always has size 1, outside export too", *edits) if edits else None
