@@ -1,0 +1,90 @@
+"""Finishes a trial for the report: a rule or tried advice for each fault, and the graph for `--output`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from exportable import engine
+from exportable.engine import Checked
+from exportable.finding import Finding
+from exportable.project import Project
+from exportable.verify.request import Request
+from exportable.verify.results import Export, Fault, Place, Progress, Verification
+from exportable.verify.trials import Trial, Trials, open_trials
+
+_CURABLE_BY_OPTIONS = (
+    "export-fails",
+    "does-not-load",
+    "runtime-error",
+    "wrong-output",
+    "pinned-axis",
+    "target-refuses",
+)
+
+
+def verify(project: Project, request: Request, progress: Progress | None = None) -> Verification:
+    """Export the source as it is and judge the graph. Raises `ExportableError` where it cannot be run."""
+    with open_trials(request, progress) as trials:
+        trial = trials.run(project)
+        findings = [] if trial.verification.confirmed else check_trial(trial).findings
+        return conclude(trials, trial, findings, fixes_are_open=True)
+
+
+def check_trial(trial: Trial) -> Checked:
+    """The findings in the code that ran, for every export."""
+    checks = [engine.check(trial.project, seen, only=sorted(seen.files)) for seen in trial.observations]
+    findings = {finding.key: finding for checked in reversed(checks) for finding in checked.findings}
+    return Checked(list(findings.values()), list(dict.fromkeys(one for checked in checks for one in checked.problems)))
+
+
+def conclude(trials: Trials, trial: Trial, findings: Sequence[Finding], fixes_are_open: bool) -> Verification:
+    """`fixes_are_open` where the findings' fixes have not been tried yet, so that they are the first advice."""
+    exports = [
+        replace(export, faults=tuple(_with_rules(fault, trial.project, findings) for fault in export.faults))
+        for export in trial.verification.exports
+    ]
+    fixable = {finding.rule for finding in findings if finding.fix and fixes_are_open}
+    stuck = [number for number, export in enumerate(exports) if _needs_advice(export, fixable)]
+    for number, remedy in trials.remedies(trial.project, stuck).items() if stuck else ():
+        first, *rest = exports[number].faults
+        exports[number] = replace(
+            exports[number], faults=(replace(first, advice=f"{first.advice} {remedy}".strip()), *rest)
+        )
+    return replace(trial.verification, exports=tuple(exports), outputs=trials.keep(trial))
+
+
+def _needs_advice(export: Export, fixable: set[str]) -> bool:
+    faults = [fault for fault in export.faults if fault.kind in _CURABLE_BY_OPTIONS]
+    return bool(faults) and not any(place.rule in fixable for fault in faults for place in fault.places)
+
+
+def _with_rules(fault: Fault, project: Project, findings: Sequence[Finding]) -> Fault:
+    places = [_with_rule(place, project, findings) for place in fault.places]
+    if fault.kind in _CURABLE_BY_OPTIONS and not any(place.rule for place in places):
+        # A symptom may show far from its cause: a layer fails where it is called, not where it was built.
+        telling = [f for f in findings if not f.hint and (f.harm == "not-portable") == (fault.kind == "target-refuses")]
+        places += [_place_of(finding, project) for finding in telling[:3]]
+    return replace(fault, places=tuple(places))
+
+
+def _with_rule(place: Place, project: Project, findings: Sequence[Finding]) -> Place:
+    for path, line in ((place.path, place.line), *place.callers[:1]):
+        for finding in findings:
+            if finding.path == path and finding.line <= line <= finding.end_line:
+                column = finding.column if (finding.path, finding.line) == (place.path, place.line) else place.column
+                return replace(place, column=column, rule=finding.rule, advice=_advice(finding))
+    if not project.holds(place.path) or not (project.covers(place.path) or place.path in project.changes):
+        return replace(place, advice="This file is outside the given paths, so it is not edited.")
+    return place
+
+
+def _place_of(finding: Finding, project: Project) -> Place:
+    code = project.source(finding.path).lines[finding.line - 1].strip()
+    text = code.decode(errors="replace") if isinstance(code, bytes) else code
+    cause = f"a likely cause: {finding.message}"
+    return Place(finding.path, finding.line, finding.column, cause, text, finding.rule, _advice(finding))
+
+
+def _advice(finding: Finding) -> str:
+    return finding.advice or (finding.fix.title if finding.fix else "")

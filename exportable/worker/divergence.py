@@ -1,0 +1,114 @@
+"""Finds the first line whose result is nowhere among the values that the graph computes."""
+
+from __future__ import annotations
+
+import bisect
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import torch
+from torch.overrides import TorchFunctionMode
+
+from . import compare, scripted, trees
+from .call import ExportCall
+from .frames import Stack, current_stack
+from .graph import Graph, own_stack
+from .guard import Guard
+from .reference import Record
+from .runtime import Runner
+from .state import Snapshot
+
+_MOST_ELEMENTS = 2**28  # all of a graph's values are held at once
+
+
+class _Step(NamedTuple):
+    stack: Stack
+    name: str
+    size: int
+    total: float
+
+
+def _fingerprint(array: Any) -> float:
+    return float(np.abs(np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)).sum())
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: list[_Step] = []
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        name = getattr(function, "__name__", "")
+        for tensor in trees.tensors(args[0] if name == "__setitem__" else result)[:1]:
+            stack = current_stack()
+            if stack and tensor.numel():
+                self.steps.append(_Step(stack, name, tensor.numel(), _fingerprint(compare.as_array(tensor))))
+        return result
+
+
+def first_divergence(call: ExportCall, graph: Graph, failing: Record, passing: Record | None) -> Stack:
+    """A result that the graph has for a passing input and lacks for the failing one tells most."""
+    steps = _eager_steps(call, failing)
+    if sum(step.size for step in steps) > _MOST_ELEMENTS:
+        return []
+    runner = Runner(call, _with_all_outputs(graph), passing or failing, optimise=False)
+    missing = _missing(steps, runner, failing)
+    if passing is not None:
+        others = _eager_steps(call, passing)
+        never_there = {(step.stack[0], step.name) for step in _missing(others, runner, passing)}
+        telling = [step for step in missing if (step.stack[0], step.name) not in never_there]
+        if telling:
+            return telling[0].stack
+    # A result may also be missing because it was fused or folded away; then the next one is found again.
+    lost = set(map(id, missing))
+    with_nodes = {stack[0] for stack in map(own_stack, graph.nodes) if stack}
+    for step, following in zip(steps, [*steps[1:], None]):
+        writes = step.name == "__setitem__" or (step.name.endswith("_") and not step.name.endswith("__"))
+        if (
+            id(step) in lost
+            and (following is None or id(following) in lost)
+            and (writes or step.stack[0] in with_nodes)
+        ):
+            return step.stack
+    return []
+
+
+def _eager_steps(call: ExportCall, record: Record) -> list[_Step]:
+    snapshot = Snapshot(call.model)
+    try:
+        with scripted.transparent(), Guard().installed() as guard, _Recorder() as recorder:
+            guard.on = True
+            call.run(record.inputs)
+    finally:
+        snapshot.restore()
+    return list(recorder.steps)
+
+
+def _with_all_outputs(graph: Graph) -> str:
+    model = onnx.ModelProto()
+    model.CopyFrom(graph.model)
+    present = {"", *(output.name for output in model.graph.output)}
+    names = [name for node in model.graph.node for name in node.output if name not in present]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    path = os.path.join(os.path.dirname(graph.path), "all-outputs.onnx")
+    with open(path, "wb") as file:
+        file.write(model.SerializeToString())
+    return path
+
+
+def _missing(steps: list[_Step], runner: Runner, record: Record) -> list[_Step]:
+    totals: dict[int, list[float]] = {}
+    for array in [*runner.run(record.inputs), *map(compare.as_array, record.inputs)]:
+        totals.setdefault(array.size, []).append(_fingerprint(array))
+    for found in totals.values():
+        found.sort()
+
+    def is_there(step: _Step) -> bool:
+        found = totals.get(step.size, [])
+        at = bisect.bisect_left(found, step.total * (1 - 2e-5))
+        return at < len(found) and found[at] <= step.total * (1 + 2e-5)
+
+    return [step for step in steps if not is_there(step)]

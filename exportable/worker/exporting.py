@@ -1,0 +1,135 @@
+"""Repeats the script's export call, and keeps every symptom with the user's lines behind it."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+import traceback
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, Iterator
+
+import torch
+
+from . import size_guards
+from .call import ExportCall, seed_everything
+from .frames import Stack, causes, current_stack, describe, stack_in_text, traceback_stack, user_path
+from .isolation import Crashed, OutOfTime, cpu_limit, isolated, patched
+from .state import Snapshot
+
+
+@dataclass
+class Attempt:
+    error: str = ""
+    error_stack: Stack = field(default_factory=list)
+    frozen: list[tuple[str, Stack]] = field(default_factory=list)
+    """The tracer's warnings."""
+    guards: list[size_guards.SizeGuard] = field(default_factory=list)
+
+
+def attempt_export(call: ExportCall, path: str, options: dict[str, Any], seconds: float | None = None) -> Attempt:
+    try:
+        return isolated(lambda: _export(call, path, dict(options), seconds))
+    except Crashed as crash:
+        return Attempt(f"the exporter crashed the interpreter ({crash})")
+
+
+def _export(call: ExportCall, path: str, options: dict[str, Any], seconds: float | None) -> Attempt:
+    attempt, snapshot = Attempt(), Snapshot(call.model)
+    dynamo = options.get("dynamo", call.dynamo)
+    for name in ("report", "verify", "profile", "dump_exported_program"):  # they write files of their own
+        options.pop(name, None)
+    options["verbose"] = not dynamo  # which keeps each node's source lines
+
+    def note(message: Any, category: type, *_: Any, **__: Any) -> None:
+        entry = (str(message), current_stack()) if category.__name__ == "TracerWarning" else None
+        if entry and entry[1] and entry not in attempt.frozen:
+            attempt.frozen.append(entry)
+
+    with warnings.catch_warnings(), _dynamo_hooks(call, attempt) if dynamo else _quiet_tracer():
+        warnings.simplefilter("always")
+        warnings.showwarning = note
+        try:
+            seed_everything(0)
+            with cpu_limit(seconds):
+                call.export(call.model, call.fresh_args(), path, **options)
+        except OutOfTime:
+            attempt.error = "the export took too long"
+        except Exception as error:
+            attempt.error, attempt.error_stack = _explain(error)
+    snapshot.restore()
+    return attempt
+
+
+@contextlib.contextmanager
+def _quiet_tracer() -> Iterator[None]:
+    with patched(torch._C, "_jit_onnx_log", lambda _: lambda *args: None):
+        yield
+
+
+@contextlib.contextmanager
+def _dynamo_hooks(call: ExportCall, attempt: Attempt) -> Iterator[None]:
+    def keep_helpers(plain: Any) -> Any:
+        def keep(tracer: Any, stack: Any) -> Any:
+            return traceback.StackSummary.from_list([f for f in stack if user_path(f.filename)]) or plain(tracer, stack)
+
+        return keep
+
+    with patched(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep_helpers):
+        with size_guards.recorded(call, attempt.guards):
+            yield
+
+
+def _explain(error: BaseException) -> tuple[str, Stack]:
+    chain = causes(error)
+    # The dynamo exporter wraps the true error in advice on reporting bugs.
+    telling = next((one for one in chain if not re.search(r"This is step \d|Next steps", str(one))), chain[-1])
+    if "Error when " in str(telling):
+        telling = chain[-1]
+    for one in reversed(chain):
+        stack = traceback_stack(one) or _failing_node(one) or stack_in_text(str(one))
+        if stack:
+            return describe(telling), stack
+    return describe(telling), _suspect_node(error)
+
+
+def _locals(error: BaseException) -> Iterator[Any]:
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if not frame.f_globals.get("__name__", "").startswith(__package__ or ""):
+            yield from (frame.f_locals.get(name) for name in ("node", "n", "graph"))
+
+
+def _failing_node(error: BaseException) -> Stack:
+    """The node that the exporter was translating."""
+    for value in _locals(error):
+        if isinstance(value, torch._C.Node):
+            return stack_in_text(value.sourceRange())
+        if isinstance(value, torch.fx.Node):
+            return stack_in_text(value.meta.get("stack_trace") or "")
+        if type(value).__name__ == "Node" and hasattr(value, "metadata_props") and "onnx_ir" in sys.modules:
+            return stack_in_text(value.metadata_props.get("pkg.torch.onnx.stack_trace", ""))
+    return []
+
+
+def _suspect_node(error: BaseException) -> Stack:
+    """An error from one of the tracer's C++ passes names no node, so look for the kind that it speaks of."""
+    message = str(error)
+    graph = next((value for value in _locals(error) if isinstance(value, torch._C.Graph)), None)
+    for node in _script_nodes(graph) if graph is not None else ():
+        types = [value.type() for value in node.outputs()]
+        is_complex = any(isinstance(t, torch._C.TensorType) and "Complex" in (t.scalarType() or "") for t in types)
+        named = node.kind() != "prim::Constant" and re.search(rf"\b{node.kind()}\b", message)
+        foreign = node.kind() == "prim::PythonOp" and "ython" in message
+        if named or foreign or (is_complex and "omplex" in message):
+            stack = stack_in_text(node.sourceRange())
+            if stack:
+                return stack
+    return []
+
+
+def _script_nodes(block: Any) -> Iterator[Any]:
+    for node in block.nodes():
+        yield node
+        for inner in node.blocks():
+            yield from _script_nodes(inner)

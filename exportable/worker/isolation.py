@@ -1,0 +1,149 @@
+"""Runs a step in a fork, so that neither its side effects nor a crash reach the next step."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import signal
+import sys
+import traceback
+from typing import Any, BinaryIO, Callable, Iterator, TypeVar
+
+T = TypeVar("T")
+
+# A fork of a process that has loaded macOS's system frameworks may crash.
+CAN_FORK = sys.platform.startswith("linux") and not os.environ.get("EXPORTABLE_NO_FORK")
+
+_LIBRARIES = ("torch", "torchvision", "onnx", "onnx_ir", "onnxscript", "sympy", "scipy")
+_loaded_in_forks: dict[str, None] = {}
+_threads = 0
+_to_parent: BinaryIO | None = None
+
+
+class Crashed(Exception):
+    """The fork died without an answer."""
+
+
+class OutOfTime(BaseException):
+    """Not an `Exception`, so that the model's own handlers let it through."""
+
+
+def exit_status(status: int) -> int:
+    return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def hold_threads() -> None:
+    """OpenMP's threads do not survive a fork, so only the forks may start them."""
+    global _threads
+    import torch
+
+    _threads = torch.get_num_threads()
+    if CAN_FORK:
+        torch.set_num_threads(1)
+
+
+def loaded_libraries() -> list[str]:
+    """The modules of large installed libraries that this process and its forks have imported."""
+    installed = [name for name in _LIBRARIES if "-packages" in (getattr(sys.modules.get(name), "__file__", "") or "")]
+    return list(
+        {**dict.fromkeys(name for name in list(sys.modules) if name.split(".")[0] in installed), **_loaded_in_forks}
+    )
+
+
+def isolated(step: Callable[[], T]) -> T:
+    (result,) = isolated_stream(lambda: iter([step()]))
+    return result
+
+
+def isolated_stream(steps: Callable[[], Iterator[T]]) -> Iterator[T]:
+    """What `steps` yields, up to a crash. Where a fork is unsafe it runs in this process."""
+    import torch
+
+    if not CAN_FORK or torch.cuda.is_initialized():
+        yield from steps()
+        return
+    reader, writer = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            os.close(reader)
+            if torch.get_num_threads() > 1:  # the script has started the threads here, and they are gone
+                torch.set_num_threads(1)
+            elif _threads > 1:
+                torch.set_num_threads(_threads)
+            _produce(steps, writer)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    kind, value = "", None
+    try:
+        with os.fdopen(reader, "rb") as pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+            while kind in ("", "item"):
+                kind, value = pickle.load(pipe)
+                if kind == "item":
+                    yield value
+    finally:
+        os.kill(child, signal.SIGKILL)
+        status = exit_status(os.waitpid(child, 0)[1])
+    if kind == "bug":
+        raise RuntimeError(value)
+    if kind != "end":
+        raise Crashed(signal.Signals(-status).name if status < 0 else f"exit status {status}")
+    _loaded_in_forks.update(dict.fromkeys(value or ()))
+
+
+def tell_parent(item: Any) -> None:
+    """Add an item to the stream, from anywhere in a fork."""
+    if _to_parent is not None:
+        _to_parent.write(pickle.dumps(("item", item)))
+        _to_parent.flush()
+
+
+def _produce(steps: Callable[[], Iterator[Any]], writer: int) -> None:
+    global _to_parent
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, 1)
+    os.dup2(null, 2)
+    _to_parent = pipe = os.fdopen(writer, "wb")
+    try:
+        for item in steps():
+            tell_parent(item)
+        pipe.write(pickle.dumps(("end", loaded_libraries())))
+    except BaseException:
+        pipe.write(pickle.dumps(("bug", traceback.format_exc())))
+    pipe.flush()
+
+
+@contextlib.contextmanager
+def cpu_limit(seconds: float | None) -> Iterator[None]:
+    """Raise `OutOfTime` in the block once it has used this much processor time, where the system can."""
+    if seconds is None or not hasattr(signal, "setitimer"):
+        yield
+        return
+
+    def expire(*_: object) -> None:
+        raise OutOfTime
+
+    previous = signal.signal(signal.SIGPROF, expire)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
+
+
+@contextlib.contextmanager
+def patched(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Replace an attribute by `wrap(attribute)` in the block. Private hooks come and go, so it may be absent."""
+    if not hasattr(owner, name):
+        yield
+        return
+    original = getattr(owner, name)
+    restored = vars(owner).get(name, original)
+    setattr(owner, name, wrap(original))
+    try:
+        yield
+    finally:
+        setattr(owner, name, restored)

@@ -1,0 +1,331 @@
+"""Chooses the probes: fixed patterns of sizes and values first, then inputs aimed at the branches that were seen."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from dataclasses import dataclass, field
+from typing import Any, Callable, Iterator
+
+import torch
+
+from . import inputs
+from .axes import Sizes
+from .call import ExportCall
+from .frames import Line, describe
+from .isolation import OutOfTime, cpu_limit
+from .watch import Run, Watcher
+
+BUDGET = 6.0
+"""Processor seconds for the probes beyond those that every verification needs."""
+_MOST_AIMED = 24
+_LARGE_TENSOR = 2**22
+_FAR_TENSOR = 2**18
+_FAR_FACTOR = 64
+_SMALL = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 128)
+
+
+@dataclass
+class Plan:
+    sizes: Sizes
+    values: str
+    rejected: str = ""
+    """Why the original refused it."""
+    perturbed: bool = False
+    watched: bool = False
+    """Among the few that later jobs watch."""
+
+
+@dataclass(eq=False)
+class _Result:
+    plan: Plan
+    run: Run
+    seconds: float
+    outcomes: set[Any] = field(default_factory=set)
+
+
+class Search:
+    def __init__(self, call: ExportCall, watcher: Watcher, announce: Callable[[Plan], bool]) -> None:
+        """`announce` is told each plan before it runs, and says whether it may: an earlier try may have crashed."""
+        self._call, self._watcher, self._announce = call, watcher, announce
+        self._axes, self._example = call.axes, call.example_sizes
+        self._tried: dict[Any, _Result | None] = {}
+        self._covered: set[Any] = set()
+        self._finite = True
+        self._deadline = math.inf
+        self.kept: list[_Result] = []
+        self.rejected: list[Plan] = []
+        self.unreached: list[Line] = []
+        """Comparisons of a size that would only go the other way at a size too large to run."""
+
+    def explore(self) -> None:
+        """Raises the model's own error if it fails on the example."""
+        outputs = self._watcher.run(self._call.example, exporting=False)[1][0]
+        self._finite = _all_finite(outputs)
+        self._try(self._example, "example", watched=True)
+        home = self._fit(self._example)
+        for values in inputs.ORDINARY:
+            self._try(home, values, watched=values == "negated")
+        for name in self._axes:
+            self._move([name])
+        for group in self._groups():
+            self._move(group)
+        self._deadline = time.process_time() + BUDGET
+        self._mixed()
+        for values in inputs.EXTREME:
+            if self._has_time():
+                self._try(home, values, only_if_new=True)
+        self._aim()
+        for group in [[name] for name in self._axes] + self._groups()[:1]:
+            self._go_small(group)
+            self._go_far(group)
+        self._aim()
+
+    def _has_time(self) -> bool:
+        return time.process_time() < self._deadline
+
+    def _fit(self, sizes: Sizes) -> Sizes:
+        return {name: axis.nearest(sizes.get(name, axis.example)) for name, axis in self._axes.items()}
+
+    def _groups(self) -> list[list[str]]:
+        """Sets of axes that a model may need to move together: all, those of equal size, and all but the batch."""
+        names = list(self._axes)
+        groups = [names, [name for name in names if not self._is_batch(name)]]
+        groups += [[name for name in names if self._example[name] == size] for size in self._example.values()]
+        return [list(group) for group in dict.fromkeys(map(tuple, groups)) if len(group) > 1]
+
+    def _is_batch(self, name: str) -> bool:
+        return all(use.dim == 0 for use in self._axes[name].uses)
+
+    def _first(self, group: list[str], *changes: Callable[[int], int], watched: bool = False) -> bool:
+        """Keep the first change of the group's sizes that the model accepts."""
+        for change in changes:
+            sizes = self._fit({name: change(self._example[name]) for name in group})
+            if sizes != self._fit(self._example) and self._try_sizes(sizes, watched=watched):
+                return True
+        return False
+
+    def _move(self, group: list[str]) -> None:
+        steps = (1, 2, 4, 8, 16, 32, 64)
+        up = [lambda n, step=step: n + step for step in steps]
+        down = [lambda n, step=step: n - step if n > step else n for step in steps]
+        self._first(group, *up, watched=len(group) == 1)
+        self._first(group, lambda n: 2 * n, lambda n: 3 * n, lambda n: 4 * n, watched=len(group) > 1)
+        self._first(group, lambda n: n * 2 // 3, lambda n: n // 2, *down)
+        if len(group) == 1 and self._axes[group[0]].limited:
+            self._first(group, lambda n: 0)
+
+    def _mixed(self) -> None:
+        """Sizes that differ in kind: odd, off every small multiple, on a large multiple, equal, and swapped."""
+        sides = [name for name in self._axes if not self._is_batch(name)] or list(self._axes)
+        example = self._example
+        candidates = [
+            {name: size + 3 + 2 * at for at, (name, size) in enumerate(example.items())},
+            {**dict.fromkeys(example, 1), **{name: example[name] + 2 + 4 * at for at, name in enumerate(sides)}},
+            {name: example[name] - 1 for name in sides},
+            {name: -(-example[name] // 32) * 32 for name in sides},
+            {name: max(example[other] for other in sides) for name in sides},
+            {name: example[other] for name, other in zip(sides, reversed(sides))},
+            {name: example[name] * (2 if at % 2 else 1) // (1 if at % 2 else 2) for at, name in enumerate(sides)},
+        ]
+        for at, sizes in enumerate(candidates):
+            if self._has_time():
+                self._try_sizes(self._fit(sizes), watched=at < 2)
+
+    def _go_small(self, group: list[str]) -> None:
+        smallest = min(self._example[name] for name in group)
+        self._first(group, *(lambda n, size=size: size for size in _SMALL if size < smallest))
+
+    def _go_far(self, group: list[str]) -> None:
+        """Much larger, while that stays cheap. Up to a bound that the user gave, while it stays possible."""
+        axis = self._axes[group[0]]
+        if len(group) == 1 and axis.limited and axis.most < 2**31:
+            self._approach(self._fit({axis.name: axis.most}), _LARGE_TENSOR, settle=True)
+        elif len(group) == 1:
+            factor = 8 if self._is_batch(axis.name) and len(self._axes) > 1 else _FAR_FACTOR
+            self._approach(self._fit({axis.name: axis.example * factor}), _FAR_TENSOR, settle=True)
+
+    def _approach(self, goal: Sizes, most_elements: int, settle: bool = False) -> _Result | None:
+        """Try `goal`, by way of doublings that show whether it fits in memory. `settle` keeps the last that does."""
+        base = previous = self.kept[0]
+        limit, growth = (
+            max(most_elements, 4 * base.run.largest),
+            4.0 ** sum(goal[n] > s for n, s in self._example.items()),
+        )
+        best, sizes = None, self._example
+        while self._has_time():
+            last, sizes = sizes, self._fit({name: min(goal[name], 2 * max(size, 1)) for name, size in sizes.items()})
+            if sizes == last:
+                break
+            if best is not None and previous.run.largest * growth > limit:
+                break
+            result = self._try_sizes(sizes, keep=sizes == goal)
+            if result is None and best is not None:
+                growth *= 4
+            elif result is not None:
+                growth = max(2.0, result.run.largest / max(previous.run.largest, 1))
+                best = previous = result
+            elif best is None and math.prod(sizes.values()) > 64 * math.prod(self._example.values()):
+                break
+        if best is not None and (settle or best.plan.sizes == goal):
+            self._keep(best)
+            return best
+        return None
+
+    def _aim(self) -> None:
+        """For each pair of numbers that the model compared or divided, look for sizes that reverse their order."""
+        aimed = 0
+        for number, turn in self._goals():
+            site = self._watcher.sites[number]
+            for sizes in itertools.islice(self._solutions(number, turn), 6):
+                if aimed >= _MOST_AIMED or not self._has_time():
+                    break
+                if self._tried.get(_key(sizes, "redrawn")) not in self.kept:
+                    before = len(self._covered)
+                    result = self._approach(sizes, _LARGE_TENSOR)
+                    aimed += result is not None
+                    if result is not None:
+                        result.plan.watched |= len(self._covered) > before and not site.divides
+                    elif _key(sizes, "redrawn") not in self._tried and not site.divides:
+                        self.unreached.append((site.path, site.statement))
+
+    def _goals(self) -> list[tuple[int, int]]:
+        found = {
+            (n, turn) for result in self.kept for n, pairs in result.run.pairs.items() for turn in range(len(pairs))
+        }
+        return sorted(found, key=lambda goal: (self._watcher.sites[goal[0]].divides, goal[1], goal[0]))
+
+    def _points(self, number: int, turn: int) -> list[tuple[Sizes, float, float]]:
+        return [
+            (result.plan.sizes, *result.run.pairs[number][turn])
+            for result in self._tried.values()
+            if result is not None and turn < len(result.run.pairs.get(number, ()))
+        ]
+
+    def _solutions(self, number: int, turn: int) -> Iterator[Sizes]:
+        """Sizes at which the pair should be in an order not seen yet. It looks again after each."""
+        divides = self._watcher.sites[number].divides
+        for wanted in (1, -1, 0):
+            points = self._points(number, turn)
+            if len({first - second for _, first, second in points}) < 2:
+                return
+            home, first, second = points[0]
+            moving = [
+                name
+                for name in home
+                if any(_moved(home, s) == [name] and a - b != first - second for s, a, b in points)
+            ]
+            for group in [[name] for name in moving] + ([moving] if len(moving) > 1 else []) or [list(home)]:
+                if (number, turn, wanted) in self._covered or (divides and wanted == -1):
+                    break
+                if divides and wanted == 0:
+                    if isinstance(second, int) and second > 1 and all(b == second for _, _, b in points):
+                        yield self._fit({name: -(-home[name] // second) * second for name in moving or home})
+                    break
+                line = [(s, a - b) for s, a, b in self._points(number, turn) if _moved(home, s) == group]
+                sizes = _extrapolate(home, first - second, line, wanted)
+                if sizes is not None and self._fit(sizes) != home:
+                    yield self._fit(sizes)
+
+    def _try_sizes(self, sizes: Sizes, watched: bool = False, keep: bool = True) -> _Result | None:
+        result = self._try(sizes, "redrawn", watched, keep=keep)
+        fussy = any(not tensor.is_floating_point() for tensor in self._call.example) or any(
+            plan.sizes == self._example and plan.values == "redrawn" for plan in self.rejected
+        )
+        if result is None and fussy:
+            result = self._try(sizes, "stretched", watched, keep=keep)
+        return result
+
+    def _try(
+        self, sizes: Sizes, values: str, watched: bool = False, only_if_new: bool = False, keep: bool = True
+    ) -> _Result | None:
+        key = _key(sizes, values)
+        if key not in self._tried:
+            self._tried[key] = self._evaluate(Plan(sizes, values), listed=keep and not only_if_new)
+        result = self._tried[key]
+        if result is not None and keep:
+            new_path = any(len(outcome) == 2 for outcome in result.outcomes - self._covered) and bool(self.kept)
+            if new_path or not only_if_new:
+                result.plan.watched |= watched or new_path
+                self._keep(result)
+        return result
+
+    def _keep(self, result: _Result) -> None:
+        if result not in self.kept:
+            self.kept.append(result)
+            self._covered |= result.outcomes
+
+    def _evaluate(self, plan: Plan, listed: bool) -> _Result | None:
+        try:
+            if not self._announce(plan):
+                raise RuntimeError("it crashed the interpreter")
+            tensors = inputs.make_inputs(self._call, plan.sizes, plan.values)
+            started = time.process_time()
+            with cpu_limit(20 + 200 * self.kept[0].seconds if self.kept else None):
+                run, (outputs, _) = self._watcher.run(tensors, exporting=False, values=len(self.kept) < 6)
+                result = _Result(plan, run, time.process_time() - started, self._outcomes(run))
+                if self._watcher.guard.consulted:
+                    self._watch_as_exported(result, tensors)
+            if self._finite and not _all_finite(outputs):
+                raise ValueError("the output holds NaN or infinity")
+        except (Exception, OutOfTime, SystemExit) as error:
+            plan.rejected = "it ran too long" if isinstance(error, OutOfTime) else describe(error)
+            self.rejected += [plan] * listed
+            return None
+        return result
+
+    def _watch_as_exported(self, result: _Result, tensors: list[torch.Tensor]) -> None:
+        try:
+            run = self._watcher.run(tensors, values=len(self.kept) < 6)[0]
+        except Exception:
+            return  # the graph will show this
+        run.pairs = {**result.run.pairs, **run.pairs}
+        result.run = run
+        result.outcomes |= self._outcomes(run)
+
+    def _outcomes(self, run: Run) -> set[Any]:
+        sites = self._watcher.sites
+        taken = {(n, way) for n, ways in run.decisions.items() if sites[n].role != "loop" for way in ways}
+        orders = {
+            (number, turn, order)
+            for number, pairs in run.pairs.items()
+            for turn, (first, second) in enumerate(pairs)
+            for order in _orders(first, second, sites[number].divides)
+        }
+        return {*taken, *orders}
+
+
+def _orders(first: float, second: float, divides: bool) -> list[int]:
+    order = (first > second) - (first < second)
+    return [order, 0] if divides and second and first % second == 0 else [order]
+
+
+def _extrapolate(home: Sizes, gap: float, line: list[tuple[Sizes, float]], wanted: int) -> Sizes | None:
+    """Sizes on a line through `home` at which the gap between two numbers has the sign that is wanted."""
+    line = [(sizes, other) for sizes, other in line if other != gap and math.isfinite(other - gap)]
+    if not line:
+        return None
+    sizes, other = max(line, key=lambda point: abs(point[1] - gap))
+    share = gap / (gap - other)
+    margin = wanted * (1 if other > gap else -1)  # towards `sizes`, or away
+    goal = {}
+    for name, size in home.items():
+        exact = size + share * (sizes[name] - size)
+        direction = margin * ((sizes[name] > size) - (sizes[name] < size))
+        # A little beyond, and by a multiple of the example's own alignment, which the model may need.
+        unit = math.gcd(size, sizes[name], 32) if direction else 1
+        goal[name] = (round(exact * (1 + 0.05 * direction) / unit) + direction) * unit
+    return goal if min(goal.values()) > -32 and max(goal.values()) < 2**31 else None
+
+
+def _moved(home: Sizes, sizes: Sizes) -> list[str]:
+    return [name for name in home if sizes[name] != home[name]]
+
+
+def _key(sizes: Sizes, values: str) -> tuple[Any, ...]:
+    return (*sizes.values(), values)
+
+
+def _all_finite(outputs: list[Any]) -> bool:
+    return all(bool(one.isfinite().all()) for one in outputs if torch.is_tensor(one) and one.is_floating_point())

@@ -1,0 +1,86 @@
+"""Imports torch once, then runs each job in a fork.
+
+A job is one line on stdin, naming a folder that holds `job.json`. The answer goes to `result.json` there. Lines
+of JSON on stdout tell the progress, and then `{"status": ...}`. What the user's code prints goes to stderr.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import shutil
+import signal
+import sys
+import traceback
+import warnings
+from typing import Any, NoReturn
+
+from .isolation import CAN_FORK, exit_status
+
+REQUIRED = ("torch", "numpy", "onnx", "onnxruntime")
+
+
+def serve(scratch: str) -> None:
+    channel, jobs = os.dup(1), os.fdopen(os.dup(0))
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def send(**message: Any) -> None:
+        os.write(channel, json.dumps(message).encode() + b"\n")
+
+    for name in REQUIRED:
+        try:
+            importlib.import_module(name)
+        except Exception as error:
+            send(missing=name, why=f"{type(error).__name__}: {error}")
+            return
+    from .job import run_job
+
+    def work(folder: str, job: dict[str, Any]) -> NoReturn:
+        try:
+            result = run_job(job, folder, lambda text: send(progress=text))
+        except BaseException:
+            result = {"internal_error": traceback.format_exc()}
+        with open(os.path.join(folder, "result.json"), "w", encoding="utf-8") as file:
+            json.dump(result, file)
+        os._exit(0)
+
+    for line in jobs:
+        folder = json.loads(line)
+        with open(os.path.join(folder, "job.json"), encoding="utf-8") as file:
+            job = json.load(file)
+        if not CAN_FORK:
+            work(folder, job)  # the client starts another worker for the next job
+        _import_quietly(job["warm"])
+        gc.freeze()  # a collection in a fork would copy every page of torch
+        child = os.fork()
+        if child == 0:
+            work(folder, job)
+        while True:
+            ended, status = os.waitpid(child, os.WNOHANG)
+            if ended:
+                break
+            if select.select([jobs], [], [], 0.02)[0]:  # the client was killed
+                _clean_up(scratch)
+        send(status=exit_status(status))
+    _clean_up(scratch)
+
+
+def _clean_up(scratch: str) -> None:
+    shutil.rmtree(scratch, ignore_errors=True)
+    if hasattr(os, "killpg"):
+        os.killpg(os.getpid(), signal.SIGKILL)  # the client made this process the leader of a new group
+
+
+def _import_quietly(names: list[str]) -> None:
+    """Pay for the libraries that an earlier job loaded once more, so that no later job does."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name in names:
+            if name not in sys.modules:
+                with contextlib.suppress(Exception):
+                    importlib.import_module(name)

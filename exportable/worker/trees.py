@@ -1,0 +1,57 @@
+"""Walks nested inputs and outputs in the order in which the exporters flatten them."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from typing import Any, Callable, Iterator, Mapping
+
+import torch
+from torch.utils import _pytree
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Tensors and Python numbers. Neither exporter gives None or a string a place in the graph."""
+    if isinstance(value, (torch.Tensor, bool, int, float)):
+        yield value
+    else:
+        for child in children(value):
+            yield from leaves(child)
+
+
+def tensors(value: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def map_tensors(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
+    """A copy of the containers with each tensor changed, in the order of `tensors`."""
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    changed = [map_tensors(child, change) for child in children(value)]
+    if not changed:
+        return copy.copy(value) if isinstance(value, (list, dict)) else value
+    if isinstance(value, (list, tuple)):
+        return type(value)(*changed) if hasattr(value, "_fields") else type(value)(changed)
+    if isinstance(value, Mapping):
+        mapping: Any = copy.copy(value) if hasattr(value, "__setitem__") else {}
+        for key, child in zip(value, changed):
+            mapping[key] = child
+        return mapping
+    if dataclasses.is_dataclass(value):
+        record = copy.copy(value)
+        for field, child in zip(dataclasses.fields(value), changed):
+            object.__setattr__(record, field.name, child)
+        return record
+    return _pytree.tree_unflatten(changed, _pytree.tree_flatten(value)[1])
+
+
+def children(value: Any) -> list[Any]:
+    if isinstance(value, (list, tuple)):
+        return list(value)
+    if isinstance(value, Mapping):
+        return list(value.values())
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if type(value) in _pytree.SUPPORTED_NODES:
+        return list(_pytree.tree_flatten(value)[0])
+    return []

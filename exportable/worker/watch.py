@@ -1,0 +1,247 @@
+"""Runs the model with probes in its bytecode, and records what each expression was and which way each branch went."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import io
+import sys
+import weakref
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, Iterator
+
+import torch
+
+from . import builders, scripted, trees
+from .call import ExportCall
+from .frames import Line, user_path
+from .guard import Guard
+from .instrument import PROBE, Instrumenter, Site, Span
+from .isolation import patched
+from .seen import Sample, is_finite, sample, summarise
+from .state import Snapshot
+
+_MOST_SAMPLES = 200
+_MOST_PAIRS = 6
+
+
+@dataclass
+class Run:
+    """One call of the model. Keys are the numbers of sites."""
+
+    samples: dict[int, list[Sample]] = field(default_factory=dict)
+    decisions: dict[int, list[Any]] = field(default_factory=dict)
+    pairs: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
+    not_finite: set[int] = field(default_factory=set)
+    scripted: set[int] = field(default_factory=set)
+    first_arguments: dict[torch.nn.Module, list[Sample]] = field(default_factory=dict)
+    largest: int = 0
+    """The number of elements in the largest tensor."""
+
+
+@dataclass
+class Path:
+    """A run by statement, for comparing a failing probe with the example."""
+
+    decisions: dict[Line, tuple[str, list[Any]]]
+    numbers: dict[Line, int]
+    """A hash of the Python numbers that the statement handled."""
+
+
+@dataclass
+class Watched:
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By path, the fields of `FileRun`."""
+    paths: dict[int, Path] = field(default_factory=dict)
+    """By the number of the probe."""
+    statement_of: dict[Line, int] = field(default_factory=dict)
+
+
+class _Traced(BaseException):
+    """Ends an export once the model has been traced."""
+
+
+class Watcher:
+    def __init__(self, call: ExportCall) -> None:
+        self._call = call
+        self._instrumenter = Instrumenter()
+        self._snapshot = Snapshot(call.model)
+        self.guard = Guard()
+        self.sites = self._instrumenter.sites
+        self._run = Run()
+        self._latest: dict[int, Any] = {}
+        self._checked: dict[int, tuple[weakref.ref[torch.Tensor], bool]] = {}
+        self._check_finite = True
+        self._files: set[str] = set()
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[Watcher]:
+        setattr(builtins, PROBE, self._see)
+        with scripted.transparent(), self.guard.installed():
+            try:
+                yield self
+            finally:
+                self._instrumenter.undo()
+                self._snapshot.restore()
+
+    def run(self, tensors: list[torch.Tensor], exporting: bool = True, values: bool = True) -> tuple[Run, Any]:
+        """The record and the result of one call. Without `values`, tensors are not checked for NaN."""
+        self._check_finite, self.guard.on = values, exporting
+        while True:
+            self._snapshot.restore()
+            self._run = Run()
+            self._checked.clear()
+            previous = sys.gettrace()
+            sys.settrace(self._note_file)
+            try:
+                with patched(torch.nn.Module, "__call__", self._noting_first_argument):
+                    result = self._call.run(tensors)
+            finally:
+                sys.settrace(previous)
+            new = {path for path in map(user_path, self._files) if path} - self._instrumenter.done
+            if not new:
+                return self._run, result
+            self._instrumenter.instrument(new)
+
+    def report(self, runs: dict[int, Run]) -> Watched:
+        traced = self._traced_sites()
+        files: dict[str, dict[str, Any]] = {}
+
+        def file(path: str) -> dict[str, Any]:
+            return files.setdefault(path, {"expressions": {}, "functions": [], "scripted": [], "lines": []})
+
+        for number in sorted({number for run in runs.values() for number in run.samples}):
+            site = self.sites[number]
+            if site.span is not None:
+                samples = [run.samples[number] for run in runs.values() if number in run.samples]
+                finite = not any(number in run.not_finite for run in runs.values())
+                file(site.path)["expressions"][site.span] = summarise(samples, number in traced, finite)
+            elif site.role == "function":
+                file(site.path)["functions"].append(site.statement)
+                if any(number in run.scripted for run in runs.values()):
+                    file(site.path)["scripted"].append(site.statement)
+            else:
+                file(site.path)["lines"].append(site.statement)
+        for (path, span), seen in self._built_modules(list(runs.values())):
+            file(path)["expressions"][span] = seen
+        for entry in files.values():
+            entry["expressions"] = list(entry["expressions"].items())
+        paths = {number: self._path(run) for number, run in runs.items()}
+        return Watched(files, paths, self._instrumenter.statement_of)
+
+    def _note_file(self, frame: FrameType, event: str, argument: Any) -> None:
+        if frame.f_code.co_name != "<module>":
+            self._files.add(frame.f_code.co_filename)
+
+    def _noting_first_argument(self, plain: Any) -> Any:
+        def call(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+            first = next(iter((*args, *kwargs.values())), None)
+            self._run.first_arguments.setdefault(module, []).append(sample(first))
+            return plain(module, *args, **kwargs)
+
+        return call
+
+    def _see(self, number: int, value: Any) -> Any:
+        run, site = self._run, self.sites[number]
+        samples = run.samples.setdefault(number, [])
+        if scripted.depth:
+            run.scripted.add(number)
+        if site.span is None:
+            return value
+        one = sample(value)
+        if len(samples) < _MOST_SAMPLES or one not in samples[-8:]:
+            samples.append(one)
+        self._latest[number] = one.value
+        if one.kind == "tensor":
+            run.largest = max(run.largest, value.numel())
+            if self._check_finite and not self._is_finite(value):
+                run.not_finite.add(number)
+        if site.pair:
+            self._note_pair(number, site)
+        if site.role in ("test", "loop"):
+            run.decisions.setdefault(number, []).append(_decision(site.role, value))
+        return value
+
+    def _is_finite(self, tensor: torch.Tensor) -> bool:
+        known = self._checked.get(id(tensor))
+        if known is None or known[0]() is not tensor or not known[1]:
+            known = self._checked[id(tensor)] = (weakref.ref(tensor), is_finite(tensor))
+        return known[1]
+
+    def _note_pair(self, number: int, site: Site) -> None:
+        first, second = (self._latest.get(one[0]) if isinstance(one, list) else one for one in site.pair or ())
+        if type(first) in (int, float) and type(second) in (int, float):
+            pairs = self._run.pairs.setdefault(number, [])
+            if len(pairs) < _MOST_PAIRS:
+                pairs.append((first, second))
+            if site.role == "choice":
+                self._run.decisions.setdefault(number, []).append(first < second)
+
+    def _path(self, run: Run) -> Path:
+        path = Path({}, {})
+        for number, outcomes in run.decisions.items():
+            site = self.sites[number]
+            if number not in run.scripted:  # TorchScript keeps branches and loops in the graph
+                path.decisions.setdefault((site.path, site.statement), (site.role, []))[1].extend(outcomes)
+        for number, samples in run.samples.items():
+            site = self.sites[number]
+            values = frozenset(one.shape if one.kind == "array" else one.value for one in samples) - {None}
+            if values:
+                line = (site.path, site.statement)
+                path.numbers[line] = path.numbers.get(line, 0) ^ hash((number, values))
+        return path
+
+    def _built_modules(self, runs: list[Run]) -> Iterator[tuple[tuple[str, Span], dict[str, Any]]]:
+        model = scripted.plain_version(self._call.model)
+        members = list(model.modules()) if isinstance(model, torch.nn.Module) else []
+        built: dict[tuple[str, Span], list[torch.nn.Module]] = {}
+        for module in dict.fromkeys([*members, *(module for run in runs for module in run.first_arguments)]):
+            builder = builders.builder_of(module)
+            if builder:
+                built.setdefault(builder, []).append(module)
+        for builder, modules in built.items():
+            seen = summarise([[sample(module) for module in modules]], False, True)
+            arguments = [[one for module in modules for one in run.first_arguments.get(module, ())] for run in runs]
+            if any(arguments):
+                seen["called_with"] = summarise([run for run in arguments if run], False, True)
+            yield builder, seen
+
+    def _traced_sites(self) -> set[int]:
+        """The sites that hold a tensor while the TorchScript exporter traces."""
+        call, found = self._call, set()
+        if call.dynamo or scripted.plain_version(call.model) is not call.model:
+            return found
+        if not isinstance(call.model, torch.nn.Module) or isinstance(call.model, torch.jit.ScriptModule):
+            return found
+
+        def see(number: int, value: Any) -> Any:
+            if not scripted.depth and isinstance(value, (torch.Tensor, list, tuple)) and trees.tensors(value):
+                found.add(number)
+            return value
+
+        def stop(*_: Any) -> None:
+            raise _Traced
+
+        self._snapshot.restore()
+        setattr(builtins, PROBE, see)
+        hook = call.model.register_forward_hook(stop)
+        with contextlib.suppress(_Traced, Exception):  # what was traced before an error still counts
+            call.export(call.model, call.fresh_args(), io.BytesIO(), **call.options)
+        hook.remove()
+        return found
+
+
+def _decision(role: str, value: Any) -> Any:
+    if role == "test":
+        if isinstance(value, torch.Tensor):
+            return bool(value) if value.numel() == 1 else None
+        return bool(value) if value is None or isinstance(value, (int, float, list, tuple, dict)) else _numpy(value)
+    if isinstance(value, (zip, enumerate)):  # the length is hidden in the iterators that they hold
+        inner = value.__reduce__()[1][0]
+        return inner.__length_hint__() if hasattr(inner, "__length_hint__") else None
+    return len(value) if isinstance(value, (range, list, tuple)) or getattr(value, "ndim", 0) else None
+
+
+def _numpy(value: Any) -> bool | None:
+    return bool(value) if type(value).__module__ == "numpy" and value.size == 1 else None
