@@ -16,7 +16,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, Union
+from typing import TypeAlias
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Edited:
 
 
 Target: TypeAlias = ast.expr | ast.stmt | Sequence[ast.stmt]
-Hole: TypeAlias = Union[Target, Sequence["Hole"], str, int, float, Template, Edited, Fresh, Import, Helper]
+Hole: TypeAlias = Target | Sequence["Hole"] | str | int | float | Template | Edited | Fresh | Import | Helper
 
 STANDARD_HOLES: dict[str, Hole] = {
     "torch": Import("torch"),

@@ -41,6 +41,7 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
 
     code = Session(project, observations).code(path)
     reports: list[tuple[Rule, Report]] = []
+    walks: list[tuple[list[Trigger], Iterable[ast.AST]]]
     walks = [([trigger for trigger in triggers if not trigger.anywhere], _exported_nodes(code))]
     walks += [(anywhere, _live_nodes([code.module], exporter, into_functions=True))] if anywhere else []
     for group, nodes in walks:
@@ -105,9 +106,9 @@ def _live_nodes(roots: Sequence[ast.AST], exporter: str | None, into_functions: 
     for node in found:
         kind = type(node)
         if kind is ast.Name or kind is ast.JoinedStr or kind is ast.Raise:
-            pass
-        elif isinstance(node, ast.ClassDef) and (is_helper(node) or not into_functions):
-            pass
+            continue
+        if isinstance(node, ast.ClassDef):
+            found += children(node) if into_functions and not is_helper(node) else ()
         elif isinstance(node, (ast.If, ast.IfExp, ast.BoolOp)):
             found += live_parts(node, exporter)
         elif isinstance(node, ast.Assert):

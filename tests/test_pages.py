@@ -7,13 +7,13 @@ import os
 import re
 
 import pytest
-import support
 import torch
-from support import pages
 
+import support
 from exportable.project import Project
 from exportable.registry import rules
 from exportable.settings import Settings
+from support import pages
 
 each_rule = pytest.mark.parametrize("rule", rules().values(), ids=rules())
 

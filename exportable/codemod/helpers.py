@@ -48,9 +48,10 @@ class Helpers:
     def _written_earlier(self, helper: Helper) -> str | None:
         spelled = re.compile(rf"{helper.name}(_\d+)?")
         for statement in self._code.module.body:
-            if isinstance(statement, (ast.FunctionDef, ast.ClassDef)) and is_helper(statement):
-                if spelled.fullmatch(statement.name):
-                    return statement.name
+            if not isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+                continue
+            if is_helper(statement) and spelled.fullmatch(statement.name):
+                return statement.name
         for local, meaning in self._code.names.summaries[self._code.path]["imports"].items():
             if meaning.lstrip(".").startswith(HELPER_FILE_PREFIX) and meaning.endswith(f".{helper.name}"):
                 return local

@@ -61,13 +61,13 @@ class Imports:
                         meanings.setdefault(local, set()).add(meaning)
         early = {local for statement in self._leading for local, _ in imported(statement)}
         for local in sorted(early - {"*"}):
-            meaning = self._code.names.resolve(self._code.path, local)
-            if len(meanings[local]) == 1 and isinstance(meaning, str) and not self._star_gives_other(local, meaning):
-                yield local, meaning
+            found = self._code.names.resolve(self._code.path, local)
+            if len(meanings[local]) == 1 and isinstance(found, str) and not self._star_gives_other(local, found):
+                yield local, found
         for local in ("torch", "F", "nn", "math") if "*" in early else ():
-            meaning = self._code.names.resolve(self._code.path, local)
-            if local not in meanings and meaning in ("torch", "torch.nn.functional", "torch.nn", "math"):
-                yield local, str(meaning)
+            found = self._code.names.resolve(self._code.path, local)
+            if local not in meanings and found in ("torch", "torch.nn.functional", "torch.nn", "math"):
+                yield local, str(found)
 
     def _star_gives_other(self, local: str, meaning: str | None) -> bool:
         names = self._code.names

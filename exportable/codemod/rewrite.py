@@ -6,6 +6,7 @@ import ast
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from exportable.codemod import CannotEdit
@@ -112,7 +113,7 @@ class _Draft:
         source = self._code.source
         everything = dict.fromkeys([*self._imports.splices(), *self._helpers.splices(), *self._splices])
         ordered = sorted(everything, key=lambda splice: (splice.start, splice.stop))
-        if any(a.stop > b.start for a, b in zip(ordered, ordered[1:], strict=False)):
+        if any(a.stop > b.start for a, b in pairwise(ordered)):
             raise ValueError("its edits overlap")
         try:
             content = source.spliced(ordered)
@@ -125,7 +126,7 @@ class _Draft:
 
 
 def _anchor(code: Code, findings: Sequence[Finding]) -> ast.stmt:
-    """The top-level statement that imports and helpers go above: the first definition, or an earlier one that is edited."""
+    """What imports and helpers go above: the first definition, or an earlier statement that is edited."""
     targets = [edit.target for finding in findings for edit in _edits(finding)]
     line = min(((t[0] if isinstance(t, Sequence) else t).lineno for t in targets), default=len(code.source.lines))
     body = code.module.body

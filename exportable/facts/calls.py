@@ -25,14 +25,15 @@ if TYPE_CHECKING:
     from exportable.facts.code import Code
 
 TORCH_ONLY_METHODS = frozenset(
-    """unsqueeze permute contiguous expand expand_as view_as reshape_as type_as masked_fill new_zeros new_ones new_full
-    new_empty new_tensor softmax log_softmax sigmoid relu clamp clamp_min clamp_max narrow detach repeat_interleave
-    index_select unbind chunk topk bmm unflatten""".split()
+    """unsqueeze permute contiguous expand expand_as view_as reshape_as type_as masked_fill new_zeros
+    new_ones new_full new_empty new_tensor softmax log_softmax sigmoid relu clamp clamp_min clamp_max narrow
+    detach repeat_interleave index_select unbind chunk topk bmm unflatten""".split()
 )
 """Their receiver can only be a tensor."""
 SHARED_METHODS = frozenset(
-    """view reshape transpose flatten squeeze sum mean max min argmax argmin any all abs repeat clone gather pow exp sqrt
-    norm matmul unique isnan isinf isfinite nonzero flip roll unfold cumsum amax amin std var long""".split()
+    """view reshape transpose flatten squeeze sum mean max min argmax argmin any all abs repeat clone gather
+    pow exp sqrt norm matmul unique isnan isinf isfinite nonzero flip roll unfold cumsum amax amin std var
+    long""".split()
 )
 """Their receiver is probably a tensor."""
 _TO_INTEGER = {"builtins.int", "math.ceil", "math.floor", "math.trunc", "math.isqrt", "math.gcd", "math.lcm"}

@@ -12,16 +12,18 @@ from exportable.syntax import COMPREHENSIONS, Function, contains, end, last_name
 if TYPE_CHECKING:
     from exportable.facts.code import Code
 
-_PURE_BUILTINS = """abs all any bool callable dict divmod enumerate float format frozenset getattr hasattr int isinstance
-    issubclass len list max min pow range repr reversed round set slice sorted str sum tuple type zip"""
+_PURE_BUILTINS = """abs all any bool callable dict divmod enumerate float format frozenset getattr hasattr
+    int isinstance issubclass len list max min pow range repr reversed round set slice sorted str sum tuple
+    type zip"""
 _PURE_METHODS = {
     *TORCH_ONLY_METHODS,
     *SHARED_METHODS,
     *KEEPS_SHAPE,
     *REDUCTIONS,
-    *"""size dim ndimension numel nelement item tolist numpy stride is_contiguous is_floating_point is_complex is_integer
-    eq ne lt le gt ge equal allclose isclose add sub mul div neg t split select median count_nonzero logical_and logical_or
-    format join keys values items get startswith endswith lower upper count index astype""".split(),
+    *"""size dim ndimension numel nelement item tolist numpy stride is_contiguous is_floating_point
+    is_complex is_integer eq ne lt le gt ge equal allclose isclose add sub mul div neg t split select median
+    count_nonzero logical_and logical_or format join keys values items get startswith endswith lower upper
+    count index astype""".split(),
 }
 _IMPURE_WORDS = ("rand", "dropout", "normal", "bernoulli", "multinomial", "poisson", "gumbel", "rrelu", "seed", "set_")
 _IMPURE_NAMES = {

@@ -22,7 +22,8 @@ _SEQUENCES = (Kind.SHAPE, Kind.SEQUENCE)
 
 
 def evaluate(code: Code, node: ast.expr) -> Value:
-    return _EVALUATORS.get(type(node), lambda *_: UNKNOWN)(code, node)
+    evaluator = _EVALUATORS.get(type(node))
+    return evaluator(code, node) if evaluator else UNKNOWN
 
 
 def _literal(code: Code, node: ast.Constant) -> Value:
@@ -65,7 +66,7 @@ def _subscript(code: Code, node: ast.Subscript) -> Value:
     if holder.kind not in _SEQUENCES:
         return UNKNOWN
     written = (index.lower, index.upper, index.step)
-    lower, upper, step = bounds = [part and code.integer(part) for part in written]
+    lower, upper, step = bounds = [code.integer(part) if part else None for part in written]
     vague = replace(derived(holder.kind, [holder], holder.proven), element=holder.item())
     if step == 0 or any(part is not None and bound is None for part, bound in zip(written, bounds, strict=True)):
         return vague

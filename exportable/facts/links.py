@@ -50,7 +50,7 @@ class Links(Flow):
             return None
         if isinstance(statement := local[0].node, (ast.Import, ast.ImportFrom)):
             return self.names.imported(self.path, dict(imported(statement))[first] + dot + rest)
-        aliased = local[0].expression and self.meaning(local[0].expression)
+        aliased = self.meaning(local[0].expression) if local[0].expression else None
         return aliased + dot + rest if isinstance(aliased, str) else None if rest else aliased
 
     def qualified(self, node: ast.AST) -> str | None:
@@ -81,7 +81,7 @@ class Links(Flow):
     def class_of(self, node: ast.AST) -> Symbol | None:
         """The project class that a name stands for; for `self`, the class around it."""
         if self.is_self(node):
-            found: Meaning = (owner := self.owner(node)) and self.symbol(owner)
+            found: Meaning = self.symbol(owner) if (owner := self.owner(node)) else None
         else:
             found = self.meaning(node)
         return found if isinstance(found, Symbol) and self.names.is_class(found) else None
@@ -113,7 +113,7 @@ class Links(Flow):
         elif isinstance(callee, ast.Attribute):
             if isinstance(callee.value, ast.Call) and dotted(callee.value.func) == "super":
                 owner = self.owner(call)
-                symbols = [owner and self.names.method(self.symbol(owner), callee.attr, inherited=True)]
+                symbols = [self.names.method(self.symbol(owner), callee.attr, inherited=True)] if owner else []
             else:
                 for cls in self._classes_of_instance(callee.value):
                     symbols += self.names.overrides(cls, callee.attr)

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 
 from exportable.facts.values import TENSOR, UNKNOWN, Kind, Value, sequence_of
 
-_FLOAT_RESULT = """sigmoid tanh exp expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh erf
-    reciprocal softmax log_softmax softmin softplus softsign gelu silu mish elu selu celu hardswish hardsigmoid
-    logsigmoid normalize float double half bfloat16 layer_norm group_norm batch_norm instance_norm rand_like randn_like"""
-_SAME_TYPE = """relu relu6 leaky_relu hardtanh abs neg sign floor ceil round trunc square clone contiguous detach cpu cuda
-    dropout dropout1d dropout2d dropout3d flip roll nan_to_num requires_grad tril triu"""
+_FLOAT_RESULT = """sigmoid tanh exp expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan sinh
+    cosh erf reciprocal softmax log_softmax softmin softplus softsign gelu silu mish elu selu celu hardswish
+    hardsigmoid logsigmoid normalize float double half bfloat16 layer_norm group_norm batch_norm
+    instance_norm rand_like randn_like"""
+_SAME_TYPE = """relu relu6 leaky_relu hardtanh abs neg sign floor ceil round trunc square clone contiguous
+    detach cpu cuda dropout dropout1d dropout2d dropout3d flip roll nan_to_num requires_grad tril triu"""
 _INTEGER_RESULT = "long int short byte bool isnan isinf isfinite logical_not argsort"
 _ANY_TYPE = "to type type_as cumsum cumprod zeros_like ones_like empty_like full_like"
 _BROADCASTING = "add sub mul div pow clamp clip clamp_min clamp_max masked_fill maximum minimum eq ne lt le gt ge"
@@ -46,7 +47,7 @@ class Arguments:
         return next((keyword.value for keyword in self.keywords if keyword.arg in names), None)
 
     def value(self, position: int | None, *names: str) -> Value | None:
-        return (node := self.node(position, *names)) and self.evaluate(node)
+        return self.evaluate(node) if (node := self.node(position, *names)) else None
 
     def constant(self, position: int | None, *names: str, default: object = None) -> object:
         return default if (value := self.value(position, *names)) is None else value.constant

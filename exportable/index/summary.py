@@ -108,7 +108,7 @@ def _module_names(tree: ast.Module, summary: Summary) -> None:
 def _alias(value: ast.expr | None) -> str | None:
     if isinstance(value, ast.Call) and value.args and last_name(value.func) in {"partial", *SCRIPTERS}:
         return (wrapped := dotted(value.args[0])) and f"*{wrapped}"
-    return value and dotted(value)
+    return dotted(value) if value else None
 
 
 def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: bool = False, depth: int = 0) -> Uses:

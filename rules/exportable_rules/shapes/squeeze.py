@@ -27,7 +27,7 @@ def check(call: ast.Call, code: Code) -> Iterator[Report]:
     x = code.value(tensor)
     # TensorRT refuses the If. Other runtimes take it, so there a squeeze that is not proven is only a hint.
     hint = not code.target.startswith("tensorrt")
-    if x.weight or not x.is_tensor and not isinstance(tensor, (ast.Name, ast.Call, ast.Subscript)):
+    if x.weight or (not x.is_tensor and not isinstance(tensor, (ast.Name, ast.Call, ast.Subscript))):
         return
     if dim is None:
         yield from _bare(call, tensor, x, code)
@@ -88,7 +88,7 @@ def _reshape(call: ast.Call, tensor: ast.expr, x: Value, axis: int, code: Code) 
             return None
         name = _own_target(call, code) or Fresh("unsqueezed")
         edits.append(Before(call, "{name} = {x}", name=name, x=tensor))
-    source = _resized_from(tensor, code) if code.scripted(call) or code.watched and code.blamed(call) else None
+    source = _resized_from(tensor, code) if code.scripted(call) or (code.watched and code.blamed(call)) else None
     if source and x.rank:
         # In scripted code a resize's result has neither rank nor type, and a sliced shape gives back neither.
         sizes = [Template("{x}.shape[{i}]", x=name, i=i) for i in range(x.rank) if i != axis % x.rank]
