@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from exportable import engine
 from exportable.engine import Checked
-from exportable.finding import Finding
+from exportable.finding import Finding, Harm
 from exportable.project import Project
 from exportable.verify.request import Request
 from exportable.verify.results import Export, Fault, Place, Progress, Verification
@@ -63,7 +63,9 @@ def _with_rules(fault: Fault, project: Project, findings: Sequence[Finding]) -> 
     places = [_with_rule(place, project, findings) for place in fault.places]
     if fault.kind in _CURABLE_BY_OPTIONS and not any(place.rule for place in places):
         # A symptom may show far from its cause: a layer fails where it is called, not where it was built.
-        telling = [f for f in findings if not f.hint and (f.harm == "not-portable") == (fault.kind == "target-refuses")]
+        telling = [
+            f for f in findings if not f.hint and (f.harm is Harm.NOT_PORTABLE) == (fault.kind == "target-refuses")
+        ]
         places += [_place_of(finding, project) for finding in telling[:3]]
     return replace(fault, places=tuple(places))
 

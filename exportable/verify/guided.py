@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from exportable import engine
 from exportable.engine import Checked
-from exportable.finding import Finding, Problem
+from exportable.finding import Finding, Harm, Problem
 from exportable.project import Project
 from exportable.verify.conclusion import check_trial, conclude
 from exportable.verify.decode import decode_place
@@ -84,9 +84,9 @@ class _Loop:
         project, paths = self._project, set[Path]()
         for _ in range(_MOST_STARTS):
             paths |= {Path(path) for path, _ in latest.stack}
-            fixed = engine.fix(self._project, lambda finding: finding.path in paths and finding.harm == "fails")
+            fixed = engine.fix(self._project, partial(_may_unblock, paths=paths))
             if fixed.project.changes == project.changes:
-                fixed = engine.fix(self._project, lambda finding: finding.harm == "fails")
+                fixed = engine.fix(self._project, _may_unblock)
             if not latest.stack or fixed.project.changes == project.changes:
                 break
             project = fixed.project
@@ -230,6 +230,10 @@ class _Loop:
         except (CannotRun, Died) as error:
             return f"with it, {error}"
         return f"it changes what the model computes: {trial.change}" if trial.change else _State(trial, fixed)
+
+
+def _may_unblock(finding: Finding, paths: Collection[Path] | None = None) -> bool:
+    return finding.harm is Harm.FAILS and (paths is None or finding.path in paths)
 
 
 def _is_slow(trial: Trial) -> bool:

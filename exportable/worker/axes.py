@@ -42,8 +42,12 @@ class Axis:
         steps += bool(rest) and size > self.example
         return self.least + self.step * max(0, min(steps, (self.most - self.least) // self.step))
 
+    @property
+    def is_bounded(self) -> bool:
+        return self.most < _UNBOUNDED
+
     def limit(self) -> str:
-        return f"{self.least}:{'' if self.most == _UNBOUNDED else self.most}" + f":{self.step}" * (self.step > 1)
+        return f"{self.least}:{self.most if self.is_bounded else ''}" + f":{self.step}" * (self.step > 1)
 
 
 class AxisCollector:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import itertools
+import os
+import re
 import sys
 import weakref
 from types import CodeType, FrameType
@@ -13,9 +16,14 @@ from typing import Any, ContextManager
 import torch
 
 from . import overlay
-from .frames import user_path
+from .faults import Place
+from .frames import is_installed, user_path
 from .instrument import Span
 from .isolation import patched
+from .scripted import plain_version
+
+_FRAME = re.compile(r'(\w+\.py)(?:\(|", line )(\d+)')
+_MOST_BUILDERS = 3  # more say nothing about which one it was
 
 _built: dict[int, tuple[weakref.ref[torch.nn.Module], CodeType, int, int]] = {}
 
@@ -50,6 +58,24 @@ def builder_of(module: torch.nn.Module) -> tuple[str, Span] | None:
         return None
     span = _span(code, offset, line, type(module).__name__)
     return span and (user_path(code.co_filename) or "", span)
+
+
+def layer_places(model: Any, trace: str) -> list[Place]:
+    """Where a library's layer was built whose `forward` is in a stack trace. That is where it can be replaced."""
+    model = plain_version(model)
+    frames = {(name, int(line)) for name, line in _FRAME.findall(trace)}
+    if not frames or not isinstance(model, torch.nn.Module):
+        return []
+    found = {}
+    for module in model.modules():
+        code = getattr(type(module).forward, "__code__", None)
+        builder = builder_of(module)
+        is_leaf = next(module.children(), None) is None
+        if builder and code and is_leaf and (is_installed(code.co_filename) or not user_path(code.co_filename)):
+            name = os.path.basename(code.co_filename)
+            if any((name, line) in frames for _, line in dis.findlinestarts(code)):
+                found[builder[0], builder[1][0]] = f"the {type(module).__name__} layer is built here"
+    return [Place([line], cause) for line, cause in found.items()] if len(found) <= _MOST_BUILDERS else []
 
 
 @functools.lru_cache(maxsize=None)

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import bisect
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
-import torch
 from torch.overrides import TorchFunctionMode
 
 from . import compare, scripted, trees
@@ -54,7 +51,8 @@ def first_divergence(call: ExportCall, graph: Graph, failing: Record, passing: R
     steps = _eager_steps(call, failing)
     if sum(step.size for step in steps) > _MOST_ELEMENTS:
         return []
-    runner = Runner(call, _with_all_outputs(graph), passing or failing, optimise=False)
+    everything = [name for node in graph.model.graph.node for name in node.output]
+    runner = Runner(call, graph.with_outputs(everything), passing or failing, optimise=False)
     missing = _missing(steps, runner, failing)
     if passing is not None:
         others = _eager_steps(call, passing)
@@ -85,18 +83,6 @@ def _eager_steps(call: ExportCall, record: Record) -> list[_Step]:
     finally:
         snapshot.restore()
     return list(recorder.steps)
-
-
-def _with_all_outputs(graph: Graph) -> str:
-    model = onnx.ModelProto()
-    model.CopyFrom(graph.model)
-    present = {"", *(output.name for output in model.graph.output)}
-    names = [name for node in model.graph.node for name in node.output if name not in present]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    path = os.path.join(os.path.dirname(graph.path), "all-outputs.onnx")
-    with open(path, "wb") as file:
-        file.write(model.SerializeToString())
-    return path
 
 
 def _missing(steps: list[_Step], runner: Runner, record: Record) -> list[_Step]:

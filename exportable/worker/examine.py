@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-import re
 from typing import Any, Callable
 
 from . import blame, size_guards, targets
@@ -16,6 +15,7 @@ from .faults import Fault, Place, distinct
 from .frames import Stack
 from .graph import Graph
 from .isolation import Crashed, isolated
+from .pooling import check_pooling
 from .reference import Reference, adopt_weights, behaviour_change, record_reference
 from .runtime import DoesNotLoad, Outcome, gist, run_probes
 from .search import Plan
@@ -100,8 +100,8 @@ class Examination:
 
     def _export_failed(self, attempt: Attempt) -> None:
         self._error = attempt.error
-        places = [Place(attempt.error_stack, _error_cause(attempt.error))]
-        if not attempt.error_stack:
+        places = attempt.places
+        if not places:
             places = [Place(guard.stack, f"the exporter assumed {guard} here") for guard in self._broken(attempt)]
             places += [Place(stack, blame.warning_cause(message)) for message, stack in attempt.frozen]
         self._suspects += [stack for _, stack in attempt.frozen] + [guard.stack for guard in self._broken(attempt)]
@@ -238,7 +238,11 @@ class Examination:
             advice = f"The exporter could not convert the graph. Ask for opset {graph.opset}, or pass dynamo=False."
             message = f"opset {asked} was asked for, but the graph has opset {graph.opset}"
             self._faults.append(Fault("wrong-opset", message, advice=advice))
-        for fault in targets.check(graph, self._job["target"], self.call):
+        found = list(targets.check(graph, self._job["target"], self.call))
+        if self._job["target"] != "onnxruntime":
+            right = [number for number, outcome in self._outcomes.items() if outcome.kind == "right"]
+            found += check_pooling(self.call, graph, self._reference, right)
+        for fault in found:
             self._suspects += [place.stack for place in fault.places]
             (self._warnings if fault.kind == "target-warning" else self._faults).append(fault)
 
@@ -323,19 +327,3 @@ def _describe(plan: Plan, call: ExportCall) -> str:
     moved = " ".join(f"{name}={size}" for name, size in plan.sizes.items() if size != call.axes[name].example)
     where = f"at {moved}" if moved else "on the example" if plan.values == "example" else f"with {plan.values} values"
     return where + " and perturbed weights" * plan.perturbed
-
-
-def _error_cause(error: str) -> str:
-    for pattern, cause in (
-        (
-            r"DataDependent|[Dd]ata.dependent|unbacked",
-            "Python needs a tensor's value here, which the exporter does not have",
-        ),
-        (r"UnsupportedOperator|No ONNX function|DispatchError", "the exporter has no translation for this operation"),
-        (r"Python operator", "this calls code that the exporter cannot see into"),
-        (r"[Cc]omplex", "this makes complex numbers, which the exporter cannot store"),
-        (r"not constant|not accessible|unknown|dynamic", "the exporter needs a constant or a known shape here"),
-    ):
-        if re.search(pattern, error):
-            return cause
-    return "the export stops here"

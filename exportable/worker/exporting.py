@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-import sys
 import traceback
 import warnings
 from dataclasses import dataclass, field
@@ -13,16 +12,30 @@ from typing import Any, Iterator
 import torch
 
 from . import size_guards
+from .builders import layer_places
 from .call import ExportCall, seed_everything
-from .frames import Stack, causes, current_stack, describe, stack_in_text, traceback_stack, user_path
+from .faults import Place, distinct
+from .frames import Stack, causes, current_stack, describe, stack_in_text, user_path
 from .isolation import Crashed, OutOfTime, cpu_limit, isolated, patched
 from .state import Snapshot
+
+_CAUSES = (
+    (
+        r"DataDependent|[Dd]ata.dependent|unbacked",
+        "Python needs a tensor's value here, which the exporter does not have",
+    ),
+    (r"UnsupportedOperator|No ONNX function|DispatchError", "the exporter has no translation for this operation"),
+    (r"Python operator", "this calls code that the exporter cannot see into"),
+    (r"[Cc]omplex", "this makes complex numbers, which the exporter cannot store"),
+    (r"not constant|not accessible|unknown|dynamic", "the exporter needs a constant or a known shape here"),
+)
 
 
 @dataclass
 class Attempt:
     error: str = ""
-    error_stack: Stack = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)
+    """Where the error leads."""
     frozen: list[tuple[str, Stack]] = field(default_factory=list)
     """The tracer's warnings."""
     guards: list[size_guards.SizeGuard] = field(default_factory=list)
@@ -57,7 +70,7 @@ def _export(call: ExportCall, path: str, options: dict[str, Any], seconds: float
         except OutOfTime:
             attempt.error = "the export took too long"
         except Exception as error:
-            attempt.error, attempt.error_stack = _explain(error)
+            attempt.error, attempt.places = _explain(error, call.model)
     snapshot.restore()
     return attempt
 
@@ -72,26 +85,30 @@ def _quiet_tracer() -> Iterator[None]:
 def _dynamo_hooks(call: ExportCall, attempt: Attempt) -> Iterator[None]:
     def keep_helpers(plain: Any) -> Any:
         def keep(tracer: Any, stack: Any) -> Any:
-            return traceback.StackSummary.from_list([f for f in stack if user_path(f.filename)]) or plain(tracer, stack)
+            frames = [frame for frame in stack if user_path(frame.filename) or frame.name == "forward"]
+            return traceback.StackSummary.from_list(frames)
 
         return keep
 
-    with patched(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep_helpers):
-        with size_guards.recorded(call, attempt.guards):
-            yield
+    whole_stacks = patched(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep_helpers)
+    with whole_stacks, size_guards.recorded(call, attempt.guards):
+        yield
 
 
-def _explain(error: BaseException) -> tuple[str, Stack]:
+def _explain(error: BaseException, model: Any) -> tuple[str, list[Place]]:
     chain = causes(error)
     # The dynamo exporter wraps the true error in advice on reporting bugs.
     telling = next((one for one in chain if not re.search(r"This is step \d|Next steps", str(one))), chain[-1])
-    if "Error when " in str(telling):
-        telling = chain[-1]
+    message = describe(chain[-1] if "Error when " in str(telling) else telling)
+    cause = next((cause for pattern, cause in _CAUSES if re.search(pattern, message)), "the export stops here")
     for one in reversed(chain):
-        stack = traceback_stack(one) or _failing_node(one) or stack_in_text(str(one))
-        if stack:
-            return describe(telling), stack
-    return describe(telling), _suspect_node(error)
+        node = _failing_node(one)
+        raised_in = "".join(traceback.format_tb(one.__traceback__))
+        for trace in (raised_in, _trace_of(node), str(one)):
+            if stack_in_text(trace):
+                places = [Place(stack_in_text(trace), cause), *layer_places(model, trace)]
+                return message, distinct(places + (_operand_places(node) if "unknown" in message else []))
+    return message, distinct([Place(_suspect_node(error), cause)])
 
 
 def _locals(error: BaseException) -> Iterator[Any]:
@@ -100,16 +117,25 @@ def _locals(error: BaseException) -> Iterator[Any]:
             yield from (frame.f_locals.get(name) for name in ("node", "n", "graph"))
 
 
-def _failing_node(error: BaseException) -> Stack:
-    """The node that the exporter was translating."""
-    for value in _locals(error):
-        if isinstance(value, torch._C.Node):
-            return stack_in_text(value.sourceRange())
-        if isinstance(value, torch.fx.Node):
-            return stack_in_text(value.meta.get("stack_trace") or "")
-        if type(value).__name__ == "Node" and hasattr(value, "metadata_props") and "onnx_ir" in sys.modules:
-            return stack_in_text(value.metadata_props.get("pkg.torch.onnx.stack_trace", ""))
-    return []
+def _failing_node(error: BaseException) -> Any:
+    """The node that the exporter was translating, or None."""
+    return next((value for value in _locals(error) if type(value).__name__ == "Node" and _trace_of(value)), None)
+
+
+def _trace_of(node: Any) -> str:
+    if isinstance(node, torch._C.Node):
+        return str(node.sourceRange())
+    if isinstance(node, torch.fx.Node):
+        return str(node.meta.get("stack_trace") or "")
+    return str(getattr(node, "metadata_props", {}).get("pkg.torch.onnx.stack_trace", ""))
+
+
+def _operand_places(node: Any) -> list[Place]:
+    """A shape that the exporter misses here was lost where an operand was made."""
+    values = list(node.inputs()) if isinstance(node, torch._C.Node) else []
+    makers = [value.node() for value in values if isinstance(value.type(), torch._C.TensorType)]
+    cause = "an operand of that operation is made here"
+    return [Place(stack_in_text(_trace_of(maker)), cause) for maker in makers if maker.kind() != "prim::Param"][:2]
 
 
 def _suspect_node(error: BaseException) -> Stack:

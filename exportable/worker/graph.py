@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import os
 import re
 from typing import Any, Iterator
 
@@ -16,7 +17,7 @@ _OPERATOR = re.compile(r"No Op registered for (\w+)|implementation for (\w+)|:(\
 
 class Graph:
     def __init__(self, path: str) -> None:
-        self.path = path
+        self.folder = os.path.dirname(path)
         self.model = onnx.load(path, load_external_data=False)
         bodies = [self.model.graph, *self.model.functions]
         self.nodes = [node for body in bodies for node in _nodes(body)]
@@ -27,18 +28,31 @@ class Graph:
     def operators(self) -> dict[str, int]:
         return dict(collections.Counter(node.op_type for node in self.nodes))
 
-    def stack(self, node: Any) -> Stack:
-        """Where the node has no lines of its own, those of what it feeds, or else of what feeds it."""
+    def origin(self, node: Any) -> str:
+        """The node's stack trace. Where it has none, that of what it feeds, or else of what feeds it."""
         for step in (self._next, self._previous):
             current = node
             for _ in range(16):
                 if current is None:
                     break
-                stack = own_stack(current)
-                if stack:
-                    return stack
+                if own_stack(current):
+                    return _trace(current)
                 current = step(current)
-        return []
+        return ""
+
+    def stack(self, node: Any) -> Stack:
+        return stack_in_text(self.origin(node))
+
+    def with_outputs(self, names: list[str]) -> str:
+        """The path of a copy that also gives these values."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        present = {"", *(output.name for output in model.graph.output)}
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in present)
+        path = os.path.join(self.folder, "more-outputs.onnx")
+        with open(path, "wb") as file:
+            file.write(model.SerializeToString())
+        return path
 
     def node_in(self, message: str) -> Any:
         """The node that an error from ONNX Runtime speaks of, or None."""
@@ -57,8 +71,12 @@ class Graph:
 
 
 def own_stack(node: Any) -> Stack:
+    return stack_in_text(_trace(node))
+
+
+def _trace(node: Any) -> str:
     traces = [entry.value for entry in getattr(node, "metadata_props", ()) if entry.key.endswith("stack_trace")]
-    return stack_in_text(traces[0] if traces else node.doc_string)
+    return str(traces[0] if traces else node.doc_string)
 
 
 def subgraphs(node: Any) -> Iterator[Any]:

@@ -24,7 +24,7 @@ class Interceptor:
         self._busy = False
         self._public = torch.onnx.export
         self._captures: dict[int, tuple[Any, Callable[..., Any], dict[str, Any]]] = {}
-        """By the id of what `torch.export.export` or `torch.jit.trace` gave or raised: that, the function, its arguments."""
+        """What `torch.export.export` or `torch.jit.trace` gave or raised, the function and its arguments, by id."""
 
     def install(self) -> None:
         for owner in (torch.onnx, getattr(torch.onnx, "utils", None)):
@@ -92,9 +92,7 @@ class Interceptor:
                 dynamo = True
                 given.update({name: captured.get(name) for name in ("args", "kwargs", "dynamic_shapes")})
         elif type(given["model"]).__name__ == "ExportedProgram":
-            raise TypeError(
-                "exportable needs the module behind an ExportedProgram: pass the module, or what torch.export.export gave"
-            )
+            raise TypeError("an ExportedProgram can only be judged as torch.export.export gave it; pass the module")
         frames.outer_lines.update(stack)
         self._busy = True
         try:

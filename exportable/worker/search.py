@@ -140,7 +140,7 @@ class Search:
     def _go_far(self, group: list[str]) -> None:
         """Much larger, while that stays cheap. Up to a bound that the user gave, while it stays possible."""
         axis = self._axes[group[0]]
-        if len(group) == 1 and axis.limited and axis.most < 2**31:
+        if len(group) == 1 and axis.is_bounded:
             self._approach(self._fit({axis.name: axis.most}), _LARGE_TENSOR, settle=True)
         elif len(group) == 1:
             factor = 8 if self._is_batch(axis.name) and len(self._axes) > 1 else _FAR_FACTOR

@@ -21,13 +21,21 @@ from .isolation import patched
 
 _FUNCTIONS = {
     "__builtins__": {},
-    **{"Eq": operator.eq, "Ne": operator.ne, "Max": max, "Min": min, "Abs": abs, "ToFloat": float},
+    "Eq": operator.eq,
+    "Ne": operator.ne,
+    "Max": max,
+    "Min": min,
+    "Abs": abs,
+    "ToFloat": float,
     **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
     **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), operator.truediv),
     **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
     **dict.fromkeys(("FloorToInt", "floor"), math.floor),
     **dict.fromkeys(("CeilToInt", "ceiling"), math.ceil),
-    **{"TruncToInt": math.trunc, "RoundToInt": round, "FloatPow": pow, "PowByNatural": pow},
+    "TruncToInt": math.trunc,
+    "RoundToInt": round,
+    "FloatPow": pow,
+    "PowByNatural": pow,
 }
 _SYMBOL = re.compile(r"\bs\d+\b")
 _MOST_WANTED = 8
