@@ -8,7 +8,7 @@ from exportable.source import split_lines
 
 def show_patch(patch: bytes, out: Terminal) -> None:
     """A pipe gets the exact bytes, for `git apply`. A person gets colour, and no control characters."""
-    if not out.colored and out.width is None:
+    if out.shows_bytes:
         out.write(patch)
         return
     in_hunk = False

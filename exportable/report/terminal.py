@@ -26,6 +26,8 @@ class Terminal:
             self.interactive or os.environ.get("FORCE_COLOR", "") not in ("", "0")
         )
         self.colored = wanted if color == "auto" else color == "always"
+        self.shows_bytes = not stream.isatty() and color != "always"
+        """A program may be reading, whatever the environment says about colour."""
 
     @cached_property
     def width(self) -> int | None:

@@ -1,8 +1,8 @@
-from exportable.source import split_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exportable.report.edits import TextEdit, text_edits
+from exportable.source import split_lines
 
 texts = st.lists(st.sampled_from(["a", "b", "é😀", "\f", "\n", "\r\n", "\r"]), max_size=12).map("".join)
 
