@@ -1,16 +1,15 @@
 """A deep copy that the exporters can follow."""
 
 import copy
-from typing import Any, Dict
 
 import torch
 
 from .guard import _exporting
 
 
-def _deepcopy(value: Any) -> Any:
+def _deepcopy(value: object) -> object:
     """`copy.deepcopy(value)`. During export, the tensors in it and in its lists, tuples and dicts are cloned."""
-    clones: Dict[int, Any] = {}
+    clones = {}
     pending, seen = [value] if _exporting() else [], set()
     while pending:
         item = pending.pop()

@@ -33,6 +33,9 @@ class _Planes:
         self.blank: Any = None
         self.uniform = True
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.volume, name)  # for its shape, type and device
+
     def __setitem__(self, index: Any, value: Any) -> None:
         parts = _index_parts(index, self.volume.dim(), value) or []
         basic = not any(part is None or _is_mask(part) for part in parts)

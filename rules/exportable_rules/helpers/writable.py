@@ -35,11 +35,11 @@ class _Writer:
         self[...] = source
         return self.tensor
 
-    def fill_diagonal_(self, fill_value: Any) -> torch.Tensor:
+    def fill_diagonal_(self, fill_value: Any, wrap: bool = False) -> torch.Tensor:
         tensor, rank = self.tensor, self.tensor.dim()
         steps = [torch.arange(tensor.size(axis), device=tensor.device) for axis in range(rank)]
         steps = [step.view([-1] + [1] * (rank - 1 - axis)) for axis, step in enumerate(steps)]
-        diagonal = steps[0] == steps[1]
+        diagonal = (steps[0] % (tensor.size(1) + 1) if wrap else steps[0]) == steps[1]
         for step in steps[2:]:
             diagonal = diagonal & (steps[0] == step)
         return tensor.masked_fill_(diagonal, fill_value)

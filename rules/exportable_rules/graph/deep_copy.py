@@ -1,0 +1,26 @@
+"""`copy.deepcopy` of a tensor, which copies storage behind the exporter's back."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Helper, Replace
+from exportable.facts.code import Code
+from exportable.facts.values import Kind
+from exportable.rule import Harm, Report, Rule, safe
+
+rule = Rule("deep-copy", Harm.WRONG)
+
+
+@rule.on_call("deepcopy")
+def deep_copy(call: ast.Call, code: Code) -> Iterator[Report]:
+    if code.qualified(call.func) != "copy.deepcopy" or len(call.args) != 1 or call.keywords:
+        return
+    value = code.value(call.args[0])
+    holds_tensors = value.is_tensor or (value.kind is Kind.SEQUENCE and value.item().is_tensor)
+    unknown = value.kind in (Kind.UNKNOWN, Kind.SEQUENCE, Kind.OTHER) and not value.sized and not value.item().is_number
+    if holds_tensors or unknown:
+        edit = Replace(call.func, "{deepcopy}", deepcopy=Helper("copies", "_deepcopy"))
+        message = "a deep copy of a tensor is cut off from the graph's inputs"
+        yield Report(call, message, safe("Clone the tensors during export", edit), hint=not holds_tensors)

@@ -1,0 +1,81 @@
+"""Activation checkpointing through an autograd function, whose inside the tracer cannot connect to the weights."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Edit, Helper, Replace
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule, safe
+from exportable.syntax import FUNCTIONS, Function, dotted, parameters, walk
+
+rule = Rule("reentrant-checkpoint", Harm.FAILS, exporters=("torchscript",))
+_OPTIONS = ("use_reentrant", "preserve_rng_state", "determinism_check", "debug")
+_PLAIN_CONTEXT = ("save_for_backward", "mark_non_differentiable", "set_materialize_grads")
+
+
+@rule.on_call("checkpoint", "checkpoint_sequential")
+def from_torch(call: ast.Call, code: Code) -> Iterator[Report]:
+    name = code.qualified(call.func) or ""
+    if not name.startswith("torch.utils.checkpoint.") or not call.args or isinstance(call.args[0], ast.Starred):
+        return
+    flag = next((keyword.value for keyword in call.keywords if keyword.arg == "use_reentrant"), None)
+    seen = flag and code.seen(flag)
+    if flag and (
+        code.value(flag).constant is False or code.during_export(flag) is False or (seen and not any(seen.values))
+    ):
+        return
+    edit: Edit | None = None
+    if name.endswith("sequential"):
+        if flag:
+            spelled = "not {exporting}()" if code.value(flag).constant is True else "{flag} and not {exporting}()"
+            edit = Replace(flag, spelled, flag=flag)
+        elif len(call.args) == 3 and not call.keywords:
+            edit = Replace(call, "{f}({args}, use_reentrant=not {exporting}())", f=call.func, args=call.args)
+    elif all(keyword.arg in _OPTIONS for keyword in call.keywords):
+        direct = "{function}({args}) if {exporting}() else {call}"
+        edit = Replace(call, direct, function=call.args[0], args=call.args[1:], call=call)
+    yield _report(code, call, edit, hint=any(keyword.arg is None for keyword in call.keywords) and not flag)
+
+
+@rule.on_call("apply")
+def home_made(call: ast.Call, code: Code) -> Iterator[Report]:
+    if not isinstance(call.func, ast.Attribute) or call.keywords or not call.args:
+        return
+    cls = code.class_of(call.func.value)
+    if cls is None or not any(base.startswith("torch.autograd.") for base in code.bases(cls)):
+        return
+    for _, forward in code.lookup(code.names.method(cls, "forward")):
+        if isinstance(forward, FUNCTIONS) and _runs_its_argument(forward):
+            apply = Helper("recompute", "_apply")
+            edit = Replace(call, "{apply}({function}, {args})", apply=apply, function=call.func.value, args=call.args)
+            has_own_context = code.names.method(cls, "setup_context") is None and _needs_no_real_context(forward)
+            yield _report(code, call, edit if has_own_context else None)
+
+
+def _runs_its_argument(forward: Function) -> bool:
+    """`run(*args)`, or `ctx.run = run` and then `ctx.run(*args)`."""
+    callables = set(list(parameters(forward.args))[1:])
+    for node in walk(forward):
+        if isinstance(node, ast.Assign) and dotted(node.value) in callables:
+            callables.update(filter(None, map(dotted, node.targets)))
+    return any(isinstance(node, ast.Call) and dotted(node.func) in callables for node in walk(forward))
+
+
+def _needs_no_real_context(forward: Function) -> bool:
+    """Whether `forward` reads from its context only what it has put there."""
+    context = next(iter(parameters(forward.args)))
+    used = [node for node in walk(forward) if isinstance(node, ast.Attribute) and dotted(node.value) == context]
+    stored = {node.attr for node in used if isinstance(node.ctx, ast.Store)}
+    return all(node.attr in stored or node.attr in _PLAIN_CONTEXT for node in used)
+
+
+def _report(code: Code, call: ast.Call, edit: Edit | None, hint: bool = False) -> Report:
+    fix = safe("Call the function directly during export", edit) if edit else None
+    # Most models checkpoint behind a flag that is off by default.
+    optional = any(isinstance(holder, (ast.If, ast.IfExp)) for holder in code.ancestors(call))
+    is_wrapper = getattr(code.function(call), "name", "") != "forward"
+    unsure = not code.ran(call) if code.watched else optional or is_wrapper
+    message = "the tracer cannot follow the weights into a re-entrant checkpoint"
+    return Report(call, message, fix, None if fix else "Turn checkpointing off for the export.", hint or unsure)

@@ -1,0 +1,1 @@
+"""In-place writes that an exporter loses, refuses or turns into ScatterND."""

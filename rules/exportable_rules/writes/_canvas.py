@@ -1,0 +1,118 @@
+"""Tensors that start out with one value throughout, and the two ways in which models fill them."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from exportable.facts.aliases import reads_elements
+from exportable.facts.code import Code
+from exportable.facts.values import Kind
+from exportable.syntax import contains, last_name, walk
+from exportable_rules.writes._writes import Write, is_ellipsis, is_whole, may_be_basic, stores_tensor, writes_of
+
+_FILLS = ("zeros", "ones", "full", "empty")
+_FACTORIES = (*_FILLS, *(f"new_{fill}" for fill in _FILLS), *(f"{fill}_like" for fill in _FILLS))
+_CONVERSIONS = ("to", "cuda", "cpu", "float", "half", "double", "long", "type", "type_as", "contiguous")
+
+
+@dataclass(frozen=True)
+class Canvas:
+    statement: ast.Assign
+    name: ast.Name
+    writes: tuple[Write, ...]
+    other_uses: tuple[ast.Name, ...]
+    """Reads of its elements, and whatever hands it on."""
+
+
+def _is_uniform(code: Code, node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Add, ast.Sub, ast.Mult)):
+        sides = (node.left, node.right), (node.right, node.left)
+        return any(_is_uniform(code, one) and code.value(other).constant is not None for one, other in sides)
+    if not isinstance(node, ast.Call):
+        return False
+    if code.qualified(node.func) == "torch.autograd.Variable":
+        return bool(node.args) and _is_uniform(code, node.args[0])
+    if isinstance(node.func, ast.Attribute) and node.func.attr in _CONVERSIONS:
+        return _is_uniform(code, node.func.value)
+    if isinstance(node.func, ast.Attribute) and node.func.attr in ("zero_", "fill_"):
+        made = node.func.value  # `x.new(...).zero_()`, and never a tensor that has another name
+        names = ("new", "resize_", "Tensor", "FloatTensor", "clone", *_FACTORIES)
+        return isinstance(made, ast.Call) and last_name(made.func) in names
+    return code.is_torch_call(node, *_FACTORIES)
+
+
+def canvas_made_by(code: Code, statement: ast.AST | None) -> Canvas | None:
+    if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):
+        return None
+    name = statement.targets[0]
+    if not (isinstance(name, ast.Name) and _is_uniform(code, statement.value)):
+        return None
+    writes, other_uses = [], []
+    for use in code.uses(name):
+        own = [write for write in writes_of(code, code.statement(use)) if write.tensor is use]
+        if own and code.definition(use):
+            writes += own
+        elif reads_elements(code, use) or not isinstance(code.parent(use), ast.Attribute):
+            other_uses.append(use)
+    return Canvas(statement, name, tuple(writes), tuple(other_uses)) if writes else None
+
+
+def canvas_under(code: Code, write: Write) -> Canvas | None:
+    definition = code.definition(write.tensor)
+    return canvas_made_by(code, code.parent(definition.node)) if definition else None
+
+
+def loops_between(code: Code, canvas: Canvas, write: Write) -> list[ast.For | ast.While]:
+    loops = [node for node in code.ancestors(write.statement) if isinstance(node, (ast.For, ast.While))]
+    return [loop for loop in loops if not contains(loop, canvas.statement)]
+
+
+def is_padded(code: Code, canvas: Canvas) -> bool:
+    """Whether each write puts a tensor into a window of the canvas, once."""
+    return not any("empty" in (last_name(node) or "") for node in walk(canvas.statement.value)) and all(
+        stores_tensor(code, write)
+        and not loops_between(code, canvas, write)
+        and not all(map(is_whole, write.parts))
+        and all(is_ellipsis(part) or (isinstance(part, ast.Slice) and part.step is None) for part in write.parts)
+        for write in canvas.writes
+    )
+
+
+def plane_axis(code: Code, canvas: Canvas) -> int | None:
+    """The axis along which a loop of fixed length fills the canvas with tensors, one position at a time."""
+    axes = []
+    for write in canvas.writes:
+        if not (loops := loops_between(code, canvas, write)):
+            continue
+        if any(isinstance(loop, ast.While) or _follows_input(code, loop.iter) for loop in loops):
+            return None
+        if not stores_tensor(code, write) or not all(may_be_basic(code, part) for part in write.parts):
+            return None
+        moving = [place for place, part in enumerate(write.parts) if _moves(code, part, loops[-1])]
+        if not moving:
+            return None
+        from_the_end = any(map(is_ellipsis, write.parts[: moving[0]]))
+        axes.append(moving[0] - len(write.parts) if from_the_end else moving[0])
+    return axes[0] if axes else None
+
+
+def _follows_input(code: Code, iterated: ast.expr) -> bool:
+    if isinstance(iterated, ast.Call) and code.qualified(iterated.func) == "builtins.range":
+        bounds = [code.value(bound) for bound in iterated.args]
+        return any(bound.sized and bound.dynamic is not False for bound in bounds)
+    return code.value(iterated).is_tensor
+
+
+def _moves(code: Code, part: ast.expr, loop: ast.stmt) -> bool:
+    """Whether a part of an index is a position that the loop changes."""
+    if isinstance(part, ast.Slice) or code.value(part).kind not in (Kind.INT, Kind.NUMBER, Kind.UNKNOWN):
+        return False
+    names = [node for node in walk(part) if isinstance(node, ast.Name)]
+    return any(contains(loop, definition.node) for name in names for definition in code.definitions(name))
+
+
+def fills_canvas(code: Code, write: Write) -> bool:
+    """Whether `canvas-padding` or `volume-writes` reports this write."""
+    canvas = canvas_under(code, write)
+    return canvas is not None and (is_padded(code, canvas) or plane_axis(code, canvas) is not None)

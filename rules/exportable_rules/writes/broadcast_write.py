@@ -1,0 +1,46 @@
+"""A write whose value is broadcast: the tracer records the sizes of the broadcast as constants."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.facts.calls import index_part
+from exportable.facts.code import Code
+from exportable.facts.values import Value
+from exportable.rule import Harm, Report, Rule
+from exportable_rules.writes._canvas import fills_canvas
+from exportable_rules.writes._writes import Write, is_ellipsis, is_new_axis, may_be_basic, report, writes_of
+
+rule = Rule("broadcast-write", Harm.WRONG, exporters=("torchscript",))
+
+
+@rule.on(ast.Assign)
+def frozen_broadcast(statement: ast.Assign, code: Code) -> Iterator[Report]:
+    for write in writes_of(code, statement):
+        if all(may_be_basic(code, part) and not is_new_axis(part) for part in write.parts):
+            tensor = code.value(write.tensor)
+            if tensor.dynamic is not False and _broadcasts(code, write, tensor) and not fills_canvas(code, write):
+                message = "the value is broadcast to the sizes that this slice has in the example"
+                yield report(code, write, message, "Expand the value to the slice first.", hint=tensor.dynamic is None)
+
+
+def _broadcasts(code: Code, write: Write, tensor: Value) -> bool:
+    value = code.value(write.value) if write.value else Value()
+    rank = tensor.likely_rank
+    if not value.is_tensor or not value.likely_rank or rank is None:
+        return False
+    whole: list[ast.expr] = [ast.Slice()] * (rank - sum(not is_ellipsis(part) for part in write.parts))
+    parts = [each for part in write.parts for each in (whole if is_ellipsis(part) else [part])] + whole
+    kept = [(axis, part) for axis, part in enumerate(parts[:rank]) if isinstance(part, ast.Slice)]
+    if value.likely_rank != len(kept):
+        return True
+    return any(
+        _is_one(value, place) and not _is_one(tensor, axis) and index_part(code, part) != "one"
+        for place, (axis, part) in enumerate(kept)
+    )
+
+
+def _is_one(value: Value, axis: int) -> bool:
+    sizes = value.seen and value.seen.sizes
+    return axis in value.ones or bool(sizes and sizes[axis] == 1)

@@ -1,0 +1,183 @@
+"""Writes that reach a tensor through shared memory, which a trace does not record."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import After, Before, Edit, Fresh, Hole, Replace
+from exportable.facts.aliases import Step, View, bound_view, index_parts, later_reads, named_view, view_of, written_by
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule, safe
+from exportable.syntax import dotted, integer, last_name, same, start, walk
+from exportable_rules.writes._views import RETRACE, apart, is_repair, write_back
+from exportable_rules.writes._writes import STATEMENTS, calls_helper, is_mask, is_new_axis, report, writes_of
+
+rule = Rule("view-write", Harm.WRONG, exporters=("torchscript",))
+_ADVICE = "Compute the new value without writing in place, and use it in place of `{}`."
+
+
+@rule.on(*STATEMENTS)
+def through_shared_memory(statement: ast.stmt, code: Code) -> Iterator[Report]:
+    for tensor, subscript, chained in _changed(code, statement):
+        if view := view_of(code, tensor):
+            if chained or not _is_traced(code, view, subscript):
+                yield from _through_a_temporary(code, statement, view)
+                continue
+            tensor, subscript = view.base, tensor if isinstance(tensor, ast.Subscript) else None
+        if isinstance(tensor, ast.Name):
+            yield from _through_a_name(code, statement, tensor)
+            yield from _under_a_view(code, statement, tensor, subscript)
+    for write in writes_of(code, statement) if not isinstance(statement, ast.Expr) else ():
+        if any(map(is_new_axis, write.parts)):
+            yield report(code, write, "the trace loses a write whose index holds `None`", "Index without `None`.")
+
+
+def _changed(code: Code, statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.Subscript | None, bool]]:
+    """Each tensor that a statement changes, the subscript that it assigns to, and whether it changes it twice."""
+    targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
+    for target in targets:
+        if isinstance(target, ast.Subscript):
+            yield _unwrapped(target.value), target, False
+        elif isinstance(target, ast.Name) and isinstance(statement, ast.AugAssign):
+            yield target, None, False
+    value = getattr(statement, "value", None)
+    if isinstance(value, ast.Call) and calls_helper(value, "_retrace", "_retrace_part"):
+        yield value.args[0], None, False
+    elif tensor := written_by(code, value) if value else None:
+        chained = False
+        while inner := written_by(code, tensor):
+            tensor, chained = inner, True
+        yield _unwrapped(tensor), None, chained
+
+
+def _unwrapped(tensor: ast.expr) -> ast.expr:
+    return tensor.args[0] if isinstance(tensor, ast.Call) and calls_helper(tensor, "_writable") else tensor
+
+
+def _is_traced(code: Code, view: View, assigned: ast.Subscript | None) -> bool:
+    """The exporter recognises a write to one subscript, after any number of plain integers, in one expression."""
+    if calls_helper(code.parent(view.expression), "_writable"):
+        return False
+    steps = [taken for _, taken in view.steps] + ([assigned] if assigned else [])
+    if all(isinstance(taken, ast.Call) and last_name(taken.func) == "select" for taken in steps):
+        return True
+    subscripts = [index_parts(taken) for taken in steps if isinstance(taken, ast.Subscript)]
+    if len(subscripts) < len(steps) or any(kind is not Step.SLICE for kind, _ in view.steps):
+        return False
+    leading = [part for parts in subscripts[:-1] for part in parts]
+    if any(isinstance(part, (ast.Slice, ast.Constant)) and integer(part) is None for part in leading):
+        return False
+    return not any(is_new_axis(part) or is_mask(code, part) for part in subscripts[-1])
+
+
+def _is_missed(code: Code, view: View, statement: ast.stmt) -> bool:
+    """Whether the view's base, or what that is a view of, is read after the statement where it changed it."""
+    reads = later_reads(code, view.base, statement)
+    if reads and is_repair(code, reads[0], view):
+        return False
+    if any(not apart(code, view.expression, code.parent(read)) for read in reads):
+        return True
+    outer = named_view(code, view.base)
+    return outer is not None and start(outer.base) < start(view.base) and _is_missed(code, outer, statement)
+
+
+def _through_a_temporary(code: Code, statement: ast.stmt, view: View) -> Iterator[Report]:
+    base = dotted(view.base)
+    rebound = any(dotted(node) == base for node in getattr(statement, "targets", ()))
+    if base is None or rebound:
+        return
+    # Where the result is dropped, the write is there for the sake of the base, wherever that is read.
+    dropped = not (isinstance(statement, ast.Assign) and view.expression in walk(statement.value))
+    if not (dropped or _is_missed(code, view, statement)):
+        return
+    edits: list[Edit] = []
+    if isinstance(statement, ast.Expr) and all(kind is Step.RESHAPE for kind, _ in view.steps):
+        edits = [Replace(statement.value, "{f}({base}, {call})", f=RETRACE, base=base, call=statement.value)]
+    elif code.is_pure(view.expression) and len(getattr(statement, "targets", ())) < 2:
+        name = Fresh("view")
+        edits = [
+            Before(statement, "{name} = {view}", name=name, view=view.expression),
+            Replace(view.expression, "{name}", name=name),
+            write_back(code, statement, view, name),
+        ]
+    yield _report(code, view.expression, f"the trace does not see this write reach `{base}`", base, edits)
+
+
+def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Iterator[Report]:
+    view = named_view(code, name)
+    if view is None or (base := dotted(view.base)) in (None, name.id) or not _is_missed(code, view, statement):
+        return
+    reads = later_reads(code, view.base, statement)
+    if _changed_again(code, statement, name, reads):
+        return
+    edits: list[Edit] = [write_back(code, statement, view, name.id)] if _can_repeat(code, view, statement) else []
+    yield _report(code, name, f"the trace does not see this write to `{name.id}` reach `{base}`", str(base), edits)
+
+
+def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Subscript | None) -> Iterator[Report]:
+    function = code.function(statement)
+    for definitions in code.scope(function).bindings.values() if function else ():
+        for definition in definitions:
+            name = definition.node
+            if not isinstance(name, ast.Name) or name.id == base.id or start(name) > start(statement):
+                continue
+            if definition.value is None or not any(dotted(node) == base.id for node in walk(definition.value)):
+                continue
+            view = bound_view(code, definition)
+            if view is None or not same(view.base, base) or not _can_repeat(code, view, statement):
+                continue
+            if code.statement(name) not in code.dominators(statement) or apart(code, view.expression, part):
+                continue
+            reads = [read for read in later_reads(code, name, statement) if start(read) > start(statement)]
+            if not reads or is_repair(code, reads[0], view) or _changed_again(code, statement, base, reads):
+                continue
+            if any(dotted(node) == name.id for node in walk(statement)) and _copies_back(code, statement, name, view):
+                continue
+            taken: Hole = view.expression
+            index = "".join(f"[{position}]" for position in view.position)
+            edit = After(statement, "{f}({name}, {taken}" + index + ")", f=RETRACE, name=name.id, taken=taken)
+            message = f"the trace does not see this write reach `{name.id}`, a view that was taken before it"
+            partial = part is not None and any(kind in (Step.SLICE, Step.PART) for kind, _ in view.steps)
+            yield _report(code, part or base, message, name.id, [edit], hint=partial and not code.watched)
+
+
+def _copies_back(code: Code, statement: ast.stmt, name: ast.Name, view: View) -> bool:
+    value = getattr(statement, "value", None)
+    return calls_helper(value, "_retrace", "_retrace_part") or (value is not None and dotted(value) == name.id)
+
+
+def _can_repeat(code: Code, view: View, statement: ast.stmt) -> bool:
+    """Whether the expression that took a view would take the same one after the statement."""
+    rebound = {
+        dotted(node) for target in getattr(statement, "targets", ()) for node in (target, *getattr(target, "elts", ()))
+    }
+    names = [node for node in walk(view.expression) if isinstance(node, ast.Name)]
+    others = [name for name in names if name.id != dotted(view.base)]
+    if not code.is_pure(view.expression) or any(name.id in rebound for name in names):
+        return False
+    return all(code.unchanged(name, statement) for name in others) and _same_object(code, view.base, statement)
+
+
+def _same_object(code: Code, base: ast.expr, statement: ast.stmt) -> bool:
+    if not isinstance(base, ast.Name):
+        return code.unchanged(base, statement)
+    before = {definition for definition in code.definitions(base) if definition.kind != "augment"}
+    now = {definition for definition in code.definitions_at(base.id, statement) if definition.kind != "augment"}
+    between = any(start(base) < start(definition.node) < start(statement) for definition in now)
+    return now <= before and not between
+
+
+def _changed_again(code: Code, statement: ast.stmt, name: ast.Name, reads: list[ast.expr]) -> bool:
+    """One repair after the last of several writes will do."""
+    for later in code.after(statement):
+        if any(read in reads for read in walk(later)):
+            return False
+        if any(dotted(tensor) == name.id and part is None for tensor, part, _ in _changed(code, later)):
+            return True
+    return False
+
+
+def _report(code: Code, node: ast.expr, message: str, stale: str, edits: list[Edit], hint: bool = False) -> Report:
+    fix = safe("Tell the trace of the write", *edits) if edits and not code.scripted(node) else None
+    return Report(node, message, fix, None if fix else _ADVICE.format(stale), hint)
