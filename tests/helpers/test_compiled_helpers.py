@@ -119,3 +119,15 @@ def test_a_library_layer_keeps_its_name_and_type_and_can_be_pickled():
         assert isinstance(again, Sampler)
         assert repr(again) == "Sampler()"
         assert_exports(again, Sampler(3), image_pairs(), axes=[(0, 2, 3)] * 2)
+
+
+def test_stand_ins_export_with_dynamo():
+    weight = torch.randn(2, 4, 3, 3)
+    inputs = [deform_inputs(shape, stride=2) for shape in [(2, 4, 8, 10), (1, 4, 5, 1)]]
+    conv, reference = (lambda x, o, m, f=f: f(x, o, weight, None, 2, 1, 1, m) for f in (_deform_conv, deform_conv2d))
+    assert_exports(conv, reference, inputs, opset=18, dynamo=True, axes=[(0, 2, 3)] * 3)
+    inputs = [attention_inputs(2, 5, [(4, 6), (2, 3)]), attention_inputs(1, 3, [(1, 7), (5, 2)])]
+    axes = [(0, 1), (), (), (0, 1), (0, 1)]
+    assert_exports(_deform_attention, attention_reference, inputs, opset=18, dynamo=True, axes=axes)
+    function, reference = (lambda a, b, f=f: f(a, b, 3, 3, 2, 1) for f in (_spatial_correlation, sampler_reference))
+    assert_exports(function, reference, image_pairs(), opset=18, dynamo=True, axes=[(0, 2, 3)] * 2)

@@ -157,3 +157,14 @@ def test_helpers_trace_with_fx():
 
     ((x,),) = tensors((2, 3, 4, 4))
     torch.testing.assert_close(torch.fx.symbolic_trace(model)(x), model(x))
+
+
+def test_affine_grid_and_inverse_export_with_dynamo():
+    def use(functions, x):
+        grid, inverse = functions
+        return grid(
+            inverse(x.mean(3).mean(2).reshape(-1, 3, 1) * torch.arange(3) + 5 * torch.eye(3))[:, :2], x.size(), False
+        )
+
+    inputs, pairs = tensors((2, 3, 4, 5), (1, 3, 1, 7)), [(_affine_grid, _inverse), (F.affine_grid, torch.inverse)]
+    assert_stands_in(use, *pairs, inputs, opset=18, dynamo=True, axes=[(0, 2, 3)])

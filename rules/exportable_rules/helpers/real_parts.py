@@ -114,7 +114,7 @@ class _Parts:
         return self.each(lambda part: part.to(*args, **kwargs))
 
 
-def _parts(x: Any) -> _Parts:
+def _parts(x: Any) -> "_Parts":
     """Any operand as a pair."""
     if isinstance(x, _Parts):
         return x
@@ -123,7 +123,7 @@ def _parts(x: Any) -> _Parts:
     return _Parts(x)
 
 
-def _product(times: Callable[[Any, Any], Any], left: Any, right: Any) -> _Parts:
+def _product(times: Callable[[Any, Any], Any], left: Any, right: Any) -> "_Parts":
     """The complex form of a product that is linear in each operand."""
     left, right = _parts(left), _parts(right)
     if right.given_imag is None:
@@ -134,13 +134,13 @@ def _product(times: Callable[[Any, Any], Any], left: Any, right: Any) -> _Parts:
     return _Parts(real, times(left.real, right.imag) + times(left.imag, right.real))
 
 
-def _complex(real: Any, imag: Any) -> _Parts:
+def _complex(real: Any, imag: Any) -> "_Parts":
     """torch.complex."""
     real, imag = _parts(real).real, _parts(imag).real
     return _Parts(real + torch.zeros_like(imag), imag + torch.zeros_like(real))
 
 
-def _polar(abs: Any, angle: Any) -> _Parts:
+def _polar(abs: Any, angle: Any) -> "_Parts":
     """torch.polar."""
     length, angle = _parts(abs).real, _parts(angle).real
     return _Parts(length * angle.cos(), length * angle.sin())
@@ -166,7 +166,7 @@ def _fourier(
     return x
 
 
-def _transform_axis(kind: str, x: _Parts, axis: int, length: Any, norm: Optional[str]) -> Any:
+def _transform_axis(kind: str, x: "_Parts", axis: int, length: Any, norm: Optional[str]) -> Any:
     """A transform along one axis as a product with its matrix, which the graph builds for the length at hand."""
     given, inverse = x.shape[axis], kind.startswith("i")
     if length is None:

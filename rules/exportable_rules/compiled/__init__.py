@@ -1,0 +1,1 @@
+"""Operators that run in a compiled extension, where no exporter can follow."""

@@ -1,0 +1,65 @@
+"""The correlation layer of optical flow networks gets a stand-in of slices and products."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Helper
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule
+from exportable_rules.compiled.kernels import CORRELATION, Kernel, find_kernel
+from exportable_rules.compiled.stand_ins import function_fix, kernel_report, layer_fix
+from exportable_rules.swaps import LAYER_PLACES, layer_references, layer_report, runs
+
+rule = Rule("correlation", Harm.FAILS)
+
+_OPERATOR = "the correlation layer"
+_MESSAGE = f"{_OPERATOR} runs in a compiled extension, which no exporter can translate"
+_SAMPLER = Helper("correlation", "_spatial_correlation")
+_FLOWNET = Helper("correlation", "_flownet_correlation")
+_FLOWNET_ROLES = {
+    "pad_size": r"pad(_size|ding)?",
+    "kernel_size": r"kernel(_size)?",
+    "max_displacement": r"max_disp\w*",
+    "stride1": r"stride_?1",
+    "stride2": r"stride_?2",
+}
+_SAMPLER_ROLES = {
+    name: name for name in ("kernel_size", "patch_size", "stride", "padding", "dilation", "dilation_patch")
+}
+_LAYERS = {"spatial_correlation_sampler": "SpatialCorrelationSampler", "mmcv": "Correlation"}
+
+
+@rule.on(ast.ClassDef, anywhere=("autograd",))
+def check_vendored(cls: ast.ClassDef, code: Code) -> Iterator[Report]:
+    if kernel := find_kernel(cls, code, CORRELATION):
+        yield from kernel_report(kernel, _OPERATOR, *_stand_in(kernel))
+
+
+def _stand_in(kernel: Kernel) -> tuple[Helper, list[str] | None]:
+    images = list(kernel.parameters)[:2]
+    if [ast.unparse(argument).partition(".")[0] for argument in kernel.call.args[:2]] != images:
+        return _SAMPLER, None
+    # FlowNet's kernel takes corr_multiply and never reads it.
+    roles = kernel.roles(_FLOWNET_ROLES, "|".join([*images, r"(corr_)?(type_)?multiply"]))
+    if roles and len(roles) == len(_FLOWNET_ROLES):
+        return _FLOWNET, [*images, *(roles[role] for role in _FLOWNET_ROLES)]
+    roles = kernel.roles(_SAMPLER_ROLES, "|".join(images))
+    if roles and "patch_size" in roles and len(roles) + 2 == len(kernel.parameters) >= 7:
+        return _SAMPLER, [*images, *(roles.get(role, "0" if role == "padding" else "1") for role in _SAMPLER_ROLES)]
+    return _SAMPLER, None
+
+
+@rule.on_call("spatial_correlation_sample")
+def check_function(call: ast.Call, code: Code) -> Iterator[Report]:
+    if (code.qualified(call.func) or "").startswith("spatial_correlation_sampler.") and runs(call, code):
+        yield Report(call, _MESSAGE, function_fix(call, code, _SAMPLER))
+
+
+@rule.on(*LAYER_PLACES, anywhere=("Correlation",))
+def check_layer(node: ast.AST, code: Code) -> Iterator[Report]:
+    for reference, name in layer_references(node, code):
+        if _LAYERS.get(name.partition(".")[0]) == name.rpartition(".")[2]:
+            fix = layer_fix(reference, Helper("correlation", "_correlation_layer"))
+            yield layer_report(Report(reference, _MESSAGE, fix), name, code)

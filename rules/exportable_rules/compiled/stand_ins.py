@@ -1,0 +1,89 @@
+"""The edits that give a compiled operator a stand-in, which serves export and machines that lack the kernel."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from exportable.edits import After, Edit, Helper, Replace
+from exportable.facts.code import Code
+from exportable.finding import Fix
+from exportable.rule import Report, assumed, safe
+from exportable.syntax import dotted
+from exportable_rules.compiled.kernels import Kernel, may_be_missing, method, root
+
+TITLE = "Add a stand-in of standard operators"
+_WIDTH = 100
+
+
+def kernel_report(kernel: Kernel, operator: str, helper: Helper, arguments: Sequence[str] | None) -> list[Report]:
+    """`arguments` are the helper's, in terms of the parameters of `forward`; None if they are not known."""
+    code = kernel.code
+    if method(kernel.cls, "apply") or (code.watched and not code.reached(kernel.forward)):
+        return []
+    message = f"{operator} runs in a compiled extension, which no exporter can translate"
+    if arguments is None or not kernel.only_calls():
+        advice = (
+            f"`{kernel.cls.name}.forward` takes or does more than the published operator, so no stand-in is known to "
+            "match it. Move the extra steps out of it, or write it in torch operators for export."
+        )
+        return [Report(kernel.call, message, advice=advice, hint=kernel.is_python)]
+    if code.target == "tensorrt-7" and "deform_conv" in helper.module:
+        return [Report(kernel.call, message, advice="TensorRT 7 has no GridSample for a stand-in. Use a plugin.")]
+    return [
+        Report(kernel.call, message, _graded(kernel, _override_apply(kernel, helper, arguments)), hint=kernel.is_python)
+    ]
+
+
+def _graded(kernel: Kernel, edit: Edit) -> Fix:
+    if kernel.is_python:
+        return assumed(TITLE, "the project's own kernel computes the published operator", edit)
+    if method(kernel.cls, "symbolic"):
+        return assumed(TITLE, "your runtime has no plugin for the node that `symbolic` writes", edit)
+    return safe(TITLE, edit)
+
+
+def _override_apply(kernel: Kernel, helper: Helper, arguments: Sequence[str]) -> Edit:
+    """Every caller goes through `apply`, under whatever alias, and outside of it autograd still works."""
+    code = kernel.code
+    signature = [name + (f"={code.text(default)}" if default else "") for name, default in kernel.parameters.items()]
+    condition = " or ".join(["{exporting}()", *kernel.unusable_when()])
+    lines = [
+        "",
+        "@classmethod",
+        _wrapped("def apply(", ["cls", *(each.replace("{", "{{").replace("}", "}}") for each in signature)], "):", 0),
+        f"    if {condition}:",
+        _wrapped("return {helper}(", arguments, ")", 2),
+        _wrapped("return super().apply(", list(kernel.parameters), ")", 1),
+    ]
+    return After(kernel.cls.body[-1], "\n".join(lines), helper=helper)
+
+
+def _wrapped(head: str, items: Sequence[str], tail: str, depth: int) -> str:
+    indent = "    " * depth
+    if len(line := f"{indent}{head}{', '.join(items)}{tail}") + 8 <= _WIDTH:
+        return line
+    rows = [f"{indent}   "]
+    for item in items:
+        if len(rows[-1]) + len(item) + 6 > _WIDTH:
+            rows.append(f"{indent}   ")
+        rows[-1] += f" {item},"
+    return "\n".join([indent + head, *rows, indent + tail])
+
+
+def function_fix(call: ast.Call, code: Code, helper: Helper) -> Fix:
+    """For a compiled function of a library, given a helper with the same signature."""
+    head = root(call.func)
+    kernel = "{kernel}"
+    if head and dotted(call.func) != head.id and may_be_missing(head, code):
+        kernel = f"{head.id} and {kernel}"
+    choose = Helper("kernel_choice", "_kernel_or")
+    return safe(
+        TITLE, Replace(call.func, f"{{choose}}({kernel}, {{helper}})", choose=choose, kernel=call.func, helper=helper)
+    )
+
+
+def layer_fix(reference: ast.expr, helper: Helper) -> Fix:
+    """For a compiled layer of a library, given a helper that computes its `forward`."""
+    choose = Helper("layer_choice", "_layer_or")
+    return safe(TITLE, Replace(reference, "{choose}({layer}, {helper})", choose=choose, layer=reference, helper=helper))

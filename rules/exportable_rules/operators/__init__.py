@@ -1,0 +1,1 @@
+"""Operators of torch that an exporter or an opset cannot translate."""

@@ -1,0 +1,61 @@
+"""Complex tensors become pairs of real ones during export."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.facts.code import Code
+from exportable.index.names import Symbol
+from exportable.rule import Harm, Report, Rule
+from exportable.syntax import last_name, same, walk
+from exportable_rules.operators.pairs import first_operand, is_paired, pair, seen_complex
+from exportable_rules.swaps import runs
+
+rule = Rule("complex-tensor", Harm.FAILS, exporters=("torchscript",))
+
+_MESSAGE = "complex tensors export only with `dynamo=True`"
+
+
+@rule.on_call("polar", "view_as_complex", "complex")
+def check_call(call: ast.Call, code: Code) -> Iterator[Report]:
+    operand = first_operand(call)
+    if (
+        (code.qualified(call.func) or "").startswith("torch.")
+        and operand
+        and not is_paired(operand)
+        and runs(call, code)
+    ):
+        if _is_kept(call, code):
+            advice = "Store the cosine and sine, or `view_as_real` of it, and make it complex where it is used."
+            yield Report(call, _MESSAGE, advice=advice, hint=not code.watched)
+        else:
+            yield Report(call, _MESSAGE, pair(operand), hint=not code.watched)
+
+
+def _is_kept(node: ast.expr, code: Code) -> bool:
+    """Whether a value goes into an attribute, where a pair would outlive the export."""
+    statement = code.statement(node)
+    return isinstance(statement, ast.Assign) and any(isinstance(target, ast.Attribute) for target in statement.targets)
+
+
+@rule.on(ast.Attribute, ast.Name)
+def check_stored(node: ast.Attribute | ast.Name, code: Code) -> Iterator[Report]:
+    """Only a run tells that a table such as the rotations of a rotary encoding is complex."""
+    if not code.watched or not seen_complex(node, code) or is_paired(code.parent(node)) or _is_kept(node, code):
+        return
+    if isinstance(node, ast.Name):
+        is_constant = isinstance(code.meaning(node), Symbol)
+    else:
+        is_constant = code.is_self(node.value) and all(_sets_up(*store) for store in code.attribute_stores(node))
+    if is_constant:
+        yield Report(node, _MESSAGE, pair(node, "_constant_parts"))
+
+
+def _sets_up(code: Code, store: ast.Attribute | ast.Call) -> bool:
+    """Whether a store is made before the model runs, or only moves the table to a device."""
+    statement = code.statement(store)
+    moves = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
+    if moves and any(last_name(node) == "to" and same(getattr(node, "value", node), store) for node in walk(statement)):
+        return True
+    return not code.reached(store)

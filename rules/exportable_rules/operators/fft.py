@@ -1,0 +1,49 @@
+"""A short Fourier transform becomes a matrix product during export."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule
+from exportable_rules.operators.pairs import first_operand, is_paired, pair, seen_complex
+from exportable_rules.swaps import runs
+
+rule = Rule("fft", Harm.FAILS, exporters=("torchscript",))
+
+_TRANSFORMS = [kind + axes for kind in ("fft", "ifft", "rfft", "irfft") for axes in ("", "2", "n")]
+_MESSAGE = "`torch.fft` exports only with `dynamo=True`"
+_LONGEST = 2048
+
+
+@rule.on_call(*_TRANSFORMS)
+def check(call: ast.Call, code: Code) -> Iterator[Report]:
+    operand = first_operand(call)
+    if not _is_transform(call, code) or operand is None or is_paired(operand) or not runs(call, code):
+        return
+    # A complex operand is a pair already, once the place that made it is fixed.
+    inverts_spectrum = not code.watched and ".irfft" in (code.qualified(call.func) or "")
+    if seen_complex(operand, code) or inverts_spectrum or _is_transform(code.origin(operand), code):
+        return
+    seen = code.seen(operand)
+    if seen and any(size and size > _LONGEST for size in _transformed(call, seen.sizes or (), code)):
+        advice = "Export with `dynamo=True`: as a matrix product, a transform of this length would be too slow."
+        yield Report(call, _MESSAGE, advice=advice)
+    else:
+        yield Report(call, _MESSAGE, pair(operand), hint=not code.watched)
+
+
+def _is_transform(node: ast.expr, code: Code) -> bool:
+    module, _, name = ((isinstance(node, ast.Call) and code.qualified(node.func)) or "").rpartition(".")
+    return module == "torch.fft" and name in _TRANSFORMS
+
+
+def _transformed(call: ast.Call, sizes: tuple[int | None, ...], code: Code) -> list[int | None]:
+    """The sizes of the transformed axes, or of all where the source does not name them."""
+    dim = (code.arguments(call, "input", "size", "dim", "norm") or {}).get("dim")
+    default = {"2": (-2, -1), "n": None}.get((code.qualified(call.func) or "")[-1], -1)
+    axes = code.value(dim).constant if dim else default
+    if axes is None or not sizes:
+        return list(sizes)
+    return [sizes[axis] for axis in (axes if isinstance(axes, tuple) else [axes])]

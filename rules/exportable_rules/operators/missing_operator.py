@@ -1,0 +1,26 @@
+"""An operator that neither exporter translates, and that has no short equivalent, is reported."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule
+from exportable_rules.swaps import runs
+
+rule = Rule("missing-operator", Harm.FAILS)
+
+_OUTSIDE = "Compute it before or after the graph, or in `__init__` if it depends on weights alone."
+_ADVICE = {
+    **dict.fromkeys(["svd", "eigh", "qr", "cholesky", "matrix_exp"], _OUTSIDE),
+    **dict.fromkeys(["pinv", "pinverse", "lstsq"], "At full column rank, `torch.linalg.inv(A.T @ A) @ A.T` has a fix."),
+    "solve": "For a small system write `torch.linalg.inv(A) @ B`, which has a fix.",
+}
+
+
+@rule.on_call(*_ADVICE)
+def check(call: ast.Call, code: Code) -> Iterator[Report]:
+    module, _, name = (code.qualified(call.func) or "").rpartition(".")
+    if module in ("torch", "torch.linalg") and runs(call, code):
+        yield Report(call, f"neither exporter can translate `{module}.{name}`", advice=_ADVICE[name])

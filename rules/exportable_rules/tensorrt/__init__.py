@@ -1,0 +1,1 @@
+"""Graphs that ONNX Runtime runs on a CPU, and that TensorRT or a GPU refuses."""
