@@ -37,8 +37,7 @@ def tuned_for_trees() -> Iterator[None]:
 def spread(work: Callable[[Project, Path], _Result], project: Project, paths: Sequence[Path]) -> list[_Result]:
     """`work` for each path, in order; on all cores if there is enough of it."""
     size = sum(len(project.content(path)) for path in paths)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    processes = min(cores, 1 + size // _BYTES_PER_PROCESS)
+    processes = min(_cores(), 1 + size // _BYTES_PER_PROCESS)
     if processes > 1:
         import multiprocessing
         from concurrent.futures import ProcessPoolExecutor
@@ -50,6 +49,10 @@ def spread(work: Callable[[Project, Path], _Result], project: Project, paths: Se
         except (OSError, BrokenProcessPool):
             pass  # no semaphores, or too little memory: one process can still do it
     return [work(project, path) for path in paths]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _adopt(project: Project) -> None:

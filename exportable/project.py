@@ -155,7 +155,7 @@ class Project:
 
     @cached_property
     def reach(self) -> Reach:
-        return Reach(self.names)
+        return Reach(self.names, self.settings.root)
 
     @cached_property
     def reached(self) -> Mapping[Path, list[str]]:

@@ -36,6 +36,7 @@ SHARED_METHODS = frozenset(
     long""".split()
 )
 """Their receiver is probably a tensor."""
+_TENSOR_ATTRIBUTES = TORCH_ONLY_METHODS | SHARED_METHODS | {"shape", "dim", "numel", "dtype", "float", "ndim"}
 _TO_INTEGER = {"builtins.int", "math.ceil", "math.floor", "math.trunc", "math.isqrt", "math.gcd", "math.lcm"}
 _FACTORIES = {"zeros", "ones", "empty", "rand", "randn", "full", "arange", "linspace", "eye", "randint", "randperm"}
 _PYTHON_RESULTS = {
@@ -73,6 +74,27 @@ def call_value(code: Code, call: ast.Call) -> Value:
     if callee.kind is Kind.LAYER:
         return layers.called(callee, x)
     return LIKELY_TENSOR if x.is_tensor and callee.kind is Kind.UNKNOWN else UNKNOWN
+
+
+def is_array_index(index: ast.expr) -> bool:
+    """Whether only a tensor or an array takes this index."""
+    return isinstance(index, (ast.Tuple, ast.List)) or (isinstance(index, ast.Constant) and index.value in (None, ...))
+
+
+def used_as_tensor(code: Code, node: ast.expr) -> bool:
+    """Whether its function asks a name for something that a tensor has and a list has not."""
+    if not isinstance(node, ast.Name):
+        return isinstance(node, ast.Subscript) and is_array_index(node.slice)
+    function = code.function(node)
+    for read in code.scope(function).reads.get(node.id, ()) if function else ():
+        use = code.parent(read)
+        if isinstance(use, ast.Subscript) and use.value is read and is_array_index(use.slice):
+            return True
+        if isinstance(use, ast.Attribute) and (
+            use.attr in _TENSOR_ATTRIBUTES or (use.attr == "size" and getattr(code.parent(use), "func", None) is use)
+        ):
+            return True
+    return False
 
 
 def shape_of(tensor: ast.expr, x: Value) -> Value:
@@ -132,7 +154,9 @@ def _library_call(code: Code, call: ast.Call, name: str) -> Value:
     values = [code.value(argument) for argument in call.args]
     if name == "builtins.len":
         x = values[0] if values else UNKNOWN
-        return shape_of(call.args[0], x).item(0) if x.is_tensor else Value(Kind.INT, True)
+        # What an unknown layer returns is as often a list of feature maps.
+        is_tensor = x.is_tensor and (x.proven or x.seen is not None or used_as_tensor(code, call.args[0]))
+        return shape_of(call.args[0], x).item(0) if is_tensor else Value(Kind.INT, True)
     if module == "builtins" and function in ("isinstance", "hasattr", "callable", "issubclass"):
         return Value(Kind.BOOL, True)
     if module == "builtins" and function in ("list", "tuple", "reversed", "sorted", "enumerate", "zip", "range", "map"):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from exportable.facts import shapes
-from exportable.facts.calls import call_value, index_part, shape_of
+from exportable.facts.calls import call_value, index_part, is_array_index, shape_of
 from exportable.facts.values import UNKNOWN, Kind, Value, derived, join, sequence, sequence_of
 from exportable.facts.variables import attribute_value, name_value
 
@@ -54,7 +54,7 @@ def _attribute(code: Code, node: ast.Attribute) -> Value:
 
 def _subscript(code: Code, node: ast.Subscript) -> Value:
     holder, index = code.value(node.value), node.slice
-    if holder.kind is Kind.UNKNOWN and isinstance(index, ast.Tuple) and not holder.sized:
+    if holder.kind is Kind.UNKNOWN and is_array_index(index) and not holder.sized:
         holder = Value(Kind.TENSOR)
     if holder.kind in (Kind.TENSOR, Kind.ARRAY):
         parts = index.elts if isinstance(index, ast.Tuple) else [index]

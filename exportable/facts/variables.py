@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from exportable.facts.calls import SHARED_METHODS, TORCH_ONLY_METHODS
+from exportable.facts.calls import is_array_index, used_as_tensor
 from exportable.facts.flow import Definition, stored
 from exportable.facts.values import LIKELY_TENSOR, TENSOR, UNKNOWN, Kind, Value, derived, join, sequence_of
 from exportable.syntax import Function, parameters
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _RESHAPE_IN_PLACE = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "t_", "transpose_", "set_", "as_strided_"}
 _CHANGE_A_LIST = {"append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear", "add_module"}
-_TENSOR_ATTRIBUTES = TORCH_ONLY_METHODS | SHARED_METHODS | {"shape", "dim", "numel", "device", "dtype", "float", "ndim"}
 _ANNOTATED = {"int": Kind.INT, "float": Kind.NUMBER, "bool": Kind.BOOL, "str": Kind.OTHER, "ndarray": Kind.ARRAY}
 
 
@@ -35,7 +34,7 @@ def name_value(code: Code, name: ast.Name) -> Value:
     reads = code.scope(function).reads.get(name.id, [])
     uses = [(read, code.parent(read)) for read in reads]
     attributes = {use.attr for _, use in uses if isinstance(use, ast.Attribute)}
-    if value.kind is Kind.UNKNOWN and not value.sized and (attributes & _TENSOR_ATTRIBUTES or _asked_size(code, uses)):
+    if value.kind is Kind.UNKNOWN and not value.sized and used_as_tensor(code, name):
         value = LIKELY_TENSOR
     if value.kind in (Kind.SEQUENCE, Kind.SHAPE, Kind.LAYER):
         return _after_changes(code, value, uses) if attributes & _CHANGE_A_LIST or _item_stored(uses) else value
@@ -47,13 +46,6 @@ def name_value(code: Code, name: ast.Name) -> Value:
 
 
 _Uses = list[tuple[ast.Name, ast.AST | None]]
-
-
-def _asked_size(code: Code, uses: _Uses) -> bool:
-    return any(
-        isinstance(use, ast.Attribute) and use.attr == "size" and getattr(code.parent(use), "func", None) is use
-        for _, use in uses
-    )
 
 
 def _item_stored(uses: _Uses) -> bool:
@@ -138,7 +130,7 @@ def _first_input(code: Code, forward: Function, parameter: ast.arg) -> Value:
     """A model's first input is a tensor, unless it is used as a list or dict would be."""
     for read in code.scope(forward).reads.get(parameter.arg, ()):
         use = code.parent(read)
-        by_item = isinstance(use, ast.Subscript) and not isinstance(use.slice, ast.Tuple)
+        by_item = isinstance(use, ast.Subscript) and not is_array_index(use.slice)
         unpacked = isinstance(use, ast.Assign) and isinstance(use.targets[0], (ast.Tuple, ast.List))
         measured = (
             isinstance(use, ast.Call) and isinstance(use.func, ast.Name) and use.func.id in ("len", "zip", "enumerate")

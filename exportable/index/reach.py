@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from exportable.index.names import Names, Symbol
 
 _TRAINING_ONLY = re.compile(r"(Loss|Criterion)(es)?([A-Z0-9_]\w*)?$")
+_BESIDE_THE_MODEL = re.compile(r"loss(es)?|criterion|metrics?|data|datasets?|data_?loaders?|augment(ation)?s?")
 # On an unknown receiver these are nearly always a tensor's, a module's or a container's.
 _STOCK_METHODS = {
     *("to", "train", "eval", "cuda", "cpu", "get", "update", "append", "items", "keys", "values", "apply"),
@@ -16,10 +18,16 @@ _STOCK_METHODS = {
 _IMPLICIT_METHODS = ("__call__", "__getitem__")
 
 
+def _is_beside_the_model(path: Path, root: Path) -> bool:
+    """Losses and augmentations are modules too. They count only where a model builds them."""
+    parts = (*path.parts[len(root.parts) : -1], path.stem)
+    return any(map(_BESIDE_THE_MODEL.fullmatch, parts))
+
+
 class Reach:
     """A method of an unknown receiver is looked for in the models, and in the classes that they build."""
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, root: Path) -> None:
         self._names = names
         self.callers: dict[Symbol, list[Symbol]] = {}
         """Each reached function, with the reached functions that name it."""
@@ -33,8 +41,9 @@ class Reach:
                 owner, _, method = function.rpartition(".")
                 if owner:
                     self._methods.setdefault(Symbol(path, owner), []).append(method)
+        aside = {path for path in names.summaries if _is_beside_the_model(path, root)}
         for cls, methods in self._methods.items():
-            if not _TRAINING_ONLY.search(cls.name) and ("forward" in methods or self._is_module(cls)):
+            if cls.path not in aside and ("forward" in methods or self._is_module(cls)):
                 self._hold(cls)
         while self._pending:
             self._follow(self._pending.pop())

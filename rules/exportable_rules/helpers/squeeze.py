@@ -8,9 +8,8 @@ from .guard import _exporting
 def _squeeze(x: torch.Tensor, dim: int) -> torch.Tensor:
     """`x.squeeze(dim)`. The exported graph fails if that size is not 1."""
     if _exporting():
-        shape = list(x.shape)
-        del shape[dim]
-        return x.reshape(shape)
+        (only,) = x.unbind(dim)  # checks the size: ONNX Runtime would turn a listed one into -1
+        return x.reshape(only.shape)
     return x.squeeze(dim)
 
 

@@ -1,0 +1,108 @@
+import pytest
+import torch
+
+from support import build, export_fault, findings, fixed, model
+
+RULE = "data-assert"
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "assert not x.isnan().any()",
+        "assert torch.isfinite(x).all(), f'bad: {x.min()}'",
+        "assert x.min() > -99 and x.max() < 99",
+        "assert x.sum().item() < 1e9",
+        "assert x.shape[1] == 4",
+        "b, c = x.size()\nassert c % 2 == 0",
+        "assert len(x) > 0 and x.dim() == 2",
+        "if x.isnan().any():\n    raise ValueError('nan')",
+        "if x.size(0) > 99:\n    text = 'large'\n    raise ValueError(text)",
+        "if x.max() > 99: raise ValueError\nelif x.min() < -99: raise ValueError",
+        "if x.max() < 99:\n    pass\nelse:\n    raise ValueError",
+        "if x.size(0) > 1:\n    assert x.std() > 0",
+        "if x.isnan().any():\n    raise ValueError\nelse:\n    x = x + 1",
+        "assert x is not None and x.shape[0] > 0",
+    ],
+)
+def test_the_tracer_no_longer_meets_the_check(check):
+    source = model(f"{check}\nreturn x * 2")
+    inputs, axes = [(torch.randn(2, 4),), (torch.randn(5, 4),)], [{0: "batch"}]
+    assert export_fault(build(source), inputs, axes, quiet=True)
+    assert fixed(source, RULE) != source
+    assert export_fault(build(fixed(source, RULE)), inputs, axes, quiet=True, reference=build(source)) is None
+
+
+def test_dynamo_gets_past_a_validation_method():
+    source = model("self.validate(x)\nreturn x * 2")
+    source += "\n    def validate(self, batch):\n        if batch.isnan().any():\n            raise ValueError('nan')\n"
+    source += "        assert torch.equal(batch, batch)\n        torch.testing.assert_close(batch, batch)\n"
+    source += "        torch._assert(batch.shape[0] == 2 or batch.min() < 99, 'large')\n"
+    inputs, axes = [(torch.randn(2, 4),), (torch.randn(5, 4),)], [{0: "batch"}]
+    assert export_fault(build(source), inputs, axes, "dynamo")
+    assert export_fault(build(fixed(source)), inputs, axes, "dynamo") is None
+    with pytest.raises(ValueError, match="nan"):
+        build(fixed(source))(torch.full((1, 4), torch.nan))
+
+
+def test_neighbours_share_a_guard_and_keep_their_comments():
+    after = fixed(model("assert x.min() > 0  # one\n# two\nassert x.dim() == 2\nassert x.max() < 1\nreturn x"))
+    assert after.endswith(
+        "        if not _exporting():\n"
+        "            assert x.min() > 0  # one\n"
+        "            # two\n"
+        "            assert x.dim() == 2\n"
+        "            assert x.max() < 1\n"
+        "        return x\n"
+    )
+
+
+def test_a_check_that_narrows_a_type_still_scripts():
+    body = "assert x.size(0) > 0\nassert mask is not None and mask.size(0) == x.size(0)\nreturn x * mask"
+    source = "from typing import Optional\n" + model(body, arguments="x, mask: Optional[torch.Tensor] = None")
+    scripted = torch.jit.script(build(fixed(source)))
+    assert scripted(torch.ones(2), torch.ones(2)).tolist() == [1, 1]
+    with pytest.raises(torch.jit.Error):
+        scripted(torch.ones(2), torch.ones(1))
+
+
+def test_delete_setting():
+    body = "if x.dim() == 2:\n    assert x.min() > 0\n    assert x.max() < 1\nassert x.sum() > 0  # why\nreturn x"
+    assert fixed(model(body), asserts="delete") == model("if x.dim() == 2:\n    pass\n# why\nreturn x")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "assert x.dim() == 2",
+        "assert x.dtype == torch.float32",
+        "assert isinstance(x, torch.Tensor)",
+        "assert self.width > 0",
+        "assert self.fc.weight.shape[0] == 3",
+        "assert len(self.body(x)) == 3",
+        "if self.training:\n    assert x.min() > 0",
+        "if not torch.onnx.is_in_onnx_export():\n    assert x.min() > 0",
+        "if x.min() < 0:\n    if self.width:\n        return x\n    raise ValueError",
+    ],
+)
+def test_no_finding(body):
+    assert findings(model(f"{body}\nreturn x", "self.width = 2\nself.fc = nn.Linear(3, 3)"), RULE) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "above"),
+    [
+        ("assert (x := x.relu()).min() >= 0", ""),
+        ("assert x.clamp_(min=0).min() >= 0", ""),
+        ("try:\n    assert x.size(0) > 2\nexcept AssertionError:\n    x = -x", ""),
+        (
+            "try:\n    need(x)\nexcept ValueError:\n    x = -x",
+            "def need(t):\n    if t.min() < 0:\n        raise ValueError",
+        ),
+        ("assert self.layer(x).min() > 0", ""),
+        ("x = gate(x)", "@torch.jit.script\ndef gate(t):\n    assert t.size(1) == 2\n    return t"),
+    ],
+)
+def test_left_alone(body, above):
+    source = model(f"{body}\nreturn x", "self.layer = nn.BatchNorm1d(2)", above=above)
+    assert fixed(source, RULE) == source
