@@ -1,0 +1,101 @@
+"""Pooling whose windows depend on a dynamic size. ONNX's own pooling operators take only constant windows."""
+# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
+
+from typing import Any
+
+import torch
+
+from .guard import _exporting
+
+
+def _adaptive_pool(x: torch.Tensor, output_size: Any, axes: int, mode: str) -> torch.Tensor:
+    """Adaptive "avg" or "max" pooling of the last `axes` axes, for export at any size."""
+    assert not torch.jit.is_scripting()  # so TorchScript compiles no further
+    counts = output_size if isinstance(output_size, (list, tuple)) else [output_size] * axes
+    for axis, count in enumerate(counts, x.dim() - axes):
+        if isinstance(count, int) and count == 1:
+            x = x.amax(axis, keepdim=True) if mode == "max" else x.mean(axis, keepdim=True)
+        elif count is not None:
+            size = x.shape[axis]
+            index = torch.arange(count, device=x.device)[:, None]
+            divisor = index[-1:] + 1
+            first, last = index * size // divisor, ((index + 1) * size - 1) // divisor
+            places = first + torch.arange(size // count + 2, device=x.device)
+            windows = x[(slice(None),) * axis + (torch.min(places, last),)]
+            if mode == "max":
+                x = windows.amax(axis + 1)
+            else:
+                inside = (places <= last)[(...,) + (None,) * (x.dim() - axis - 1)]
+                x = windows.masked_fill(~inside, 0).sum(axis + 1) / inside.to(x.dtype).sum(1)
+    return x
+
+
+def _window_pool(
+    x: torch.Tensor, axes: int, mode: str, kernel: Any, stride: Any = None, padding: Any = 0
+) -> torch.Tensor:
+    """Plain "avg" or "max" pooling of the last `axes` axes, for export with a dynamic kernel or stride."""
+    assert not torch.jit.is_scripting()  # so TorchScript compiles no further
+    given = [kernel, kernel if stride is None else stride, padding]
+    given = [list(value) if isinstance(value, (list, tuple)) else [value] for value in given]
+    for axis, (width, step, margin) in enumerate(zip(*[(value * axes)[:axes] for value in given]), x.dim() - axes):
+        if not isinstance(margin, int) or margin:
+            amounts = [0, 0] * (x.dim() - axis - 1) + [margin, margin]
+            x = torch.nn.functional.pad(x, amounts, value=float("-inf") if mode == "max" else 0.0)
+        starts = torch.arange((x.shape[axis] - width) // step + 1, device=x.device) * step
+        windows = x[(slice(None),) * axis + (starts[:, None] + torch.arange(width, device=x.device),)]
+        x = windows.amax(axis + 1) if mode == "max" else windows.mean(axis + 1)
+    return x
+
+
+class _AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
+    """nn.AdaptiveAvgPool1d that exports at any input size."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            return _adaptive_pool(input, self.output_size, 1, "avg")
+        return torch.nn.functional.adaptive_avg_pool1d(input, self.output_size)
+
+
+class _AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
+    """nn.AdaptiveAvgPool2d that exports at any input size."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            return _adaptive_pool(input, self.output_size, 2, "avg")
+        return torch.nn.functional.adaptive_avg_pool2d(input, self.output_size)
+
+
+class _AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
+    """nn.AdaptiveAvgPool3d that exports at any input size."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            return _adaptive_pool(input, self.output_size, 3, "avg")
+        return torch.nn.functional.adaptive_avg_pool3d(input, self.output_size)
+
+
+class _AdaptiveMaxPool1d(torch.nn.AdaptiveMaxPool1d):
+    """nn.AdaptiveMaxPool1d that exports at any input size."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            return _adaptive_pool(input, self.output_size, 1, "max")
+        return torch.nn.functional.adaptive_max_pool1d(input, self.output_size)
+
+
+class _AdaptiveMaxPool2d(torch.nn.AdaptiveMaxPool2d):
+    """nn.AdaptiveMaxPool2d that exports at any input size."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            return _adaptive_pool(input, self.output_size, 2, "max")
+        return torch.nn.functional.adaptive_max_pool2d(input, self.output_size)
+
+
+class _AdaptiveMaxPool3d(torch.nn.AdaptiveMaxPool3d):
+    """nn.AdaptiveMaxPool3d that exports at any input size."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            return _adaptive_pool(input, self.output_size, 3, "max")
+        return torch.nn.functional.adaptive_max_pool3d(input, self.output_size)

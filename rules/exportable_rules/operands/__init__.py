@@ -1,0 +1,1 @@
+"""Operators that are given a dynamic size where the export takes only a constant."""

@@ -1,0 +1,61 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Helper, Replace
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule, assumed
+from exportable.syntax import bind, last_name
+from exportable_rules.operands.export_path import during_export, in_order
+from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence, has_dynamic_axis
+
+rule = Rule("dynamic-kernel", Harm.FAILS)
+
+_CONVOLUTIONS = [f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)]
+
+
+@rule.on_call(*_CONVOLUTIONS)
+def convolution(call: ast.Call, code: Code) -> Iterator[Report]:
+    given = bind(call, ("input", "weight", "bias", "stride", "padding", "dilation", "groups", "transposed_dilation"))
+    if (
+        not given
+        or "weight" not in given
+        or not code.qualified(call.func)
+        or not code.is_torch_call(call, *_CONVOLUTIONS)
+    ):
+        return
+    weight = given["weight"]
+    if code.watched and (code.value(weight).dynamic or evidence(code, given.get("groups"))):
+        yield _changing_kernel(code, call, given)
+    elif _is_computed(code, weight) and (
+        "kernel of unknown shape" in code.error if code.watched else _has_size(code, weight)
+    ):
+        edit = Replace(weight, "{f}({weight})", f=Helper("size_constants", "_constant_shape"), weight=weight)
+        fix = assumed("make the kernel's shape a constant", "the kernel has the same shape for every input", edit)
+        message = "the exporter needs this kernel's shape, and loses it where the kernel is built from a size"
+        yield Report(weight, message, fix, hint=not code.watched, exporters=TORCHSCRIPT)
+
+
+def _changing_kernel(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> Report:
+    message = "an ONNX convolution has a fixed kernel shape and number of groups, and here they follow the input"
+    named_padding = "padding" in given and isinstance(code.value(given["padding"]).constant, str)
+    if last_name(call.func) != "conv2d" or has_dynamic_axis(code, given["weight"], 2, 3) or named_padding:
+        return Report(call, message, advice="export with the axes that decide the kernel fixed")
+    arguments = in_order(given, input="", weight="", bias="None", stride="1", padding="0", dilation="1", groups="1")
+    helper = Helper("dynamic_layers", "_grouped_conv2d")
+    assumes = "the kernel's height and width are the same for every input"
+    return Report(call, message, during_export(call, helper, *arguments, title="unfold and multiply", assumes=assumes))
+
+
+def _is_computed(code: Code, weight: ast.expr) -> bool:
+    origin = code.origin(weight)
+    is_pinned = isinstance(origin, ast.Call) and (last_name(origin.func) or "").startswith("_constant_shape")
+    return not is_pinned and not isinstance(origin, ast.Attribute)
+
+
+def _has_size(code: Code, weight: ast.expr) -> bool:
+    origin = code.origin(weight)
+    return (
+        isinstance(origin, ast.Call)
+        and code.is_torch_call(origin, "repeat", "expand")
+        and bool(evidence(code, *origin.args))
+    )

@@ -1,0 +1,25 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Helper
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule
+from exportable_rules.operands.export_path import during_export
+from exportable_rules.sizes.evidence import evidence
+
+rule = Rule("dynamic-roll", Harm.FAILS)
+
+
+@rule.on_call("roll")
+def roll(call: ast.Call, code: Code) -> Iterator[Report]:
+    given = code.arguments(call, "input", "shifts", "dims")
+    if not given or not code.is_torch_call(call, "roll") or not (strength := evidence(code, given.get("shifts"))):
+        return
+    message = "`roll` exports only with constant shifts, and these come from a size"
+    if set(given) != {"input", "shifts", "dims"}:
+        yield Report(call, message, advice="name the axes with `dims`", hint=strength.hint)
+        return
+    arguments = given["input"], given["shifts"], given["dims"]
+    helper = Helper("size_indexing", "_roll")
+    fix = during_export(call, helper, *arguments, title="cut and join instead", assumes="the shifts are dynamic")
+    yield Report(call, message, fix, hint=strength.hint)

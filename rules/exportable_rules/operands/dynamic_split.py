@@ -1,0 +1,55 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Helper, Replace
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule, assumed
+from exportable_rules.sizes.evidence import DYNAMO, TORCHSCRIPT, evidence, has_dynamic_axis
+
+rule = Rule("dynamic-split", Harm.WRONG)
+
+_ASSUMES = "the number of pieces is the same for every input"
+
+
+@rule.on_call("split")
+def split(call: ast.Call, code: Code) -> Iterator[Report]:
+    if not (parts := _parts(code, call, "split")) or not code.value(parts[1]).is_number:
+        return
+    if strength := evidence(code, parts[1]):
+        edit = Replace(call, "{f}({parts})", f=Helper("size_indexing", "_split"), parts=parts)
+        fix = assumed("list the sizes of the pieces", _ASSUMES, edit)
+        yield Report(
+            call,
+            "`split` by one size keeps the example's size in the graph",
+            fix,
+            hint=not code.watched or strength.hint,
+        )
+    elif _is_along_dynamic_axis(code, parts):
+        message = "the number of pieces follows a dynamic axis, but the graph keeps the example's"
+        advice = "reshape the axis into (pieces, size) and work on all pieces at once"
+        yield Report(call, message, advice=advice, exporters=TORCHSCRIPT)
+
+
+@rule.on_call("chunk")
+def chunk(call: ast.Call, code: Code) -> Iterator[Report]:
+    if (parts := _parts(code, call, "chunk")) and _is_along_dynamic_axis(code, parts) and not evidence(code, parts[1]):
+        edit = Replace(call, "{f}({parts})", f=Helper("size_indexing", "_chunk"), parts=parts)
+        fix = assumed("list the sizes of the pieces", _ASSUMES, edit)
+        yield Report(call, "dynamo cannot convert `chunk` along a dynamic axis", fix, harm=Harm.FAILS, exporters=DYNAMO)
+
+
+def _parts(code: Code, call: ast.Call, name: str) -> list[ast.expr] | None:
+    """The tensor, the size or count, and the axis if it is given."""
+    given = code.arguments(call, "input", "amount", "dim")
+    if not given or not code.is_torch_call(call, name) or code.scripted(call):
+        return None
+    x, axis = given.pop("input", None) or given.pop("tensor", None), given.pop("dim", None)
+    return [x, *given.values(), *filter(None, [axis])] if x and len(given) == 1 else None
+
+
+def _is_along_dynamic_axis(code: Code, parts: list[ast.expr]) -> bool:
+    if len(parts) < 3:
+        return has_dynamic_axis(code, parts[0], 0)
+    seen = code.seen(parts[2])
+    axes = seen.values if seen else [code.integer(parts[2])]
+    return has_dynamic_axis(code, parts[0], *(axis for axis in axes if isinstance(axis, int)))

@@ -1,0 +1,32 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Helper, Replace
+from exportable.facts.code import Code
+from exportable.finding import EXPORTERS
+from exportable.rule import Harm, Report, Rule, assumed
+from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence, has_dynamic_axis
+
+rule = Rule("dynamic-unfold", Harm.FAILS)
+
+
+@rule.on_call("unfold")
+def unfold(call: ast.Call, code: Code) -> Iterator[Report]:
+    names = ("input", "dimension", "size", "step")
+    given = code.arguments(call, *names)
+    if code.meaning(call.func) or not given or set(given) != set(names) or not code.is_torch_call(call, "unfold"):
+        return
+    x, dimension, size, step = (given[name] for name in names)
+    axes = code.value(dimension).seen
+    dynamic_axis = has_dynamic_axis(
+        code, x, *(axis for axis in (axes.values if axes else [code.integer(dimension)]) if isinstance(axis, int))
+    )
+    dynamic_window = bool(evidence(code, size, step))
+    if code.value(x).weight or (
+        code.watched and not (dynamic_axis or dynamic_window or "operator Unfold" in code.error)
+    ):
+        return
+    edit = Replace(call, "{f}({arguments})", f=Helper("size_indexing", "_unfold"), arguments=[x, dimension, size, step])
+    fix = assumed("gather the windows during export", "the axis is dynamic, and the windows are only read", edit)
+    message = "`Tensor.unfold` exports only along an axis of fixed size, with a constant window"
+    yield Report(call, message, fix, hint=not code.watched, exporters=EXPORTERS if dynamic_window else TORCHSCRIPT)

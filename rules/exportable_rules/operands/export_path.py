@@ -1,0 +1,21 @@
+"""The fix that this family shares: another spelling during export, and the original call at all other times."""
+
+import ast
+
+from exportable.edits import Helper, Hole, Replace
+from exportable.finding import Fix
+from exportable.rule import assumed
+
+
+def during_export(call: ast.Call, helper: Helper, *arguments: Hole, title: str, assumes: str) -> Fix:
+    """It is assumed, because the graph is slower than the operator's own where the sizes are fixed."""
+    text = "{f}({arguments}) if {exporting}() else {call}"
+    return assumed(title, assumes, Replace(call, text, f=helper, arguments=list(arguments), call=call))
+
+
+def in_order(given: dict[str, ast.expr], **defaults: str) -> list[Hole]:
+    """The arguments with these names, by position, up to the last one that was given."""
+    names = list(defaults)
+    while names and names[-1] not in given:
+        names.pop()
+    return [given.get(name, defaults[name]) for name in names]

@@ -1,0 +1,88 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Helper, Replace
+from exportable.facts.code import Code
+from exportable.finding import Fix
+from exportable.rule import Harm, Report, Rule, safe
+from exportable.syntax import bind, integer
+from exportable_rules.operands.export_path import during_export, in_order
+from exportable_rules.sizes.evidence import Evidence, evidence
+
+rule = Rule("pool-kernel", Harm.FAILS)
+
+_FUNCTIONS = {f"{mode}_pool{axes}d": (mode, axes) for mode in ("avg", "max") for axes in (1, 2, 3)}
+_LAYERS = {f"{mode.title()}Pool{axes}d": (mode, axes) for mode, axes in _FUNCTIONS.values()}
+_WINDOW = ("kernel_size", "stride", "padding")
+_NEUTRAL = {"ceil_mode": False, "return_indices": False, "count_include_pad": True, "dilation": 1}
+
+
+@rule.on_call(*_FUNCTIONS)
+def function(call: ast.Call, code: Code) -> Iterator[Report]:
+    name = (code.qualified(call.func) or "").rpartition(".")[2]
+    if code.is_torch_call(call, *_FUNCTIONS) and name and (given := bind(call, ("input", *_WINDOW))):
+        yield from _report(code, call, given, *_FUNCTIONS[name])
+
+
+@rule.on_call(*_LAYERS)
+def layer_built_in_forward(call: ast.Call, code: Code) -> Iterator[Report]:
+    name = (code.qualified(call.func) or "").removeprefix("torch.nn.")
+    if name not in _LAYERS or (given := bind(call, _WINDOW)) is None:
+        return
+    use = code.parent(call)
+    if isinstance(use, ast.Assign) and isinstance(target := use.targets[0], ast.Name):
+        reads = code.uses(target)
+        is_current = (
+            len(reads) == 1
+            and code.definition(reads[0])
+            and all(code.unchanged(part, reads[0]) for part in given.values())
+        )
+        use = code.parent(reads[0]) if is_current else None
+    if isinstance(use, ast.Call) and len(use.args) == 1 and code.origin(use.func) is call:
+        yield from _report(code, use, {"input": use.args[0], **given}, *_LAYERS[name])
+    else:
+        yield from _report(code, call, given, *_LAYERS[name])
+
+
+def _report(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes: int) -> Iterator[Report]:
+    strength = evidence(code, *map(given.get, _WINDOW))
+    if not strength or "kernel_size" not in given:
+        return
+    fix = _fix(code, call, given, mode, axes)
+    advice = None if fix else "use adaptive pooling, or a kernel that does not depend on the input's size"
+    is_hint = strength is not Evidence.SEEN and not (fix and fix.safe) and strength.hint
+    yield Report(call, "ONNX pools only with a constant kernel, and this one comes from a size", fix, advice, is_hint)
+
+
+def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes: int) -> Fix | None:
+    padded = "padding" in given and code.value(given["padding"]).constant != 0
+    options = {name: code.value(node).constant for name, node in given.items() if name not in ("input", *_WINDOW)}
+    if not padded:
+        options.pop("count_include_pad", None)
+    if "input" not in given or any(name not in _NEUTRAL or _NEUTRAL[name] != value for name, value in options.items()):
+        return None
+    x = given["input"]
+    if (
+        not padded
+        and _is_whole_input(code, x, given["kernel_size"], axes)
+        and all(code.is_pure(given[name]) for name in _WINDOW if name in given)
+    ):
+        return safe("pool globally", Replace(call, f"{{F}}.adaptive_{mode}_pool{axes}d({{x}}, 1)", x=x))
+    window = in_order(given, kernel_size="", stride="None", padding="0")
+    helper = Helper("pooling", "_window_pool")
+    title = "gather the windows in the graph"
+    return during_export(call, helper, x, axes, f'"{mode}"', *window, title=title, assumes="the kernel is dynamic")
+
+
+def _is_whole_input(code: Code, x: ast.expr, kernel: ast.expr, axes: int) -> bool:
+    """Whether the source proves that the kernel is the last sizes of the pooled tensor."""
+    kernel = code.origin(kernel)
+    if isinstance(kernel, ast.Subscript) and isinstance(cut := kernel.slice, ast.Slice) and not (cut.upper or cut.step):
+        shape = code.value(kernel.value).size_of
+        return integer(cut.lower) in (2, -axes) and shape is not None and code.same_value(shape[0], x)
+    value = code.value(kernel)
+    sizes = [item.size_of for item in value.items or [value]]
+    return len(sizes) == axes and all(
+        size and size[1] in (2 + position, position - axes) and code.same_value(size[0], x)
+        for position, size in enumerate(sizes)
+    )

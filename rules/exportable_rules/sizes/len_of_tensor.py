@@ -1,0 +1,40 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Replace
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule
+from exportable.syntax import last_name
+from exportable_rules.sizes.consumers import keeping_dynamic, only_steers
+from exportable_rules.sizes.evidence import evidence
+
+rule = Rule("len-of-tensor", Harm.WRONG)
+
+
+@rule.on_call("len")
+def length(call: ast.Call, code: Code) -> Iterator[Report]:
+    if code.qualified(call.func) != "builtins.len" or len(call.args) != 1:
+        return
+    x = call.args[0]
+    value = code.value(x)
+    if not (value.is_tensor or (value.seen and "tensor" in value.seen.types)) or not evidence(code, call):
+        return
+    if code.scripted(call) or only_steers(code, call) or _is_fallback(code, call):
+        return
+    assumes = None
+    if value.proven or not code.is_pure(x):
+        edit = Replace(call, "{x}.shape[0]", x=x)
+        assumes = None if value.proven else f"`{code.text(x)}` is always a tensor"
+    else:
+        edit = Replace(call, "{x}.shape[0] if isinstance({x}, {torch}.Tensor) else {call}", x=x, call=call)
+    fix = keeping_dynamic(code, call, "read the size from the shape", edit, assumes=assumes)
+    message = "`len()` gives a plain number, so the export cannot keep this size dynamic"
+    yield Report(call, message, fix, hint=not (value.proven or code.watched))
+
+
+def _is_fallback(code: Code, call: ast.Call) -> bool:
+    """Whether this is already the arm for what is no tensor."""
+    choice = code.parent(call)
+    if not isinstance(choice, ast.IfExp) or choice.orelse is not call or not isinstance(choice.test, ast.Call):
+        return False
+    return last_name(choice.test.func) in ("isinstance", "is_tensor")

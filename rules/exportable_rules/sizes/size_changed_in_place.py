@@ -1,0 +1,78 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Replace
+from exportable.facts.code import Code
+from exportable.facts.values import Kind
+from exportable.rule import Harm, Report, Rule, assumed, safe
+from exportable_rules.sizes.arithmetic import is_whole
+from exportable_rules.sizes.evidence import TORCHSCRIPT
+
+rule = Rule("size-changed-in-place", Harm.WRONG, exporters=TORCHSCRIPT)
+
+_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
+
+
+@rule.on(ast.AugAssign)
+def augmented(statement: ast.AugAssign, code: Code) -> Iterator[Report]:
+    name, sign = statement.target, _SIGNS.get(type(statement.op))
+    if not isinstance(name, ast.Name) or sign is None or not _is_traced_number(code, name) or code.scripted(statement):
+        return
+    before = code.value(name)
+    if before.kind is not Kind.FLOAT and (sign == "/" or code.value(statement.value).kind is Kind.FLOAT):
+        message, harm = f"a traced size is an integer tensor, which `{sign}=` cannot turn into a float", Harm.FAILS
+    elif _is_shared(code, name):
+        message, harm = (
+            f"a traced size is a tensor, so `{sign}=` also changes the other names for `{name.id}`",
+            Harm.WRONG,
+        )
+    else:
+        return
+    edit = Replace(statement, f"{name.id} = {name.id} {sign} {{amount}}", amount=statement.value)
+    title = "assign a new value"
+    proven = is_whole(code, name) or (before.proven and before.is_number)
+    fix = safe(title, edit) if proven else assumed(title, f"`{name.id}` is always a number", edit)
+    yield Report(statement, message, fix, harm=harm)
+
+
+def _is_traced_number(code: Code, name: ast.Name) -> bool:
+    function = code.function(name)
+    if not code.watched or function is None:
+        return code.value(name).is_number and code.value(name).sized
+    runs = [seen for read in code.scope(function).reads.get(name.id, ()) if (seen := code.seen(read))]
+    return (
+        code.ran(name)
+        and any(seen.traced for seen in runs)
+        and all(seen.types <= {"int", "float", "none"} for seen in runs)
+    )
+
+
+def _is_shared(code: Code, name: ast.Name) -> bool:
+    """Whether anything else may hold the value that the name has here."""
+    for definition in code.definitions(name):
+        value = definition.value
+        if not isinstance(definition.node, ast.Name) or value is None:
+            return True
+        if definition.kind != "augment" and not _is_new(value):
+            return True
+        if len(getattr(code.parent(definition.node), "targets", ())) > 1:
+            return True
+        if any(_keeps(code, code.parent(use)) for use in code.uses(definition.node)):
+            return True
+    return False
+
+
+def _is_new(value: ast.expr) -> bool:
+    """Each read of a tensor's shape makes new tensors, as arithmetic does."""
+    while isinstance(value, ast.Subscript):
+        value = value.value
+    reads_shape = getattr(getattr(value, "func", value), "attr", None) in ("shape", "size", "numel")
+    return reads_shape or isinstance(value, (ast.BinOp, ast.UnaryOp, ast.Constant))
+
+
+def _keeps(code: Code, user: ast.AST | None) -> bool:
+    while isinstance(user, (ast.Tuple, ast.List, ast.Dict, ast.keyword, ast.IfExp)):
+        user = code.parent(user)
+    if isinstance(user, ast.Call):
+        return not code.value(user).is_tensor
+    return isinstance(user, (ast.Assign, ast.AnnAssign, ast.NamedExpr))

@@ -1,0 +1,40 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Replace
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule, assumed, safe
+
+rule = Rule("tensor-data", Harm.WRONG)
+
+_METADATA = {"shape", "size", "numel", "nelement", "new_zeros", "new_ones", "new_full", "new_empty", "new"}
+_SAME_FOR_EVERY_INPUT = {"dtype", "device", "type", "is_cuda", "dim", "ndim", "ndimension", "get_device"}
+
+
+@rule.on(ast.Attribute)
+def data(node: ast.Attribute, code: Code) -> Iterator[Report]:
+    if node.attr != "data" or not isinstance(node.ctx, ast.Load):
+        return
+    x = node.value
+    value = code.value(x)
+    member = getattr(code.parent(node), "attr", None)
+    if not value.is_tensor or value.weight or member in _SAME_FOR_EVERY_INPUT or _is_written(code, node):
+        return
+    message = "`.data` hides the tensor from the export, so the graph keeps the example's"
+    if member in _METADATA:
+        title, edit = "drop `.data`", Replace(node, "{x}", x=x)
+        fix = safe(title, edit) if value.proven else assumed(title, f"`{code.text(x)}` is always a tensor", edit)
+        yield Report(node, f"{message} shape", fix)
+    else:
+        assumes = "the tensor is not changed in place while a backward pass still needs it"
+        yield Report(node, f"{message} values", assumed("use `.detach()`", assumes, Replace(node, "{x}.detach()", x=x)))
+
+
+def _is_written(code: Code, node: ast.expr) -> bool:
+    """Writing through `.data` hides the write from autograd on purpose, which `.detach()` does not do."""
+    user = code.parent(node)
+    while isinstance(user, ast.Subscript) and user.value is node:
+        if not isinstance(user.ctx, ast.Load):
+            return True
+        node, user = user, code.parent(user)
+    return isinstance(user, ast.Attribute) and user.attr.endswith("_")

@@ -1,0 +1,81 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Helper, Hole, Replace, Template
+from exportable.facts.code import Code
+from exportable.facts.values import Kind
+from exportable.finding import EXPORTERS
+from exportable.rule import Harm, Report, Rule, assumed, safe
+from exportable.syntax import bind
+from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence
+
+rule = Rule("tensor-from-sizes", Harm.WRONG)
+
+_HELPER = Helper("size_tensor", "_tensor_of")
+_TYPED = {
+    "FloatTensor": "float32",
+    "DoubleTensor": "float64",
+    "HalfTensor": "float16",
+    "LongTensor": "int64",
+    "IntTensor": "int32",
+}
+_MESSAGE = "the export copies these sizes into a constant tensor"
+
+
+@rule.on_call("tensor", "as_tensor", "new_tensor")
+def factory(call: ast.Call, code: Code) -> Iterator[Report]:
+    given = bind(call, ("data", "dtype", "device"))
+    if not given or not code.is_torch_call(call, "tensor", "as_tensor", "new_tensor"):
+        return
+    data, gradient = given.pop("data", None), given.pop("requires_grad", None)
+    if data is None or set(given) - {"dtype", "device"} or (gradient and code.value(gradient).constant is not False):
+        return
+    options: dict[str, Hole] = dict(given)
+    if isinstance(call.func, ast.Attribute) and call.func.attr == "new_tensor":
+        if not code.is_pure(call.func.value):
+            return
+        options = _like(call.func.value) | options
+    yield from _report(code, call, data, options, TORCHSCRIPT)
+
+
+@rule.on_call("Tensor", "new", *_TYPED)
+def legacy_constructor(call: ast.Call, code: Code) -> Iterator[Report]:
+    # These take numbers and a `torch.Size` as the shape of an empty tensor.
+    if len(call.args) != 1 or call.keywords or code.value(data := call.args[0]).kind is not Kind.SEQUENCE:
+        return
+    module, _, name = (code.qualified(call.func) or "").rpartition(".")
+    options: dict[str, Hole]
+    if module in ("torch", "torch.cuda"):
+        dtype = f"{{torch}}.{_TYPED[name]}" if name in _TYPED else "{torch}.get_default_dtype()"
+        options = {"dtype": Template(dtype), **({"device": '"cuda"'} if module == "torch.cuda" else {})}
+    elif isinstance(call.func, ast.Attribute) and code.is_torch_call(call, "new") and code.is_pure(call.func.value):
+        options = _like(call.func.value)
+    else:
+        return
+    yield from _report(code, call, data, options, EXPORTERS)
+
+
+def _like(x: ast.expr) -> dict[str, Hole]:
+    return {"dtype": Template("{x}.dtype", x=x), "device": Template("{x}.device", x=x)}
+
+
+def _report(
+    code: Code, call: ast.Call, data: ast.expr, options: dict[str, Hole], exporters: tuple[str, ...]
+) -> Iterator[Report]:
+    value = code.value(data)
+    if code.scripted(call) or value.kind is Kind.ARRAY or not (strength := evidence(code, data)):
+        return
+    keywords = "".join(f", {name}={{{name}}}" for name in options)
+    blamed = code.blamed(call)
+    if value.is_number:  # both exporters follow a single size, but dynamo fails at some floats
+        if blamed or (code.exporter == "dynamo" and value.kind is Kind.FLOAT):
+            text = f"{{f}}({{data}}{keywords}) if {{exporting}}() else {{call}}"
+            edit = Replace(call, text, f=_HELPER, data=data, call=call, **options)
+            yield Report(call, "the export cannot make a tensor of this number", safe("fill a tensor with it", edit))
+        return
+    items = data.elts if isinstance(data, ast.Tuple) else None  # TorchScript tells the helper's lists apart
+    spelled = Template("[{items}]", items=items) if items else data
+    edit = Replace(call, f"{{f}}({{data}}{keywords})", f=_HELPER, data=spelled, **options)
+    title = "stack the sizes during export"
+    fix = safe(title, edit) if value.proven else assumed(title, f"`{code.text(data)}` is a list of numbers", edit)
+    yield Report(call, _MESSAGE, fix, hint=strength.hint, exporters=EXPORTERS if blamed else exporters)

@@ -1,0 +1,67 @@
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Helper, Replace
+from exportable.facts.code import Code
+from exportable.finding import EXPORTERS
+from exportable.rule import Harm, Report, Rule, assumed
+from exportable.syntax import last_name
+from exportable_rules.sizes.consumers import only_steers, takes_dynamic
+from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence
+
+rule = Rule("tensor-to-number", Harm.WRONG)
+
+_ITEM = Helper("size_rounding", "_sym_item")
+
+
+@rule.on_call("item")
+def item(call: ast.Call, code: Code) -> Iterator[Report]:
+    if (x := _receiver(code, call, "item")) and not _is_cast(code, code.parent(call)):
+        yield from _report(code, call, x, Replace(call, "{f}({x})", f=_ITEM, x=x), TORCHSCRIPT)
+
+
+@rule.on_call("int", "float")
+def cast(call: ast.Call, code: Code) -> Iterator[Report]:
+    if not _is_cast(code, call):
+        return
+    x = _receiver(code, call.args[0], "item") or call.args[0]
+    if x is call.args[0] and not code.value(x).is_tensor:
+        return
+    if last_name(call.func) == "int":
+        edit = Replace(call, "{f}({x})", f=Helper("size_rounding", "_sym_int"), x=x)
+    else:
+        edit = Replace(call, "{f}({x}) * 1.0", f=_ITEM, x=x)
+    yield from _report(code, call, x, edit, EXPORTERS)
+
+
+@rule.on_call("tolist")
+def to_list(call: ast.Call, code: Code) -> Iterator[Report]:
+    # TorchScript compiles `tolist` only under an annotation, which a helper would not receive.
+    user = code.parent(call)
+    annotated = isinstance(user, ast.AnnAssign) or last_name(getattr(user, "func", call)) == "annotate"
+    if (x := _receiver(code, call, "tolist")) and not annotated and not isinstance(user, (ast.For, ast.comprehension)):
+        yield from _report(
+            code, call, x, Replace(call, "{f}({x})", f=Helper("size_rounding", "_sym_list"), x=x), TORCHSCRIPT
+        )
+
+
+def _receiver(code: Code, node: ast.expr, method: str) -> ast.expr | None:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and code.is_torch_call(node, method):
+        return None if node.args else node.func.value
+    return None
+
+
+def _is_cast(code: Code, node: ast.AST | None) -> bool:
+    if not isinstance(node, ast.Call) or len(node.args) != 1 or node.keywords:
+        return False
+    return code.qualified(node.func) in ("builtins.int", "builtins.float")
+
+
+def _report(code: Code, call: ast.Call, x: ast.expr, edit: Replace, exporters: tuple[str, ...]) -> Iterator[Report]:
+    if code.scripted(call) or only_steers(code, call):
+        return
+    if not (evidence(code, call) if code.watched else code.value(x).is_tensor and not code.value(x).weight):
+        return
+    message = "this reads a tensor's value into Python, so the graph keeps the example's value"
+    fix = assumed("keep the value in the graph", "the code that uses the number can take a tensor in its place", edit)
+    yield Report(call, message, fix, hint=not (code.watched or takes_dynamic(code, call)), exporters=exporters)
