@@ -12,9 +12,15 @@ def _structure(text: str) -> str | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.dump(ast.parse(text))
+            tree = ast.parse(text)
     except SyntaxError:
         return None
+    for node in reversed(list(ast.walk(tree))):
+        if isinstance(node, ast.BoolOp):  # `a or (b or c)` means `a or b or c`
+            alike = [isinstance(part, ast.BoolOp) and part.op is node.op for part in node.values]
+            groups = [vars(part)["values"] if same else [part] for part, same in zip(node.values, alike, strict=True)]
+            node.values = [part for group in groups for part in group]
+    return ast.dump(tree)
 
 
 def needed_between(before: str, text: str, after: str) -> bool:

@@ -1,0 +1,110 @@
+"""Recognises a branch that rebuilds stored state when the size it was built for has changed."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from exportable.facts.code import Code
+from exportable.syntax import dotted, last_name, walk
+
+from ._dependence import Dependence, dependence
+from ._fork import Fork
+
+
+@dataclass(frozen=True)
+class Cache:
+    truth: bool
+    """The outcome that rebuilds."""
+    state: frozenset[str]
+    """The dotted names that rebuilding writes."""
+    builders: list[tuple[Code, ast.stmt]]
+    """The statements that rebuild, with those of the methods that they call."""
+
+
+def cache(fork: Fork) -> Cache | None:
+    if not isinstance(fork.node, ast.If) or getattr(fork.code.function(fork.node), "name", "") == "__init__":
+        return None
+    read = {name for part in behind(fork.code, fork.test) if (name := _state_name(fork.code, part))}
+    if not read:
+        return None
+    found = []
+    for truth in (True, False):
+        if read & written([(fork.code, statement) for statement in fork.arm(truth)]) or _calls_self(fork.arm(truth)):
+            builders = _with_methods(fork.code, fork.arm(truth))
+            if read & (state := written(builders)):
+                found.append(Cache(truth, frozenset(state), builders))
+    if not found or not any(is_size(fork.code, part) for part in behind(fork.code, fork.test)):
+        return None
+    return max(found, key=lambda each: len(each.builders))
+
+
+def behind(code: Code, node: ast.expr, depth: int = 0) -> list[ast.expr]:
+    """The parts of an expression, and of the keys and look-ups that its names were assigned."""
+    parts = [part for part in walk(node) if isinstance(part, ast.expr)]
+    for part in parts.copy() if depth < 2 else ():
+        if isinstance(part, ast.Name) and (origin := code.origin(part)) is not part:
+            is_computed = isinstance(origin, ast.Call) and last_name(origin.func) not in _KEY_MAKERS
+            parts += [] if is_computed else behind(code, origin, depth + 1)
+    return parts
+
+
+_KEY_MAKERS = {"get", "getattr", "str", "repr", "tuple", "format", "size"}
+
+
+def is_size(code: Code, node: ast.expr) -> bool:
+    if not isinstance(node, (ast.Name, ast.Attribute, ast.Subscript, ast.Call)):
+        return False
+    holder = code.parent(node)
+    is_indexed = isinstance(holder, ast.Subscript) and holder.value is node
+    is_counted = isinstance(holder, ast.Call) and last_name(holder.func) == "len"
+    return not is_indexed and not is_counted and dependence(code, node) is Dependence.SIZE
+
+
+def reads(code: Code, node: ast.expr, state: frozenset[str]) -> bool:
+    return any(_state_name(code, part) in state for part in behind(code, node))
+
+
+def _state_name(code: Code, node: ast.AST) -> str | None:
+    """`self.name`, also by way of `hasattr` or `getattr`, or a module-level variable."""
+    match node:
+        case ast.Attribute(value=ast.Name(id="self" | "cls")):
+            return dotted(node)
+        case ast.Call(args=[ast.Name(id="self"), ast.Constant(value=str(name)), *_]):
+            return f"self.{name}"
+        case ast.Name(id=name) if name != "self" and not code.qualified(node):
+            function = code.function(node)
+            return name if not code.definitions(node) or (function and name in code.scope(function).shared) else None
+    return None
+
+
+def _calls_self(block: Sequence[ast.stmt]) -> bool:
+    return any(_is_method_call(statement) for statement in block)
+
+
+def _is_method_call(statement: ast.stmt) -> bool:
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(call, ast.Call) and (dotted(call.func) or "").startswith("self.")
+
+
+def _with_methods(code: Code, block: Sequence[ast.stmt]) -> list[tuple[Code, ast.stmt]]:
+    found = [(code, statement) for statement in block]
+    for call in walk(*block):
+        if isinstance(call, ast.Call) and (dotted(call.func) or "").startswith("self."):
+            found += [(other, statement) for other, method in code.callees(call) for statement in method.body]
+    return found
+
+
+def written(builders: Sequence[tuple[Code, ast.stmt]]) -> set[str]:
+    names = set()
+    for code, statement in builders:
+        for part in walk(statement):
+            if isinstance(part, ast.Call) and last_name(part.func) in ("register_buffer", "setattr"):
+                given = [getattr(argument, "value", None) for argument in part.args[:2]]
+                names |= {f"self.{name}" for name in given if isinstance(name, str)}
+            elif isinstance(getattr(part, "ctx", None), ast.Store):
+                while isinstance(part, ast.Subscript):
+                    part = part.value
+                names |= {name} if (name := _state_name(code, part)) else set()
+    return names

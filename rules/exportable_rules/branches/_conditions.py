@@ -1,0 +1,154 @@
+"""Spells a test so that it gives a truth value in the graph: without `and`, `or`, `not` or a tuple comparison."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from exportable.edits import Edited, Helper, Hole, Replace, Template
+from exportable.facts.code import Code
+from exportable.facts.values import Kind
+from exportable.syntax import last_name, walk
+
+from ._dependence import Dependence, dependence
+
+EITHER, BOTH, DIFFER = Helper("either", "_either"), Helper("both", "_both"), Helper("differ", "_differ")
+_SYMBOLS: dict[type, tuple[str, str]] = {
+    ast.Eq: ("==", "!="),
+    ast.NotEq: ("!=", "=="),
+    ast.Lt: ("<", ">="),
+    ast.LtE: ("<=", ">"),
+    ast.Gt: (">", "<="),
+    ast.GtE: (">=", "<"),
+}
+_GIVE_TRUTH = {
+    "any",
+    "all",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "_either",
+    "_both",
+    "_differ",
+    "eq",
+    "ne",
+    "gt",
+    "ge",
+    "lt",
+    "le",
+}
+
+
+def recorded(code: Code, node: ast.expr, truth: bool = True) -> Hole | None:
+    """An expression that is true where the node has this truth value, or None if there is no way to spell one."""
+    match node:
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            return recorded(code, operand, not truth)
+        case ast.BoolOp(op=operator, values=values):
+            return joined(code, values, isinstance(operator, ast.Or), truth)
+        case ast.Call(func=ast.Name(id="bool"), args=[inner]):
+            return recorded(code, inner, truth)
+    return (_of_values if dependence(code, node) is Dependence.VALUE else _of_sizes)(code, node, truth)
+
+
+def joined(code: Code, operands: Sequence[ast.expr], is_or: bool, truth: bool = True) -> Hole | None:
+    on_values = {dependence(code, operand) is Dependence.VALUE for operand in operands}
+    parts = [recorded(code, operand, truth) for operand in operands]
+    return _chained(parts, is_or == truth, on_values.pop()) if len(on_values) == 1 else None
+
+
+def _chained(parts: Sequence[Hole | None], is_or: bool, on_values: bool = False) -> Hole | None:
+    whole = parts[0]
+    for part in parts[1:]:
+        if whole is None or part is None:
+            return None
+        if on_values:
+            whole = Template("{a} | {b}" if is_or else "{a} & {b}", a=whole, b=part)
+        else:
+            whole = Template("{join}({a}, {b})", join=EITHER if is_or else BOTH, a=whole, b=part)
+    return whole
+
+
+def _of_sizes(code: Code, node: ast.expr, truth: bool) -> Hole | None:
+    match node:
+        case ast.Compare(left=left, ops=operators, comparators=others):
+            links = [_link(code, *link, truth) for link in zip([left, *others], operators, others, strict=False)]
+            return _chained(links, is_or=not truth)
+        case ast.Call(func=ast.Attribute(value=ratio, attr="is_integer")):
+            return Template(f"{{ratio}} % 1 {_SYMBOLS[ast.Eq][not truth]} 0", ratio=ratio)
+        case ast.Call(func=ast.Name(id="any" | "all")):
+            return None
+    value = code.value(node)
+    if value.kind is Kind.BOOL or _gives_truth(code, node):
+        # A flag that `if` or `or` has set is frozen already.
+        return node if truth and _is_recorded_flag(code, node) else None
+    if value.is_number or isinstance(node, ast.BinOp):
+        return Template(f"{{it}} {_SYMBOLS[ast.NotEq][not truth]} 0", it=node)
+    return None
+
+
+def _is_recorded_flag(code: Code, node: ast.expr) -> bool:
+    origin = code.origin(node)
+    if not dependence(code, node) or isinstance(origin, ast.Call):
+        return True
+    return isinstance(origin, ast.Compare) and len(origin.ops) == 1 and not is_sequence(code, origin.left)
+
+
+def _link(code: Code, left: ast.expr, operator: ast.cmpop, right: ast.expr, truth: bool) -> Hole | None:
+    if type(operator) not in _SYMBOLS:
+        return None
+    symbol = _SYMBOLS[type(operator)][not truth]
+    if is_sequence(code, left) or is_sequence(code, right):
+        return Template("{differ}({a}, {b})", differ=DIFFER, a=left, b=right) if symbol == "!=" else None
+    return Template(f"{{a}} {symbol} {{b}}", a=left, b=right)
+
+
+def is_sequence(code: Code, node: ast.expr) -> bool:
+    return code.value(node).kind in (Kind.SHAPE, Kind.SEQUENCE)
+
+
+def _gives_truth(code: Code, node: ast.expr) -> bool:
+    origin = code.origin(node)
+    if isinstance(origin, ast.Call):
+        return last_name(origin.func) in _GIVE_TRUTH
+    if isinstance(origin, ast.BinOp) and isinstance(origin.op, (ast.BitOr, ast.BitAnd)):
+        return _gives_truth(code, origin.left)
+    return isinstance(origin, ast.Compare) or (isinstance(origin, ast.UnaryOp) and isinstance(origin.op, ast.Invert))
+
+
+def _of_values(code: Code, node: ast.expr, truth: bool) -> Hole | None:
+    """Not `a <= b` for `not a > b`: a NaN fails both."""
+    if (tensor := _unwrapped(node)) is not None:
+        return recorded(code, tensor, truth)
+    if isinstance(node, ast.Compare) and not all(type(operator) in _SYMBOLS for operator in node.ops):
+        return None
+    if isinstance(node, ast.Compare) and isinstance(literal := getattr(node.comparators[0], "value", None), bool):
+        return recorded(code, node.left, (literal == isinstance(node.ops[0], ast.Eq)) == truth)
+    for part in walk(node):
+        read_out = isinstance(part, ast.Name) and code.value(part).valued
+        if read_out or (isinstance(part, ast.Call) and last_name(part.func) in ("equal", "allclose", "int")):
+            return None
+
+    def as_tensor(part: ast.expr) -> Hole:
+        inner = [(each, _unwrapped(each)) for each in walk(part) if isinstance(each, ast.expr)]
+        edits = [Replace(each, "{it}", it=tensor) for each, tensor in inner if tensor is not None]
+        return _unwrapped(part) or (Edited(part, *edits) if edits else part)
+
+    spelled: Hole | None = as_tensor(node)
+    if isinstance(node, ast.Compare) and len(node.ops) > 1:
+        links = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
+        pairs = [Template(f"{{a}} {_SYMBOLS[type(op)][0]} {{b}}", a=as_tensor(a), b=as_tensor(b)) for a, op, b in links]
+        spelled = _chained(pairs, is_or=False, on_values=True)
+    elif not _gives_truth(code, node):
+        spelled = Template("{it}.bool()", it=as_tensor(node))
+    return spelled if truth or spelled is None else Template("~{it}", it=spelled)
+
+
+def _unwrapped(node: ast.expr) -> ast.expr | None:
+    """The `t` of `t.item()` or `float(t)`."""
+    match node:
+        case (
+            ast.Call(func=ast.Attribute(value=tensor, attr="item")) | ast.Call(func=ast.Name(id="float"), args=[tensor])
+        ):
+            return None if isinstance(tensor, ast.Constant) else tensor
+    return None

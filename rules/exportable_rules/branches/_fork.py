@@ -1,0 +1,227 @@
+"""An `if` statement, an early return and a conditional expression, seen as one thing: a test and two arms."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from exportable.edits import Edit, Hole, Replace, Template
+from exportable.facts.code import Code
+from exportable.facts.liveness import live_parts
+from exportable.syntax import FUNCTIONS, contains, integer, last_name, names_in, same, start, walk
+
+from ._dependence import Dependence, dependence, mentions_guard
+from ._reader import EXITS, Reader
+from ._terms import Term
+
+EXPORTING = Template("{exporting}()")
+_CHANNELS = re.compile(r"^[cC]$|chan|_ch$|dim$|features$")
+_LOGGERS = {"print", "warn", "warning", "warning_once", "warn_once", "info", "debug", "error"}
+
+
+@dataclass(frozen=True)
+class Fork:
+    code: Code
+    node: ast.If | ast.IfExp
+
+    @classmethod
+    def open(cls, code: Code, node: ast.If | ast.IfExp) -> Fork | None:
+        """The branch, unless an export keeps it, it has been dealt with, or it only checks its input."""
+        if code.during_export(node.test) is not None or mentions_guard(node.test) or code.scripted(node):
+            return None
+        if _follows_export_arm(code, node):
+            return None
+        if isinstance(node, ast.If) and any(map(_only_checks, (node.body, node.orelse))):
+            return None
+        return cls(code, node) if code.function(node) else None
+
+    @property
+    def test(self) -> ast.expr:
+        return self.node.test
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return dependence(self.code, self.test)
+
+    @cached_property
+    def reader(self) -> Reader:
+        """The values of names at the test."""
+        return reader_at(self.code, self.node)
+
+    def arm(self, truth: bool) -> list[ast.stmt]:
+        """What runs for one outcome. Where the other arm leaves, that includes the statements after the `if`."""
+        node = self.node
+        if isinstance(node, ast.IfExp):
+            value = node.body if truth else node.orelse
+            return [ast.copy_location(ast.Return(value), value)]
+        own, other = (node.body, node.orelse) if truth else (node.orelse, node.body)
+        if leaves(own) or not leaves(other):
+            return own
+        following = list(own)
+        holder: ast.AST | None = node
+        while isinstance(holder, ast.If) and not leaves(following):
+            following += self.code.after(holder)
+            holder = self.code.parent(holder)
+        return following
+
+    def _operands(self, truth: bool) -> list[ast.expr]:
+        """The operands of the `and` (for True) or `or` (for False) that must all agree for this outcome."""
+        test = self.test
+        return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == truth else [test]
+
+    def split(self, truth: bool, varies: Callable[[ast.expr], object] | None = None) -> tuple[list[ast.expr], ...]:
+        """Those operands: the ones that are fixed during export, and the others."""
+        operands = self._operands(truth)
+        varying = [each for each in operands if (varies(each) if varies else dependence(self.code, each))]
+        return [each for each in operands if each not in varying], varying
+
+    def condition(self, truth: bool) -> Term:
+        """What has the other value wherever forcing `truth` changes the course."""
+        varying = self.split(truth)[1]
+        joined = ast.copy_location(ast.BoolOp(ast.And() if truth else ast.Or(), varying), self.test)
+        return self.reader.term(varying[0] if len(varying) == 1 else joined)
+
+    def forced(
+        self, truth: bool, when: Hole = EXPORTING, varies: Callable[[ast.expr], object] | None = None
+    ) -> list[Edit]:
+        """Edits that give the test this outcome during export, as far as the fixed operands allow."""
+        fixed, varying = self.split(truth, varies)
+        text = "not {when} and {it}" if not truth else "{when} or {it}" if when is EXPORTING else "({when}) or {it}"
+        return [Replace(operand, text, when=when, it=operand) for operand in (varying if fixed else [self.test])]
+
+    @cached_property
+    def is_editable(self) -> bool:
+        """Whether an export may skip the test, or evaluate it again."""
+        return self.code.is_pure(self.test)
+
+    def was(self, truth: bool) -> bool:
+        """Whether a watched run had this outcome."""
+        seen = self.code.seen(self.test)
+        if seen and seen.values:
+            return any(bool(value) is truth for value in seen.values)
+        if isinstance(self.node, ast.IfExp):
+            return self.code.seen(self.node.body if truth else self.node.orelse) is not None
+        return any(map(self.code.ran, self.arm(truth)[:1]))
+
+    @property
+    def only_logs(self) -> bool:
+        node = self.node
+        return isinstance(node, ast.If) and not node.orelse and all(map(_logs, node.body))
+
+    @property
+    def is_about_channels(self) -> bool:
+        """Without a run, a count of channels or features is taken to be fixed."""
+        if self.code.watched:
+            return False
+        sides = [
+            side for part in walk(self.test) if isinstance(part, ast.Compare) for side in (part.left, *part.comparators)
+        ]
+        return any(integer(side) in (2, 3, 4) or _CHANNELS.search(last_name(side) or "") for side in sides)
+
+    def is_bound(self, name: str) -> bool | None:
+        """Whether a local name has a value before the branch; None where that depends on the path."""
+        code, statement = self.code, self.code.statement(self.node)
+        function = code.function(statement)
+        bindings = code.scope(function).bindings.get(name, []) if function else []
+        earlier = [each for each in bindings if each.kind == "parameter" or start(each.node) < start(statement)]
+        loops = [holder for holder in code.ancestors(statement) if isinstance(holder, ast.For)]
+        if any(each.kind == "parameter" for each in earlier) or any(name in names_in(loop.target) for loop in loops):
+            return True
+        return binds(code.dominators(statement), name) or (None if earlier else False)
+
+    def is_read_later(self, name: str) -> bool:
+        """Whether an export, once past the branch, reads what either arm may have assigned to a name."""
+        stores = [
+            part
+            for part in walk(*self.arm(True), *self.arm(False))
+            if isinstance(part, ast.Name) and part.id == name and isinstance(part.ctx, ast.Store)
+        ]
+        arms = [*self.arm(True), *self.arm(False)]
+        return any(
+            _is_live(self.code, use) and (start(use) < start(store) or not any(contains(s, use) for s in arms))
+            for store in stores
+            for use in self.code.uses(store)
+            if not (use is store and not self._in_loop)
+        )
+
+    @cached_property
+    def _in_loop(self) -> bool:
+        return any(isinstance(holder, (ast.For, ast.While)) for holder in self.code.ancestors(self.node))
+
+
+def reader_at(code: Code, node: ast.expr | ast.stmt) -> Reader:
+    statement = code.statement(node)
+    reader = Reader.at(code.function(node) or statement, statement)
+    for holder in code.ancestors(node):
+        if isinstance(holder, ast.stmt):
+            break
+        for clause in getattr(holder, "generators", ()):
+            reader.forget(clause.target)
+        if isinstance(holder, ast.Lambda):
+            reader = Reader()
+    return reader
+
+
+def leaves(block: Sequence[ast.stmt]) -> bool:
+    if block and isinstance(last := block[-1], ast.If):
+        return leaves(last.body) and leaves(last.orelse)
+    return bool(block) and isinstance(block[-1], EXITS)
+
+
+def binds(block: Sequence[ast.stmt], name: str) -> bool:
+    """Whether every path through some statements assigns a name."""
+    for statement in block:
+        if isinstance(statement, ast.If):
+            if all(binds(arm, name) or leaves(arm) for arm in (statement.body, statement.orelse)):
+                return True
+        elif isinstance(statement, ast.With) and binds(statement.body, name):
+            return True
+        if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and name in stored([statement]):
+            return True
+    return False
+
+
+def stored(block: Sequence[ast.stmt]) -> set[str]:
+    return {part.id for part in walk(*block) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+
+
+def _follows_export_arm(code: Code, node: ast.If | ast.IfExp) -> bool:
+    """An export arm with a fixed operand in its test leaves the original reachable, though only to be skipped."""
+    holder = code.parent(node)
+    if isinstance(node, ast.IfExp):
+        return isinstance(holder, ast.IfExp) and holder.orelse is node and mentions_guard(holder.test)
+    earlier = [each for each in code.before(node)[-1:] if isinstance(each, ast.If) and leaves(each.body)]
+    earlier += [holder] if isinstance(holder, ast.If) and holder.orelse == [node] else []
+    return any(_is_export_arm(each.test, node.test) for each in earlier)
+
+
+def _is_export_arm(guard: ast.expr, test: ast.expr) -> bool:
+    if not (isinstance(guard, ast.BoolOp) and isinstance(guard.op, ast.And) and mentions_guard(guard.values[0])):
+        return False
+    fixed = getattr(guard.values[-1], "operand", guard.values[-1])
+    return isinstance(guard.values[0], ast.Call) and any(same(fixed, part) for part in walk(test))
+
+
+def _only_checks(block: Sequence[ast.stmt]) -> bool:
+    checks = [
+        isinstance(s, ast.Assert) or (isinstance(s, ast.If) and _only_checks(s.body) and not s.orelse) for s in block
+    ]
+    return bool(block) and (isinstance(block[-1], ast.Raise) or all(checks))
+
+
+def _logs(statement: ast.stmt) -> bool:
+    call = getattr(statement, "value", None)
+    return isinstance(statement, ast.Expr) and isinstance(call, ast.Call) and last_name(call.func) in _LOGGERS
+
+
+def _is_live(code: Code, node: ast.AST) -> bool:
+    for holder in code.ancestors(node):
+        if isinstance(holder, FUNCTIONS):
+            break
+        if isinstance(holder, (ast.If, ast.IfExp, ast.BoolOp)) and node not in live_parts(holder, code.exporter):
+            return False
+        node = holder
+    return True

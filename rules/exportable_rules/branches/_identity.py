@@ -1,0 +1,86 @@
+"""Proves that one arm of a branch on sizes gives what the other would have, so that an export can always take it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import lru_cache
+
+from exportable.syntax import last_name, start, walk
+
+from ._fork import Fork
+from ._known import Known
+from ._neutral import Arm
+from ._reader import NOTHING
+
+_MOST_AMOUNTS = 8
+
+
+@dataclass(frozen=True)
+class Identity:
+    truth: bool
+    """The outcome whose arm serves for both."""
+    arm: Arm
+    zeroed: tuple[ast.expr, ...]
+    """The amounts that must first be made 0 for the other outcome."""
+
+
+@lru_cache(maxsize=8)  # two rules ask about each branch
+def identity(fork: Fork) -> Identity | None:
+    for truth in (True, False):
+        if not fork.split(truth)[1] or not reshapes(fork, truth):
+            continue
+        known = Known(fork.condition(truth), not truth, fork.reader.ranks)
+        other = _run(fork, not truth, known)
+        if other.stops:
+            continue
+        arm = _run(fork, truth, known)
+        zeroed = list(dict.fromkeys(arm.amounts))[:_MOST_AMOUNTS]
+        if not _agree(fork, _run(fork, truth, known, zeroed), other):
+            continue
+        for amount in reversed(zeroed.copy()):
+            if _agree(fork, _run(fork, truth, known, set(zeroed) - {amount}), other):
+                zeroed.remove(amount)
+        if (arm := _run(fork, truth, known, zeroed)).steps:
+            return Identity(truth, arm, tuple(zeroed))
+    return None
+
+
+def reshapes(fork: Fork, truth: bool) -> bool:
+    """A quick look for a pad, crop or resize."""
+    for part in walk(*fork.arm(truth)):
+        if isinstance(part, ast.Slice) or (isinstance(part, ast.Call) and _names_a_reshaping(fork, part)):
+            return True
+    return False
+
+
+def _names_a_reshaping(fork: Fork, call: ast.Call) -> bool:
+    name = (fork.code.qualified(call.func) or last_name(call.func) or "").lower().rpartition(".")[2]
+    return any(word in name for word in ("pad", "interpolate", "upsample", "cat"))
+
+
+def _run(fork: Fork, truth: bool, known: Known, zeroed: Collection[ast.expr] = ()) -> Arm:
+    arm = Arm(fork.reader, known, fork.code.qualified, zeroed, _follows_a_pad(fork))
+    arm.run(fork.arm(truth))
+    return arm
+
+
+def _follows_a_pad(fork: Fork) -> bool:
+    calls = [
+        part for part in fork.code.members(fork.code.function(fork.node) or fork.node) if isinstance(part, ast.Call)
+    ]
+    return any("pad" in (last_name(call.func) or "").lower() and start(call) < start(fork.node) for call in calls)
+
+
+def _agree(fork: Fork, first: Arm, second: Arm) -> bool:
+    known = first.known
+    results = [known.simplified(arm.result or NOTHING) for arm in (first, second)]
+    effects = [[known.simplified(effect) for effect in arm.effects] for arm in (first, second)]
+    if results[0] != results[1] or effects[0] != effects[1]:
+        return False
+    for name in {*first.names, *second.names}:
+        ours, theirs = (arm.term(ast.Name(name)) for arm in (first, second))
+        if ours != theirs and not known.is_zero(ours - theirs) and ("." in name or fork.is_read_later(name)):
+            return False
+    return True

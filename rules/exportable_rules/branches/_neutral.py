@@ -1,0 +1,209 @@
+"""Runs one arm of a branch on terms, and sees through the pads, crops and resizes that change nothing."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Collection, Sequence
+
+from exportable.syntax import bind, dotted, integer, last_name, walk
+
+from ._known import Known, bounds, dimension, items
+from ._reader import EXITS, NOTHING, Reader
+from ._terms import ZERO, Term, atom
+
+PAD = "torch.nn.functional.pad"
+RESIZES = {
+    f"torch.nn.functional.{name}" for name in ("interpolate", "upsample", "upsample_bilinear", "upsample_nearest")
+}
+CONCATENATIONS = {"torch.cat", "torch.concat", "torch.concatenate"}
+PAD_LAYERS = {
+    f"torch.nn.{kind}Pad{n}d" for kind in ("Zero", "Constant", "Reflection", "Replication") for n in (1, 2, 3)
+}
+_RESIZE_PARAMETERS = ("input", "size", "scale_factor", "mode", "align_corners", "recompute_scale_factor", "antialias")
+_AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+
+
+class Arm(Reader):
+    """`zeroed` holds the amounts that a fix will make 0 wherever the arm used to be skipped."""
+
+    def __init__(
+        self,
+        start: Reader,
+        known: Known,
+        qualified: Callable[[ast.expr], str | None],
+        zeroed: Collection[ast.expr] = (),
+        padded_earlier: bool = False,
+    ) -> None:
+        super().__init__()
+        self.fork(start)
+        self.known, self.qualified, self.zeroed, self.padded_earlier = known, qualified, zeroed, padded_earlier
+        self.effects: list[Term] = []
+        """What ran that is not understood, in order."""
+        self.result: Term | None = None
+        self.steps: list[str] = []
+        """Out of pad, crop and resize."""
+        self.amounts: list[ast.expr] = []
+        """Expressions that would have to be 0 for a pad to change nothing, and are not known to be."""
+        self.terms: dict[ast.expr, Term] = {}
+        """The value of each expression, where it stands."""
+        self.resized: list[ast.expr] = []
+        self.stops: list[tuple[ast.Subscript, int, ast.expr, Term]] = []
+        """Each `:-b` with `b` zero: the subscript, the axis, the bound, and what `b` is in general."""
+
+    def run(self, block: Sequence[ast.stmt]) -> None:  # type: ignore[override]
+        for statement in block:
+            if self.result is None:
+                self.statement(statement)
+
+    def statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Return(value=value):
+                self.result = self.term(value) if value else NOTHING
+            case ast.Continue():
+                self.result = NOTHING
+            case ast.If(test=test) if (truth := self.known.decides(self.term(test))) is not None:
+                self.run(node.body if truth else node.orelse)
+            case ast.If() if not any(isinstance(inner, EXITS) for inner in walk(node)):
+                super().statement(node)
+            case ast.Assign(value=value) if all(map(_is_local, node.targets)):
+                super().statement(node)
+                if isinstance(value, (ast.BinOp, ast.UnaryOp)) and not self.known.is_zero(self.term(value)):
+                    self.amounts.append(value)
+            case ast.Pass() | ast.Expr(value=ast.Constant()):
+                pass
+            case _:
+                self.effects.append(atom("statement", label=str(node.lineno)))
+                super().statement(node)
+
+    def term(self, node: ast.expr) -> Term:
+        term = self.terms[node] = super().term(node)
+        return ZERO if node in self.zeroed else term
+
+    def opaque(self, node: ast.expr) -> Term:
+        self.effects.append(term := super().opaque(node))
+        return term
+
+    def call(self, node: ast.Call) -> Term:
+        name = self.qualified(node.func)
+        same: Term | None = None
+        if isinstance(node.func, ast.Attribute) and node.func.attr in ("contiguous", "clone") and not node.args:
+            return self.term(node.func.value)
+        if name == PAD and (given := bind(node, ("input", "pad", "mode", "value"))) and {"input", "pad"} <= set(given):
+            same = self._padded(given["input"], given["pad"])
+        elif isinstance(node.func, ast.Call) and self.qualified(node.func.func) in PAD_LAYERS:
+            same = self._padded(node.args[0], node.func.args[0]) if node.args and node.func.args else None
+        elif name in RESIZES and (given := bind(node, _RESIZE_PARAMETERS)) and {"input", "size"} <= set(given):
+            same = self._resized(given)
+        elif name in CONCATENATIONS and node.args and isinstance(node.args[0], (ast.Tuple, ast.List)):
+            same = self._joined(node.args[0].elts)
+        if same is not None:
+            return same
+        # The same call on the same values in both arms is no difference between them.
+        operands = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+        label = ",".join([str(len(self.effects)), *(keyword.arg or "" for keyword in node.keywords)])
+        self.effects.append(result := atom("call", *map(self.term, operands), label=label))
+        return result
+
+    def _padded(self, tensor: ast.expr, amounts: ast.expr) -> Term | None:
+        self.steps.append("pad")
+        if isinstance(amounts, (ast.Tuple, ast.List)):
+            written = [amount for amount in amounts.elts if not isinstance(amount, ast.Starred)]
+            self.amounts += [amount for amount in written if not self.known.is_zero(self.term(amount))]
+        return self.term(tensor) if self._all_zero(self.term(amounts)) else None
+
+    def _all_zero(self, amounts: Term) -> bool:
+        parts = amounts.parts("tuple")
+        if parts is None:
+            return False
+        return all(self._all_zero(run[0]) if (run := p.parts("spread")) else self.known.is_zero(p) for p in parts)
+
+    def _joined(self, pieces: Sequence[ast.expr]) -> Term | None:
+        """`cat([x, x.new_zeros(b, amount, c)])`. Another factory could change the type of the result."""
+        for tensor, filler in (pieces, pieces[::-1]) if len(pieces) == 2 else ():
+            match filler:
+                case ast.Call(func=ast.Attribute(value=owner, attr="new_zeros" | "new_ones" | "new_full"), keywords=[]):
+                    if dotted(owner) is None or dotted(owner) != dotted(tensor):
+                        continue
+                case ast.Call(func=factory) if last_name(factory) in ("zeros", "ones", "full"):
+                    kinds = [dotted(keyword.value) for keyword in filler.keywords if keyword.arg == "dtype"]
+                    if kinds != [f"{dotted(tensor)}.dtype"]:
+                        continue
+                case _:
+                    continue
+            self.steps.append("pad")
+            sizes = getattr(filler.args[0], "elts", filler.args) if filler.args else []
+            if any(self.known.is_zero(self.term(size)) for size in sizes):
+                return self.term(tensor)
+            self.amounts += [size for size in sizes if isinstance(size, ast.BinOp)]
+        return None
+
+    def _resized(self, given: dict[str, ast.expr]) -> Term | None:
+        self.steps.append("resize")
+        tensor, size = self.term(given["input"]), self.term(given["size"])
+        wanted = items(size, self.known.ranks)
+        count = len(wanted) if wanted else _AXES_OF_MODE.get(getattr(given.get("mode"), "value", ""))
+        count = count or self.known.ranks.get(tensor, 2) - 2 or self._compared_length(size)
+        for axes in [count] if count else (1, 2, 3):
+            known = self.known.with_rank(tensor, axes + 2)
+            if size.atom and size.atom.kind == "shape" and bounds(size.atom) == slice(2, None):
+                known = known.with_rank(size.atom.parts[0], axes + 2)
+            has = [dimension(tensor, axis) for axis in range(-axes, 0)]
+            spellings = (items(size, known.ranks, axes), [size] * axes)
+            if not any(each and all(map(known.is_zero, map(Term.__sub__, has, each))) for each in spellings):
+                return None
+        self.resized.append(given["input"])
+        return tensor
+
+    def _compared_length(self, size: Term) -> int | None:
+        """How long a sequence is that the test compares, whole, with one of known length."""
+        for part in self.known.condition.atoms():
+            if part.kind == "equal" and size in part.parts:
+                return next((len(found) for side in part.parts if (found := items(side, self.ranks))), None)
+        return None
+
+    def subscript(self, node: ast.Subscript) -> Term:
+        cuts = sliced_axes(node)
+        if not cuts or last_name(node.value) == "shape" or last_name(getattr(node.value, "func", node)) == "size":
+            return super().subscript(node)
+        tensor = self.term(node.value)
+        self.steps.append("crop")
+        whole = [self._keeps_all(node, tensor, axis, cut) for axis, cut in cuts.items()]
+        return tensor if all(whole) else self.opaque(node)
+
+    def _keeps_all(self, node: ast.Subscript, tensor: Term, axis: int, cut: ast.Slice) -> bool:
+        if cut.step is not None or (cut.lower is not None and not self.known.is_zero(self.term(cut.lower))):
+            return False
+        if cut.upper is None:
+            return True
+        stop = self.term(cut.upper)
+        if self.known.is_zero(stop) and isinstance(cut.upper, (ast.UnaryOp, ast.BinOp)) and dotted(node.value):
+            self.stops.append((node, axis, cut.upper, -stop))
+            return True
+        return self.known.is_not_negative(stop - dimension(tensor, axis)) or self._is_unpadded_size(stop)
+
+    def _is_unpadded_size(self, stop: Term) -> bool:
+        """Cropping back: the bound is the size, or a multiple of it, that the test says was not padded."""
+        if not self.padded_earlier:
+            return False
+        tested = {part for part in self.known.condition.atoms() if part.kind in ("dimension", "item", "name")}
+        moduli = [part.parts[1] for part in self.known.condition.atoms() if part.kind == "remainder"]
+        tested -= {factor for modulus in moduli for factor in modulus.factors()}
+        summands = self.known.simplified(stop).summands
+        return len(summands) == 1 and all(factor > 0 for _, factor in summands) and bool(tested & stop.factors())
+
+
+def sliced_axes(node: ast.Subscript) -> dict[int, ast.Slice]:
+    """The axes that a subscript made only of slices cuts; those after `...` count from the end."""
+    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    dots = [i for i, part in enumerate(parts) if isinstance(part, ast.Constant) and part.value is Ellipsis]
+    if len(dots) + sum(isinstance(part, ast.Slice) for part in parts) != len(parts):
+        return {}
+    return {
+        index - len(parts) if dots and index > dots[0] else index: part
+        for index, part in enumerate(parts)
+        if isinstance(part, ast.Slice) and (part.upper or part.step or (part.lower and integer(part.lower) != 0))
+    }
+
+
+def _is_local(target: ast.expr) -> bool:
+    return all(isinstance(part, ast.Name) for part in getattr(target, "elts", [target]))

@@ -1,0 +1,364 @@
+"""The general cure for a branch: an export works out both arms, and the graph picks one."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from exportable.edits import Before, Edit, Edited, Fresh, Helper, Hole, Replace, Template
+from exportable.facts.values import Kind
+from exportable.finding import Fix
+from exportable.rule import assumed, safe
+from exportable.syntax import dotted, integer, last_name, names_in, walk
+
+from ._conditions import joined
+from ._dependence import Dependence, dependence
+from ._fork import EXPORTING, Fork, binds, leaves, stored
+from ._reader import EXITS, mutates
+from ._totality import derived, fails_when_empty, is_plain_arithmetic, is_scalar
+
+SELECT = Helper("select_tensor", "_select")
+SELECT_SIZE = Helper("select_size", "_select_size")
+SELECT_FLOAT = Helper("select_float", "_select_float")
+_LONGEST_ARM = 12  # statements; a longer one is not worth a second copy
+_NO_END = "2147483647"
+_RESULT = "return"
+
+
+class _Unselectable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What an arm gives one variable: how to spell it, and an expression that tells what it is."""
+
+    spelled: Hole
+    like: ast.expr | None = None
+    """None for the variable's earlier value."""
+
+
+def selection(fork: Fork) -> Fix | None:
+    """None where the arms do more than give values, or give values that a graph cannot choose between."""
+    try:
+        return _Selector(fork).fix() if fork.is_editable else None
+    except _Unselectable:
+        return None
+
+
+def with_export_arm(fork: Fork, guard: Hole, lines: Sequence[Hole]) -> Edit:
+    """Run these statements, or for a conditional expression this one value, in place of the branch."""
+    node = fork.node
+    if isinstance(node, ast.IfExp):
+        return Replace(node, "{value} if {guard} else ({node})", value=lines[0], guard=guard, node=node)
+    holes = {f"line{number}": line for number, line in enumerate(lines)}
+    head = "if {guard}:\n" + "".join(f"    {{{name}}}\n" for name in holes)
+    if leaves(fork.arm(True)) and leaves(fork.arm(False)) and not fork.code.is_elif(node):
+        return Before(node, head.rstrip(), guard=guard, **holes)
+    link: ast.If | None = node
+    while link:
+        number = len(holes)
+        holes |= {f"test{number}": link.test, f"body{number}": link.body}
+        head += f"elif {{test{number}}}:\n    {{body{number}}}\n"
+        rest, link = link.orelse, None
+        if len(rest) == 1 and isinstance(rest[0], ast.If) and fork.code.is_elif(rest[0]):
+            link = rest[0]
+        elif rest:
+            holes["rest"], head = rest, head + "else:\n    {rest}\n"
+    return Replace(node, head.rstrip(), guard=guard, **holes)
+
+
+@dataclass
+class _Selector:
+    fork: Fork
+    lines: list[Hole] = field(default_factory=list)
+    """The statements that an export runs."""
+    proven: bool = True
+    """Both arms run for every input, and give one rank."""
+    only_numbers: bool = True
+    targets: dict[str, ast.expr] = field(default_factory=dict)
+    reads_own_results: bool = False
+    """The variables must be assigned at once, since the value of one reads another."""
+    depth: int = 0
+
+    def fix(self) -> Fix:
+        fork, node = self.fork, self.fork.node
+        guard = self._guard()
+        results = self._results()
+        names, values = list(results), [outcome.spelled for outcome in results.values()]
+        if isinstance(node, ast.IfExp):
+            self.lines += values
+        elif names == [_RESULT]:
+            self.lines.append(Template("return {value}", value=values[0]))
+        elif self.reads_own_results:
+            self.lines.append(Template("{names} = {values}", names=[self.targets[n] for n in names], values=values))
+        else:
+            self.lines += [
+                Template("{name} = {value}", name=self.targets[name], value=value)
+                for name, value in zip(names, values, strict=True)
+            ]
+        edit = self._in_place() if guard is EXPORTING else None
+        edit = edit or with_export_arm(fork, guard, self.lines)
+        if self.proven:
+            return safe("Choose in the graph", edit)
+        return assumed("Work out both arms and choose in the graph", "each arm can run on every input", edit)
+
+    def _results(self) -> dict[str, _Outcome]:
+        """What the branch gives each variable, once `lines` have run."""
+        fork = self.fork
+        if any(len(arm) > _LONGEST_ARM or fails_when_empty(fork.code, ast.Module(arm, [])) for arm in self._arms(fork)):
+            raise _Unselectable
+        condition, swapped = self._condition()
+        outcomes = [self._run(arm, suffix) for arm, suffix in zip(self._arms(fork), ("if", "else"), strict=True)]
+        names = list(dict.fromkeys(name for outcome in outcomes for name in outcome))
+        if not names or (_RESULT in names and not all(_RESULT in outcome for outcome in outcomes)):
+            raise _Unselectable
+        if len(names) > 1:
+            taken = Fresh(f"taken{self.depth or ''}")
+            self.lines.append(Template("{name} = {value}", name=taken, value=condition))
+            condition = taken
+        self.reads_own_results |= _reads_own_results(outcomes, names)
+        results = {}
+        for name in names:
+            first, second = (outcome.get(name) or _Outcome(self.targets[name]) for outcome in outcomes)
+            chosen = self._choose(condition, *((second, first) if swapped else (first, second)))
+            results[name] = _Outcome(chosen, first.like or second.like)
+        return results
+
+    def _chained(self, node: ast.If) -> dict[str, _Outcome]:
+        """An `elif`, or the next of several early returns."""
+        inner = _Selector(Fork(self.fork.code, node), self.lines, targets=self.targets, depth=self.depth + 1)
+        if inner._guard() is not EXPORTING or not inner.fork.is_editable:
+            raise _Unselectable
+        results = inner._results()
+        self.proven &= inner.proven
+        self.only_numbers &= inner.only_numbers
+        self.reads_own_results |= len(results) > 1
+        return results
+
+    def _in_place(self) -> Edit | None:
+        """A choice between two numbers costs nothing outside export, so it needs no second copy."""
+        fork, node = self.fork, self.fork.node
+        if not (self.proven and self.only_numbers and len(self.lines) == 1 and fork.dependence is Dependence.SIZE):
+            return None
+        if isinstance(node, ast.If) and (fork.code.is_elif(node) or leaves(node.body) or leaves(node.orelse)):
+            return None
+        protected = any(isinstance(part, (ast.BoolOp, ast.Subscript)) for part in walk(fork.test))
+        if protected and not is_plain_arithmetic(fork.code, fork.test, fork.test):
+            return None
+        return Replace(node, "{line}", line=self.lines[0])
+
+    @staticmethod
+    def _arms(fork: Fork) -> list[list[ast.stmt]]:
+        return [fork.arm(True), fork.arm(False)]
+
+    @property
+    def _is_or(self) -> bool:
+        return isinstance(self.fork.test, ast.BoolOp) and isinstance(self.fork.test.op, ast.Or)
+
+    def _guard(self) -> Hole:
+        """When the export arm applies: the operands that are fixed during export keep their say."""
+        guard: Hole = EXPORTING
+        for operand in self.fork.split(not self._is_or)[0]:
+            guard = Template("{guard} and not {it}" if self._is_or else "{guard} and {it}", guard=guard, it=operand)
+        return guard
+
+    def _condition(self) -> tuple[Hole, bool]:
+        """The rest of the test in the graph's terms, and whether that is its opposite."""
+        varying = self.fork.split(not self._is_or)[1]
+        for truth in (False, True) if isinstance(self.fork.test, ast.UnaryOp) else (True, False):
+            if varying and (condition := joined(self.fork.code, varying, self._is_or, truth)) is not None:
+                return condition, not truth
+        raise _Unselectable
+
+    def _run(self, arm: Sequence[ast.stmt], suffix: str) -> dict[str, _Outcome]:
+        """Add the statements that an arm needs, with its variables renamed. Returns what it leaves behind."""
+        fork, code = self.fork, self.fork.code
+        outcomes: dict[str, _Outcome] = {}
+        renamed: dict[str, Hole] = {}
+
+        def copy(node: ast.expr | ast.stmt) -> Hole:
+            if isinstance(node, ast.Name):
+                return renamed.get(node.id, node)
+            names = [part for part in walk(node) if isinstance(part, ast.Name) and part.id in renamed]
+            return Edited(node, *(Replace(name, "{it}", it=renamed[name.id]) for name in names)) if names else node
+
+        def rename(target: ast.Name, like: ast.expr) -> Hole:
+            is_result = self._is_result(target.id)
+            if is_result or fork.is_bound(target.id) is not False:
+                renamed[target.id] = Fresh(f"{target.id}_{suffix}{self.depth or ''}")
+            if is_result:
+                self.targets[target.id] = target
+                outcomes[target.id] = _Outcome(renamed[target.id], like)
+            return renamed.get(target.id, target)
+
+        for position, statement in enumerate(arm):
+            later = arm[position + 1 :]
+            _refuse_effects(statement)
+            match statement:
+                case ast.Pass():
+                    pass
+                case ast.Return(value=ast.expr() as value):
+                    return {_RESULT: _Outcome(copy(value), value)}
+                case ast.Assign(targets=[target], value=value) | ast.AugAssign(target=target, value=value) if (
+                    not isinstance(target, (ast.Tuple, ast.List))
+                ):
+                    spelled = copy(value)
+                    if isinstance(statement, ast.AugAssign):
+                        symbol = ast.unparse(ast.BinOp(ast.Name("a"), statement.op, ast.Name("b"))).split()[1]
+                        spelled = Template(f"{{a}} {symbol} {{b}}", a=copy(target), b=spelled)
+                        value = ast.copy_location(ast.BinOp(target, statement.op, value), statement)
+                        self.proven &= code.value(target).is_number  # a tensor is changed for its other names too
+                    text = ast.unparse(target)
+                    is_last = not any(ast.unparse(part) == text for part in walk(*later) if type(part) is type(target))
+                    if not isinstance(target, ast.Name):
+                        if not (is_last and self._is_entry(target)):
+                            raise _Unselectable
+                    elif not (is_last and self._is_result(text) and not stored(later) & names_in(value)):
+                        self.proven &= is_scalar(code, value) and code.is_pure(value)
+                        self.lines.append(Template("{name} = {value}", value=spelled, name=rename(target, value)))
+                        continue
+                    self.targets[text] = target
+                    outcomes[text] = _Outcome(spelled, value)
+                case ast.Assign(targets=[ast.Tuple(elts=elements)], value=value) if all(
+                    isinstance(element, ast.Name) for element in elements
+                ):
+                    spelled, self.proven = copy(value), False
+                    names = [rename(element, element) for element in elements if isinstance(element, ast.Name)]
+                    self.lines.append(
+                        Template(
+                            "{names}, = {value}" if len(names) == 1 else "{names} = {value}", names=names, value=spelled
+                        )
+                    )
+                case ast.If(test=test) if (
+                    position == 0 and dependence(code, test) and (not later or leaves(statement.body))
+                ):
+                    return self._chained(statement)
+                case ast.If() if not any(isinstance(part, EXITS) or _stores_outside(part) for part in walk(statement)):
+                    self.proven = False
+                    for part in walk(statement):
+                        if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store) and part.id not in renamed:
+                            name = rename(part, part)
+                            if fork.is_bound(part.id):
+                                self.lines.append(Template("{name} = {old}", name=name, old=part.id))
+                    self.lines.append(copy(statement))
+                case _:
+                    raise _Unselectable
+        return outcomes
+
+    def _is_result(self, name: str) -> bool:
+        """Read afterwards, and so to be chosen. One that only one arm can bind is simply left bound."""
+        fork = self.fork
+        in_both = all(binds(arm, name) for arm in self._arms(fork))
+        if not fork.is_read_later(name):
+            return False
+        if not in_both and fork.is_bound(name) is None:
+            raise _Unselectable
+        return in_both or bool(fork.is_bound(name))
+
+    def _is_entry(self, target: ast.expr) -> bool:
+        """A list's entry, or an attribute that a constructor sets."""
+        code = self.fork.code
+        if isinstance(target, ast.Subscript):
+            return code.value(target.value).kind is Kind.SEQUENCE and not isinstance(target.slice, ast.Slice)
+        return dotted(target) is not None and getattr(code.function(target), "name", "") == "__init__"
+
+    def _choose(self, condition: Hole, first: _Outcome, second: _Outcome) -> Hole:
+        code = self.fork.code
+        likes = [outcome.like for outcome in (first, second) if outcome.like is not None]
+        if displays := [like for like in likes if isinstance(like, (ast.Tuple, ast.List))]:
+            length = len(displays[0].elts)
+            pairs = zip(_elements(first, length), _elements(second, length), strict=True)
+            text = "[{items}]" if isinstance(displays[0], ast.List) else "({items},)" if length == 1 else "({items})"
+            return Template(text, items=[self._choose(condition, *pair) for pair in pairs])
+        if len(likes) == 2 and ast.dump(likes[0]) == ast.dump(likes[1]) and isinstance(likes[0], ast.Constant):
+            return first.spelled
+        kinds = {self._kind(like) for like in likes}
+        if Kind.NONE in kinds and any(isinstance(like, ast.UnaryOp) for like in likes):  # the end of a slice
+            self.proven, kinds = False, {Kind.INT}
+            first, second = (o if isinstance(o.like, ast.UnaryOp) else _Outcome(_NO_END) for o in (first, second))
+        known = kinds - {Kind.UNKNOWN}
+        chooser: Hole
+        if known and known <= {Kind.INT, Kind.FLOAT, Kind.NUMBER}:
+            self.proven &= all(is_plain_arithmetic(code, like, self.fork.test) for like in likes)
+            chooser = SELECT_FLOAT if Kind.FLOAT in known else SELECT_SIZE
+        elif known == {Kind.TENSOR}:
+            chooser = self._tensor_chooser(first, second)
+        elif Kind.TENSOR in known and known <= {Kind.TENSOR, Kind.INT, Kind.FLOAT} and self._on_values:
+            chooser, self.proven, self.only_numbers = Template("{torch}.where"), False, False
+        else:
+            raise _Unselectable
+        return Template("{f}({test}, {a}, {b})", f=chooser, test=condition, a=first.spelled, b=second.spelled)
+
+    @property
+    def _on_values(self) -> bool:
+        return self.fork.dependence is Dependence.VALUE
+
+    def _kind(self, like: ast.expr) -> Kind:
+        value = self.fork.code.value(like)
+        if value.kind is Kind.UNKNOWN and isinstance(like, ast.BinOp):
+            kinds = {self._kind(like.left), self._kind(like.right)}
+            return Kind.TENSOR if Kind.TENSOR in kinds else Kind.NUMBER if value.sized else Kind.UNKNOWN
+        return value.kind
+
+    def _tensor_chooser(self, first: _Outcome, second: _Outcome) -> Hole:
+        self.only_numbers = False
+        sources = []
+        for outcome in (first, second):
+            like = outcome.like or outcome.spelled
+            sources.append(derived(self.fork.code, like) if isinstance(like, ast.expr) else None)
+        if sources[0] is None or sources[1] is None or sources[0].source != sources[1].source or self._renames:
+            self.proven = False
+            return SELECT
+        same_shape = sources[0].same_shape and sources[1].same_shape
+        return Template("{torch}.where") if same_shape and self._on_values else SELECT
+
+    @property
+    def _renames(self) -> bool:
+        """Whether an arm assigns a tensor before its last step, so that one name stands for two."""
+        steps = [s for arm in self._arms(self.fork) for s in arm if s is not arm[-1] or isinstance(s, ast.If)]
+        return not all(isinstance(s, ast.Assign) and is_scalar(self.fork.code, s.value) for s in steps)
+
+
+def _reads_own_results(outcomes: Sequence[dict[str, _Outcome]], names: Sequence[str]) -> bool:
+    for position, name in enumerate(names):
+        likes = [like for outcome in outcomes if name in outcome and (like := outcome[name].like)]
+        if {ast.unparse(part) for part in walk(*likes) if isinstance(part, ast.expr)} & set(names[:position]):
+            return True
+    return False
+
+
+def _elements(outcome: _Outcome, length: int) -> list[_Outcome]:
+    like, spelled = outcome.like, outcome.spelled
+    if not isinstance(like, (ast.Tuple, ast.List)) or isinstance(spelled, Fresh):
+        likes = getattr(like, "elts", [None] * length)
+        if len(likes) != length or not isinstance(spelled, (ast.Name, ast.Attribute, Fresh)):
+            raise _Unselectable
+        return [_Outcome(Template("{it}[{index}]", it=spelled, index=i), likes[i]) for i in range(length)]
+    if len(like.elts) != length or any(isinstance(element, ast.Starred) for element in like.elts):
+        raise _Unselectable
+    edits = spelled.edits if isinstance(spelled, Edited) else ()
+    outcomes = []
+    for element in like.elts:
+        inside = [edit for edit in edits if edit.target in walk(element)]
+        whole = next((edit.template for edit in inside if edit.target is element), None)
+        outcomes.append(_Outcome(whole or (Edited(element, *inside) if inside else element), element))
+    return outcomes
+
+
+def _stores_outside(node: ast.AST) -> bool:
+    is_call = isinstance(node, ast.Expr)
+    return is_call or (isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store))
+
+
+def _refuse_effects(statement: ast.stmt) -> None:
+    for part in walk(statement):
+        if isinstance(part, ast.NamedExpr):
+            raise _Unselectable
+        if isinstance(part, ast.Call):
+            in_place = any(
+                keyword.arg in ("out", "inplace") and integer(keyword.value) != 0 for keyword in part.keywords
+            )
+            if in_place or (isinstance(part.func, ast.Attribute) and mutates(last_name(part.func) or "")):
+                raise _Unselectable

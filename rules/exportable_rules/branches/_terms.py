@@ -1,0 +1,202 @@
+"""Integer expressions in a normal form, so that two spellings of one amount compare equal.
+
+A term is a polynomial over atoms. Divisors and moduli are taken to be positive, as strides and windows are.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+Monomial = tuple["Atom", ...]
+_LARGEST = 24  # monomials; a bigger product stays unexpanded
+
+
+@dataclass(frozen=True)
+class Atom:
+    """Something that arithmetic cannot take apart: a name, a size, a remainder, a tuple, a comparison."""
+
+    kind: str
+    parts: tuple[Term, ...] = ()
+    label: str = ""
+
+    @cached_property
+    def _digest(self) -> int:
+        return hash((self.kind, self.parts, self.label))
+
+    def __hash__(self) -> int:
+        return self._digest  # terms share their parts, so hashing afresh would take exponential time
+
+
+@dataclass(frozen=True)
+class Term:
+    """A sum of monomials, each with its integer coefficient."""
+
+    summands: frozenset[tuple[Monomial, int]]
+
+    def __add__(self, other: Term) -> Term:
+        return _collect([*self.summands, *other.summands])
+
+    def __neg__(self) -> Term:
+        return _collect((monomial, -factor) for monomial, factor in self.summands)
+
+    def __sub__(self, other: Term) -> Term:
+        return self + -other
+
+    def __mul__(self, other: Term) -> Term:
+        if len(self.summands) * len(other.summands) > _LARGEST:
+            return atom("product", self, other)
+        total = ZERO
+        for left, a in self.summands:
+            for right, b in other.summands:
+                total += _product(left + right, a * b)
+        return total
+
+    @property
+    def number(self) -> int | None:
+        """The value of a constant."""
+        return None if any(monomial for monomial, _ in self.summands) else self.offset
+
+    @property
+    def offset(self) -> int:
+        return dict(self.summands).get((), 0)
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom, if the term is nothing more."""
+        match list(self.summands):
+            case [((only,), 1)]:
+                return only
+        return None
+
+    def parts(self, kind: str) -> tuple[Term, ...] | None:
+        """The parts of a lone atom of this kind."""
+        return self.atom.parts if self.atom and self.atom.kind == kind else None
+
+    def factors(self) -> set[Atom]:
+        return {factor for monomial, _ in self.summands for factor in monomial}
+
+    def atoms(self) -> Iterator[Atom]:
+        """Every atom, at any depth."""
+        seen: set[Atom] = set()
+        waiting = [self]
+        while waiting:
+            for found in waiting.pop().factors() - seen:
+                seen.add(found)
+                waiting += found.parts
+                yield found
+
+    def rewritten(self, change: Callable[[Atom], Term | None]) -> Term:
+        """The term with atoms replaced, innermost first, and normalised again."""
+        done: dict[Atom, Term] = {}
+
+        def of_atom(old: Atom) -> Term:
+            if old not in done:
+                parts = [of_term(part) for part in old.parts]
+                build = _BUILDERS.get(old.kind)
+                new = build(*parts) if build else atom(old.kind, *parts, label=old.label)
+                done[old] = (change(new.atom) if new.atom else None) or new
+            return done[old]
+
+        def of_term(term: Term) -> Term:
+            total = ZERO
+            for monomial, coefficient in term.summands:
+                product = constant(coefficient)
+                for factor in monomial:
+                    product *= of_atom(factor)
+                total += product
+            return total
+
+        return of_term(self)
+
+
+def _collect(summands: Iterable[tuple[Monomial, int]]) -> Term:
+    total: Counter[Monomial] = Counter()
+    for monomial, coefficient in summands:
+        total[tuple(sorted(monomial, key=hash))] += coefficient
+    return Term(frozenset(item for item in total.items() if item[1]))
+
+
+def constant(value: int) -> Term:
+    return _collect([((), value)])
+
+
+def atom(kind: str, *parts: Term, label: str = "") -> Term:
+    return lone(Atom(kind, parts, label))
+
+
+def lone(only: Atom) -> Term:
+    return Term(frozenset({((only,), 1)}))
+
+
+ZERO, ONE = constant(0), constant(1)
+
+
+def _divided(monomial: Monomial, coefficient: int, divisor: Term) -> Term | None:
+    """The exact quotient of one summand."""
+    if len(divisor.summands) != 1:
+        return None
+    [(factors, scale)] = divisor.summands
+    if coefficient % scale or Counter(factors) - Counter(monomial):
+        return None
+    return _collect([(tuple((Counter(monomial) - Counter(factors)).elements()), coefficient // scale)])
+
+
+def _product(monomial: Monomial, coefficient: int) -> Term:
+    """One summand, with `a // k * k` spelled `a - a % k`."""
+    for index, factor in enumerate(monomial):
+        if factor.kind == "floor":
+            dividend, divisor = factor.parts
+            rest = _divided(monomial[:index] + monomial[index + 1 :], coefficient, divisor)
+            if rest is not None:
+                return rest * (dividend - remainder(dividend, divisor))
+    return _collect([(monomial, coefficient)])
+
+
+def quotient(dividend: Term, divisor: Term) -> Term:
+    """`dividend // divisor`."""
+    if dividend.number is not None and divisor.number:
+        return constant(dividend.number // divisor.number)
+    return ZERO if dividend == ZERO else atom("floor", dividend, divisor)
+
+
+def remainder(dividend: Term, divisor: Term) -> Term:
+    """`dividend % divisor`, without the multiples of the divisor."""
+    modulus = divisor.number
+    if modulus is not None and modulus <= 0:
+        return atom("undefined", dividend, divisor)
+    rest = ZERO
+    for monomial, coefficient in dividend.summands:
+        inner = monomial[0].parts[0] if len(monomial) == 1 and _is_remainder(monomial[0], divisor) else None
+        rest += inner * constant(coefficient) if inner else _collect([(monomial, coefficient)])
+    rest = _collect(summand for summand in rest.summands if _divided(*summand, divisor) is None)
+    if modulus:
+        if rest.number is not None:
+            return constant(rest.number % modulus)
+        half = (modulus - 1) // 2
+        rest = _collect((monomial, (factor + half) % modulus - half) for monomial, factor in rest.summands)
+    if rest == ZERO:
+        return ZERO
+    if rest.offset == -1 or (modulus == 2 and rest.offset == 1):  # from rounding up as `(n + k - 1) // k`
+        return divisor - ONE - remainder(-(rest + ONE), divisor)
+    return atom("remainder", rest, divisor)
+
+
+def _is_remainder(candidate: Atom, divisor: Term) -> bool:
+    return candidate.kind == "remainder" and candidate.parts[1] == divisor
+
+
+def _extreme(kind: str, pick: Callable[[list[int]], int]) -> Callable[..., Term]:
+    def build(*terms: Term) -> Term:
+        numbers = [term.number for term in terms if term.number is not None]
+        if len(numbers) == len(terms):
+            return constant(pick(numbers))
+        return terms[0] if len(set(terms)) == 1 else atom(kind, *sorted(set(terms), key=hash))
+
+    return build
+
+
+largest, smallest = _extreme("max", max), _extreme("min", min)
+_BUILDERS: dict[str, Callable[..., Term]] = {"floor": quotient, "remainder": remainder, "max": largest, "min": smallest}

@@ -1,0 +1,60 @@
+"""A shortcut for an empty selection: an export skips it, and the general code handles no rows."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule, assumed
+from exportable.syntax import last_name, walk
+
+from ._emptiness import emptiness
+from ._fork import Fork
+from ._kinds import Branch, fork_of
+from ._selection import selection
+from ._totality import fails_when_empty, is_selection
+
+rule = Rule("empty-branch", Harm.WRONG)
+
+
+@rule.on(ast.If, ast.IfExp)
+def shortcut_when_empty(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
+    fork = fork_of(Branch.EMPTY, code, node)
+    if fork is None or (found := emptiness(fork)) is None:
+        return
+    fixes = [selection(fork)]
+    if fork.is_editable and (fork.was(not found.truth) or _looks_like_a_shortcut(fork, found.truth)):
+        assumption = "the general code gives the same result when there are no rows"
+        fixes.insert(0, assumed("Skip the shortcut during export", assumption, *fork.forced(found.truth)))
+    offered = [fix for fix in fixes if fix]
+    yield Report(
+        node,
+        "Whether the example has any rows here decides which arm is in the graph",
+        next(iter(offered), None),
+        "Keep every row and mask the result, or move the selection out of the exported model.",
+        hint=not (found.selected or fork.was(not found.truth)),
+        fallbacks=offered[1:],
+    )
+
+
+def _looks_like_a_shortcut(fork: Fork, truth: bool) -> bool:
+    """With no run of the empty case to go by: it makes up no rows, and the general code needs none."""
+    code, general = fork.code, fork.arm(truth)
+    if any(fails_when_empty(code, statement) for statement in general):
+        return False
+    for call in walk(*general):
+        is_mean = isinstance(call, ast.Call) and last_name(call.func) in ("mean", "std", "var")
+        if is_mean and isinstance(call, ast.Call) and is_selection(code, call):
+            return False
+    for call in walk(*fork.arm(not truth)):
+        name = last_name(call.func) or "" if isinstance(call, ast.Call) else ""
+        if name.removeprefix("new_") in ("zeros", "ones", "full", "tensor") and not _has_no_rows(call):
+            return False
+    return True
+
+
+def _has_no_rows(factory: ast.AST) -> bool:
+    sizes = [size for given in getattr(factory, "args", ()) for size in getattr(given, "elts", [given]) or [None]]
+    is_literal = last_name(getattr(factory, "func", factory)) in ("tensor", "new_tensor")
+    return None in sizes if is_literal else any(getattr(size, "value", None) == 0 for size in sizes)

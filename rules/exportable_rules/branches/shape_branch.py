@@ -1,0 +1,131 @@
+"""A pad, crop or resize that is skipped where it would change nothing: an export always does it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Edit, Edited, Helper, Hole, Replace, Template
+from exportable.facts.code import Code
+from exportable.finding import Fix
+from exportable.rule import Harm, Report, Rule, assumed, safe
+from exportable.syntax import dotted, last_name, walk
+
+from ._conditions import joined
+from ._fork import EXPORTING, Fork, leaves
+from ._identity import Identity, identity
+from ._kinds import Branch, fork_of
+from ._known import Known
+from ._selection import SELECT_SIZE, selection, with_export_arm
+from ._slices import counted_from_start
+from ._terms import ZERO
+
+rule = Rule("shape-branch", Harm.WRONG)
+
+_MODES_OF_BOTH_EXPORTERS = {"nearest", "linear", "bilinear", "bicubic", "trilinear"}
+
+
+@rule.on(ast.If, ast.IfExp)
+def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
+    fork = fork_of(Branch.SHAPE, code, node)
+    if fork is None or (found := identity(fork)) is None:
+        return
+    step = found.arm.steps[0]
+    fixes = [fix for fix in (_always(fork, found), selection(fork)) if fix]
+    yield Report(
+        node,
+        f"The example's size decides whether this {step} is in the graph",
+        fixes[0] if fixes else None,
+        advice=None if fixes else f"During export, always {step}, by an amount that may be 0.",
+        hint=fork.is_about_channels,
+        fallbacks=fixes[1:],
+    )
+
+
+def _always(fork: Fork, found: Identity) -> Fix | None:
+    truth, arm = found.truth, found.arm
+    taken = Known(fork.condition(truth), truth, fork.reader.ranks)
+    amounts = [_zero_when_skipped(fork, found, taken, amount) for amount in found.zeroed]
+    when = _when(fork, arm.resized)
+    if when is None or None in amounts:
+        return None
+    edits: list[Edit] = [edit for edit in amounts if edit]
+    stops = [(bound, counted_from_start(cut.value, axis, bound)) for cut, axis, bound, _ in arm.stops]
+    block = fork.arm(truth)
+    is_own_block = not leaves(fork.arm(not truth)) or isinstance(fork.node, ast.IfExp)
+    if stops and not edits and is_own_block and not fork.split(truth)[0]:
+        original = getattr(block[0], "value") if isinstance(fork.node, ast.IfExp) else block  # noqa: B009
+        copy = Edited(original, *(Replace(bound, "{stop}", stop=stop) for bound, stop in stops))
+        edits = [with_export_arm(fork, when, [copy])]
+    else:
+        edits += fork.forced(truth, when)
+        edits += [Replace(old, "{new} if {exporting}() else {old}", new=new, old=old) for old, new in stops]
+    title = f"Always {arm.steps[0]} during export"
+    if not all(taken.is_positive(amount) for *_, amount in arm.stops):
+        return assumed(title, "the amount cut from the end is positive wherever the branch is taken", *edits)
+    if arm.resized and (doubt := _doubt_about_resize(fork, block)):
+        return assumed(title, doubt, *edits)
+    return safe(title, *edits)
+
+
+def _zero_when_skipped(fork: Fork, found: Identity, taken: Known, amount: ast.expr) -> Replace | None:
+    """The amount as it was wherever the arm used to run, and 0 elsewhere."""
+    term = found.arm.terms.get(amount, ZERO)
+    match amount:
+        case ast.BinOp(left=modulus, op=ast.Sub(), right=rest):
+            whole, part = (found.arm.terms.get(side, ZERO) for side in (modulus, rest))
+            of_modulus = (part.parts("remainder") or (ZERO, None))[1] == whole
+            if of_modulus and taken.is_positive(part) and found.arm.known.is_zero(part):
+                return Replace(amount, "{amount} % {modulus}", amount=amount, modulus=modulus)
+    if taken.is_not_negative(term) and found.arm.known.is_not_negative(-term):
+        return Replace(amount, "{max}({amount}, 0)", max=Helper("size_math", "_sym_max"), amount=amount)
+    varying = fork.split(found.truth)[1]
+    condition = joined(fork.code, varying, not found.truth, found.truth)
+    if condition is None or not all(fork.code.unchanged(operand, amount) for operand in varying):
+        return None
+    return Replace(amount, "{select}({test}, {amount}, 0)", select=SELECT_SIZE, test=condition, amount=amount)
+
+
+def _when(fork: Fork, resized: list[ast.expr]) -> Hole | None:
+    """A resize refuses most integers, which were welcome at the size that skipped it."""
+    when: Hole = EXPORTING
+    for tensor in resized:
+        if _is_floating(fork.code, tensor):
+            continue
+        if not fork.code.is_pure(tensor) or any(
+            definition.node in walk(fork.node) and not fork.code.unchanged(fork.test, tensor)
+            for name in walk(tensor)
+            if isinstance(name, ast.Name)
+            for definition in fork.code.definitions(name)
+        ):
+            return None
+        when = Template("{when} and {tensor}.is_floating_point()", when=when, tensor=tensor)
+    return when
+
+
+def _is_floating(code: Code, tensor: ast.expr) -> bool:
+    value = code.value(tensor)
+    if value.seen and value.seen.dtypes:
+        return all("float" in dtype for dtype in value.seen.dtypes)
+    return bool(value.floating) or _is_activation(code, tensor)
+
+
+def _is_activation(code: Code, tensor: ast.expr) -> bool:
+    origin = code.origin(tensor)
+    callee = origin.func if isinstance(origin, ast.Call) else None
+    while isinstance(callee, ast.Subscript):
+        callee = callee.value
+    return callee is not None and (dotted(callee) or "").startswith("self.") and not code.callees(origin)  # type: ignore[arg-type]
+
+
+def _doubt_about_resize(fork: Fork, block: list[ast.stmt]) -> str | None:
+    for call in walk(*block):
+        if isinstance(call, ast.Call) and last_name(call.func) in ("interpolate", "upsample"):
+            options = {keyword.arg: getattr(keyword.value, "value", None) for keyword in call.keywords}
+            mode = options.get("mode", "nearest")
+            if options.get("antialias") or (isinstance(mode, str) and mode not in _MODES_OF_BOTH_EXPORTERS):
+                return "the exporter has this kind of resize"
+            # ONNX Runtime copies at equal sizes. Another runtime may multiply an infinity by a weight of 0.
+            if mode != "nearest" and fork.code.target != "onnxruntime":
+                return "the tensor holds no infinity"
+    return None

@@ -1,0 +1,145 @@
+"""Any other branch on a size: an export takes the arm that serves every size, or works out both and chooses."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Replace
+from exportable.facts.code import Code
+from exportable.facts.values import Kind
+from exportable.finding import Fix
+from exportable.rule import Harm, Report, Rule, assumed, safe
+from exportable.syntax import dotted, last_name, walk
+
+from ._conditions import recorded
+from ._dependence import Dependence, dependence, mentions_guard
+from ._fork import Fork, reader_at
+from ._kinds import Branch, fork_of
+from ._known import Known
+from ._neutral import sliced_axes
+from ._selection import selection
+from ._slices import counted_from_start
+from ._terms import Term
+from ._totality import is_plain_arithmetic
+
+rule = Rule("size-branch", Harm.WRONG)
+
+_FROZEN = "The example's size decides which arm of this branch is in the graph"
+_ADVICE = (
+    "Write one path that serves every size, or export a graph for each range of sizes (state the range with --axis)."
+)
+
+
+@rule.on(ast.If, ast.IfExp)
+def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
+    fork = fork_of(Branch.SIZE, code, node)
+    if fork is None:
+        return
+    if fork.only_logs and fork.is_editable:
+        yield Report(node, "This message tests a size", safe("Skip it during export", *fork.forced(False)), hint=True)
+        return
+    if isinstance(node, ast.IfExp) and (fix := _open_end(code, node)):
+        yield Report(node, "The example's size decides where this slice ends", fix)
+        return
+    flipped = fork.was(True) and fork.was(False)
+    chosen = selection(fork)
+    if chosen and not chosen.safe and code.watched and not flipped:
+        chosen = None  # nothing shows that the arms can run on each other's sizes
+    is_amount = chosen is not None and chosen.safe and _sets_numbers(fork)
+    fixes = [fix for fix in (*([] if is_amount else _one_arm(fork)), chosen) if fix]
+    is_certain = flipped or (chosen is not None and chosen.safe) if code.watched else is_amount and _sets_a_pad(fork)
+    yield Report(node, _FROZEN, next(iter(fixes), None), _ADVICE, hint=not is_certain, fallbacks=fixes[1:])
+
+
+def _one_arm(fork: Fork) -> Iterator[Fix]:
+    """Only a run that took the other arm can show that this one gives the same."""
+    general = _general_outcome(fork.reader.term(fork.test))
+    for truth in (True, False) if general is None else (general,):
+        if (
+            fork.is_editable
+            and fork.was(not truth)
+            and fork.split(truth)[1]
+            and (fork.arm(truth) or general is not None)
+        ):
+            yield assumed(
+                "Always take the general arm during export",
+                "the arm that is skipped is only a shortcut",
+                *fork.forced(truth),
+            )
+
+
+def _general_outcome(condition: Term) -> bool | None:
+    """The outcome that holds for most sizes: an equality holds for few."""
+    if part := condition.parts("not"):
+        return None if (inner := _general_outcome(part[0])) is None else not inner
+    if parts := condition.parts("any") or condition.parts("all"):
+        outcomes = {_general_outcome(part) for part in parts} - {None}
+        return outcomes.pop() if len(outcomes) == 1 else None
+    if pair := condition.parts("equal"):
+        is_parity = any(
+            (side.parts("remainder") or (side, side))[1].number == 2 for side in pair if side.number is None
+        )
+        return None if is_parity else False
+    return None
+
+
+def _results(fork: Fork) -> list[ast.expr]:
+    values = [getattr(statement, "value", None) for statement in (*fork.arm(True), *fork.arm(False))]
+    return [element for value in values if value for element in getattr(value, "elts", [value])]
+
+
+def _sets_numbers(fork: Fork) -> bool:
+    return not any(fork.code.value(value).is_tensor for value in _results(fork))
+
+
+def _sets_a_pad(fork: Fork) -> bool:
+    """Any other number may be one that an operator needs as a constant, which only a run can tell."""
+    code, node = fork.code, fork.node
+    stored = [part for part in walk(code.statement(node)) if isinstance(getattr(part, "ctx", None), ast.Store)]
+    names = {dotted(getattr(part, "value", part)) for part in stored if not isinstance(part, ast.Tuple)}
+    for call in code.members(code.function(node) or node):
+        if isinstance(call, ast.Call) and last_name(call.func) == "pad":
+            amounts = walk(*call.args[1:], *call.keywords)
+            if node in amounts or names & {part.id for part in amounts if isinstance(part, ast.Name)}:
+                return True
+    return False
+
+
+@rule.on(ast.BoolOp)
+def short_circuit(node: ast.BoolOp, code: Code) -> Iterator[Report]:
+    """`and` and `or` are branches too, where they give a flag or the end of a slice."""
+    holder = code.parent(node)
+    if not isinstance(holder, (ast.Assign, ast.Return, ast.Slice)) or mentions_guard(node) or code.scripted(node):
+        return
+    if dependence(code, node) is not Dependence.SIZE:
+        return
+    if isinstance(holder, ast.Slice):
+        if fix := _open_end(code, node):
+            yield Report(node, "The example's size decides where this slice ends", fix)
+        return
+    operands = [part for part in walk(node) if isinstance(code.parent(part), ast.BoolOp) and isinstance(part, ast.expr)]
+    are_tests = all(code.value(part).kind is Kind.BOOL and dependence(code, part) for part in operands)
+    if are_tests and is_plain_arithmetic(code, node, node) and (spelled := recorded(code, node)):
+        fix = safe("Join the tests in the graph", Replace(node, "{test}", test=spelled))
+        yield Report(node, "The example's size decides which operand of this flag is in the graph", fix)
+
+
+def _open_end(code: Code, node: ast.BoolOp | ast.IfExp) -> Fix | None:
+    """`x[:-b or None]` and `x[:-b if b else None]`."""
+    bound, other = node.values[:2] if isinstance(node, ast.BoolOp) else (node.body, node.orelse)
+    truth = getattr(bound, "value", bound) is not None
+    bound, other = (bound, other) if truth else (other, bound)
+    cut = next((holder for holder in code.ancestors(node) if isinstance(holder, ast.Subscript)), None)
+    axes = [axis for axis, part in sliced_axes(cut).items() if part.upper is node] if cut else []
+    if not (cut and axes and dotted(cut.value) and isinstance(bound, ast.UnaryOp) and isinstance(other, ast.Constant)):
+        return None
+    if other.value is not None or (isinstance(node, ast.BoolOp) and not (truth and isinstance(node.op, ast.Or))):
+        return None
+    reader = reader_at(code, node)
+    amount, test = -reader.term(bound), reader.term(getattr(node, "test", bound))
+    stop = counted_from_start(cut.value, axes[0], bound)
+    edit = Replace(node, "{stop} if {exporting}() else ({node})", stop=stop, node=node)
+    if Known(test, not truth, {}).is_zero(amount) and Known(test, truth, {}).is_positive(amount):
+        return safe("Count the end from the start", edit)
+    return assumed("Count the end from the start", "the amount cut from the end is never negative", edit)

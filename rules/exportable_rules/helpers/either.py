@@ -1,0 +1,13 @@
+"""`or` that stays in the graph."""
+
+import torch
+
+
+def _either(first: bool, second: bool) -> bool:
+    """`first or second`, without reading a truth value that an export is recording."""
+    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+        if isinstance(second, bool):
+            return second or first
+        if not isinstance(first, bool):
+            return first | second
+    return first or second

@@ -1,0 +1,143 @@
+import pytest
+
+from branch_support import assert_cured, images
+from support import findings, model
+
+RAMP = "def ramp(self, n):\n    return torch.arange(n) * 0.5\n"
+CACHES = {
+    "an attribute": (
+        "self.grid = None",
+        """
+        if self.grid is None or self.grid.shape != x.shape[3:]:
+            self.grid = torch.arange(x.size(3)).to(x)
+        return x + self.grid
+        """,
+    ),
+    "a remembered size and a buffer": (
+        'self.width = 0\nself.register_buffer("grid", torch.zeros(1), persistent=False)',
+        """
+        w = x.size(3)
+        if w != self.width:
+            self.width = w
+            self.grid = torch.arange(self.width) * 0.5
+        return x + self.grid
+        """,
+    ),
+    "a list's entry": (
+        "self.grids = [torch.zeros(1)] * 2",
+        """
+        for i in range(2):
+            if self.grids[i].shape[0] != x.shape[3]:
+                self.grids[i] = torch.arange(x.size(3)) * i
+            x = x + self.grids[i]
+        return x
+        """,
+    ),
+    "an early return": (
+        "self.grid = None",
+        """
+        if self.grid is not None and self.grid.size(0) == x.size(3):
+            return x + self.grid
+        self.grid = torch.arange(x.size(3))
+        return x + self.grid
+        """,
+    ),
+    "a dict keyed on text": (
+        "self.grids = {}",
+        """
+        key = str(x.device) + str(x.shape)
+        if key not in self.grids:
+            self.grids[key] = torch.arange(x.size(3))
+        return x + self.grids[key]
+        """,
+    ),
+    "an attribute that may be missing": (
+        "self.scale = 2",
+        """
+        if not hasattr(self, "grid") or len(self.grid) != x.size(3):
+            self.grid = torch.arange(x.size(3)) * self.scale
+        return x + self.grid
+        """,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CACHES)
+def test_a_warm_cache_is_rebuilt(name):
+    init, forward = CACHES[name]
+    assert_cured(model(forward, init), images(), warm=True)
+
+
+def test_a_cache_that_a_method_fills():
+    source = model("if self.size != x.shape[2:]:\n    self.fill(x.shape[2:])\nreturn x + self.grid", "self.size = None")
+    source += "\n    def fill(self, size):\n        self.size = size\n        self.grid = torch.arange(size[1])\n"
+    assert_cured(source, images(), warm=True)
+
+
+def test_sizes_as_keys_on_dynamo():
+    above = """
+        import functools
+
+        GRIDS = {}
+
+        @functools.lru_cache(maxsize=4)
+        def rows(h):
+            return torch.arange(h)[:, None]
+    """
+    forward = """
+        h, w = x.shape[2:]
+        if (h, w) not in GRIDS:
+            GRIDS[h, w] = torch.arange(w) * h
+        key = (w, x.dtype)
+        grid = self.grids.get(key)
+        if grid is None:
+            grid = self.grids[key] = torch.arange(w) * 2
+        return x + GRIDS[h, w] + grid + rows(h)
+    """
+    assert_cured(model(forward, "self.grids = {}", above=above), images(), "dynamo", warm=True)
+
+
+GROWS = "if x.size(3) > self.most:\n    self.most = x.size(3)\n    self.table = torch.arange(self.most)\n"
+
+
+def test_a_table_that_grows_is_assumed():
+    source = model(GROWS + "return x + self.table[: x.size(3)]", "self.most = 0")
+    [finding] = findings(source, "branches")
+    assert (finding.fix.safe, finding.hint) == (False, False)
+    assert_cured(source, images(), warm=True, unsafe_fixes=True)
+
+
+def test_a_table_that_the_constructor_builds_is_a_hint():
+    source = model(GROWS + "return x + self.table[: x.size(3)]", "self.most = 512\nself.table = torch.arange(512)")
+    assert [finding.hint for finding in findings(source, "branches")] == [True]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "torch.randn(x.shape)",
+        "x.detach()",
+        "F.interpolate(self.kept, x.shape[2:])",
+        "nn.Parameter(torch.zeros(x.shape))",
+    ],
+)
+def test_state_that_is_more_than_a_cache_is_not_rebuilt_unasked(value):
+    forward = f"if self.kept.shape != x.shape:\n    self.kept = {value}\nreturn x + self.kept"
+    [finding] = findings(model(forward, "self.kept = torch.ones(1, 3, 8, 8)"), "branches")
+    assert not finding.fix.safe
+
+
+def test_recurrent_state_is_not_reset_unasked():
+    forward = """
+        if self.state.shape != x.shape:
+            self.state = x.new_zeros(x.shape)
+        self.state = self.state + x
+        return self.state
+    """
+    [finding] = findings(model(forward, "self.state = torch.zeros(1)"), "branches")
+    assert not finding.fix.safe
+
+
+def test_a_cache_that_no_size_decides_is_left():
+    forward = "if self.table is None:\n    self.table = torch.arange(8)\nreturn x + self.table"
+    assert findings(model(forward, "self.table = None"), "branches") == []
