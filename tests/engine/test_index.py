@@ -36,7 +36,8 @@ def test_reaches_across_files(imports, call):
 
 
 def test_reaches_methods_of_plain_classes_and_overrides():
-    above = "class Lookup:\n    def __call__(self, t):\n        assert t.min() > 0\n    def read(self, t):\n        assert t.max() > 0"
+    above = "class Lookup:\n    def __call__(self, t):\n        assert t.min() > 0\n"
+    above += "    def read(self, t):\n        assert t.max() > 0"
     source = model("self.table(x)\nself.table.read(x)\nself.step(x)", "self.table = Lookup()", above=above)
     source += "\nclass Child(Model):\n    def step(self, t):\n        assert t.sum() > 0\n"
     assert len(places(source)) == 3

@@ -9,7 +9,7 @@ def _squeeze(x: torch.Tensor, dim: int) -> torch.Tensor:
     """`x.squeeze(dim)`. The exported graph fails if that size is not 1."""
     if _exporting():
         (only,) = x.unbind(dim)  # checks the size: ONNX Runtime would turn a listed one into -1
-        return x.reshape(only.shape)
+        return x.reshape_as(only)
     return x.squeeze(dim)
 
 

@@ -1,0 +1,4 @@
+import os
+
+# The tests run side by side, on tensors too small for threads to help.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
