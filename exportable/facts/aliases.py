@@ -121,15 +121,21 @@ def view_of(code: Code, expression: ast.expr) -> View | None:
     return View(expression, node, tuple(steps)) if steps else None
 
 
-def bindings(code: Code, name: ast.Name) -> set[Definition]:
-    """The bindings of the object that a name holds. `x += 1` leaves a tensor the same object, so it is none."""
-    found, pending = set(), list(code.definitions(name))
+def history(code: Code, name: ast.Name) -> list[Definition]:
+    """The bindings that a read may see, and for each `x += 1` among them those that it saw."""
+    found: list[Definition] = []
+    pending = list(code.definitions(name))
     while pending:
         if (definition := pending.pop()) not in found:
-            found.add(definition)
+            found.append(definition)
             if definition.kind == "augment" and isinstance(definition.node, ast.Name):
                 pending += code.definitions(definition.node)
-    return {definition for definition in found if definition.kind != "augment"}
+    return found
+
+
+def bindings(code: Code, name: ast.Name) -> set[Definition]:
+    """The bindings of the object that a name holds. `x += 1` leaves a tensor the same object, so it is none."""
+    return {definition for definition in history(code, name) if definition.kind != "augment"}
 
 
 def bound_view(code: Code, definition: Definition) -> View | None:

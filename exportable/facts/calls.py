@@ -147,6 +147,8 @@ def _library_call(code: Code, call: ast.Call, name: str) -> Value:
         return Value(Kind.LAYER, True, built=(Built(code, call),))
     if module in _TENSOR_MODULES:
         return _torch_call(code, call, function)
+    if module in ("numpy.linalg", "numpy.fft"):
+        return Value(Kind.ARRAY)
     if module not in ("builtins", "math", "numpy"):
         return (
             LIKELY_TENSOR if module.startswith(("einops", "torchvision.ops", "torchvision.transforms.f")) else UNKNOWN

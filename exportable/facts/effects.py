@@ -23,7 +23,7 @@ _PURE_METHODS = {
     *"""size dim ndimension numel nelement item tolist numpy stride is_contiguous is_floating_point
     is_complex is_integer eq ne lt le gt ge equal allclose isclose add sub mul div neg t split select median
     count_nonzero logical_and logical_or format join keys values items get startswith endswith lower upper
-    count index astype""".split(),
+    count index astype diagonal movedim moveaxis swapaxes swapdims tensor_split""".split(),
 }
 _IMPURE_WORDS = ("rand", "dropout", "normal", "bernoulli", "multinomial", "poisson", "gumbel", "rrelu", "seed", "set_")
 _IMPURE_NAMES = {

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from exportable.edits import Edit, Edited, Hole, Replace, Template
+from exportable.facts.aliases import history
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
 from exportable.syntax import bind, integer, last_name, start
@@ -144,7 +145,7 @@ class Translation:
 
     def _type_of_name(self, name: ast.Name) -> str | None:
         types = []
-        for found in self.code.definitions(name):
+        for found in history(self.code, name):
             may_be_array = found.value is not None and self._touches_numpy(found.value, set())
             dtype = self.term(found.value).dtype if found.value and may_be_array else None
             if found.kind != "augment":
@@ -163,7 +164,7 @@ class Translation:
         if last_name(node) == "numpy" or (self.code.qualified(node) or "").startswith("numpy."):
             return True
         if isinstance(node, ast.Name):
-            return any(found.value and self._touches_numpy(found.value, seen) for found in self.code.definitions(node))
+            return any(found.value and self._touches_numpy(found.value, seen) for found in history(self.code, node))
         return any(
             self._touches_numpy(child, seen) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from exportable.facts.aliases import history
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
 from exportable.rule import Harm, Report, Rule, assumed, safe
@@ -59,7 +60,7 @@ def _dependence(code: Code, array: ast.expr) -> ast.expr | None:
         elif value.kind is not Kind.ARRAY and (value.sized or value.valued) and not _calls_numpy(code, node):
             sizes += [node] if value.dynamic is not False or value.valued else []
         elif isinstance(node, ast.Name):
-            pending += [found.value for found in code.definitions(node) if found.value]
+            pending += [found.value for found in history(code, node) if found.value]
             pending += _stored_into(code, node)
         elif not (isinstance(node, ast.Attribute) and node.attr in ("shape", "dtype", "device", "ndim")):
             pending += _operands(node)

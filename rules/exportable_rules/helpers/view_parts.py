@@ -14,6 +14,7 @@ def _retrace_part(stale: torch.Tensor, written: torch.Tensor, positions: torch.T
         return
     elif _traced_in_one_storage(stale, written):  # TorchScript does not compile this arm
         with torch.no_grad():
+            torch.dropout_(stale, 0.0, False)  # changes nothing, but lets the exporter copy over an input
             stale.copy_(stale.flatten().scatter(0, positions.flatten(), written.flatten()).reshape_as(stale))
 
 

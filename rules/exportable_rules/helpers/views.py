@@ -11,6 +11,7 @@ def _retrace(stale: torch.Tensor, written: torch.Tensor) -> None:
         return
     elif _exporting() and _traced_apart(stale, written):  # TorchScript does not compile this arm
         with torch.no_grad():
+            torch.dropout_(stale, 0.0, False)  # changes nothing, but lets the exporter copy over an input
             stale.copy_(written.reshape_as(stale).clone())
 
 

@@ -27,8 +27,12 @@ class _Writer:
     def __setitem__(self, index: Any, value: Any) -> None:
         parts = _index_parts(index, self.tensor.dim(), value)
         if parts is None:
+            if _tracing() and isinstance(value, torch.Tensor) and 0 < value.dim() <= self.tensor[index].dim():
+                value = value.expand_as(self.tensor[index])  # the write's own broadcast would keep the example's sizes
             self.tensor[index] = value
         else:
+            # This changes nothing and leaves no node. Without it the exporter refuses to copy over an input or buffer.
+            torch.dropout_(self.tensor, 0.0, False)
             self.tensor.copy_(_written(self.tensor, parts, value))
 
     def copy_(self, source: Any, non_blocking: bool = False) -> torch.Tensor:
@@ -43,6 +47,11 @@ class _Writer:
         for step in steps[2:]:
             diagonal = diagonal & (steps[0] == step)
         return tensor.masked_fill_(diagonal, fill_value)
+
+
+def _tracing() -> bool:
+    """Whether this is the TorchScript exporter."""
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
 
 
 def _is_mask(part: Any) -> bool:
@@ -69,8 +78,7 @@ def _index_parts(index: Any, rank: int, value: Any) -> Optional[List[Any]]:
         return None
     if not isinstance(value, (torch.Tensor, int, float, torch.SymInt, torch.SymFloat)):
         return None
-    tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-    if masks and isinstance(value, torch.Tensor) and value.dim() > 0 and not tracing:
+    if masks and isinstance(value, torch.Tensor) and value.dim() > 0 and not _tracing():
         return None  # torch.export handles this write as it stands
     return [each for part in parts for each in ([slice(None)] * spare if part is Ellipsis else [part])]
 

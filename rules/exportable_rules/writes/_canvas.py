@@ -70,7 +70,9 @@ def loops_between(code: Code, canvas: Canvas, write: Write) -> list[ast.For | as
 
 def is_padded(code: Code, canvas: Canvas) -> bool:
     """Whether each write puts a tensor into a window of the canvas, once."""
-    return not any("empty" in (last_name(node) or "") for node in walk(canvas.statement.value)) and all(
+    called = {last_name(node) for node in walk(canvas.statement.value)}
+    is_filled = called & {"zero_", "fill_"} or not called & {"empty", "new_empty", "empty_like"}
+    return bool(is_filled) and all(
         stores_tensor(code, write)
         and not loops_between(code, canvas, write)
         and not all(map(is_whole, write.parts))

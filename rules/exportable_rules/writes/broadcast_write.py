@@ -10,7 +10,7 @@ from exportable.facts.code import Code
 from exportable.facts.values import Value
 from exportable.rule import Harm, Report, Rule
 from exportable_rules.writes._canvas import fills_canvas
-from exportable_rules.writes._writes import Write, is_ellipsis, is_new_axis, may_be_basic, report, writes_of
+from exportable_rules.writes._writes import Write, is_ellipsis, is_mask, is_new_axis, may_be_basic, report, writes_of
 
 rule = Rule("broadcast-write", Harm.WRONG, exporters=("torchscript",))
 
@@ -18,7 +18,7 @@ rule = Rule("broadcast-write", Harm.WRONG, exporters=("torchscript",))
 @rule.on(ast.Assign)
 def frozen_broadcast(statement: ast.Assign, code: Code) -> Iterator[Report]:
     for write in writes_of(code, statement):
-        if all(may_be_basic(code, part) and not is_new_axis(part) for part in write.parts):
+        if not any(is_mask(code, part) or is_new_axis(part) for part in write.parts):
             tensor = code.value(write.tensor)
             if tensor.dynamic is not False and _broadcasts(code, write, tensor) and not fills_canvas(code, write):
                 message = "the value is broadcast to the sizes that this slice has in the example"
@@ -33,6 +33,9 @@ def _broadcasts(code: Code, write: Write, tensor: Value) -> bool:
     whole: list[ast.expr] = [ast.Slice()] * (rank - sum(not is_ellipsis(part) for part in write.parts))
     parts = [each for part in write.parts for each in (whole if is_ellipsis(part) else [part])] + whole
     kept = [(axis, part) for axis, part in enumerate(parts[:rank]) if isinstance(part, ast.Slice)]
+    lists = [code.value(part) for part in write.parts if not may_be_basic(code, part)]
+    if lists:
+        return value.likely_rank < len(kept) + max(each.likely_rank or int(not each.is_tensor) for each in lists)
     if value.likely_rank != len(kept):
         return True
     return any(

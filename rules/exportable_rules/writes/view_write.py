@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import After, Before, Edit, Fresh, Hole, Replace
+from exportable.edits import After, Before, Edit, Fresh, Replace
 from exportable.facts.aliases import Step, View, bound_view, index_parts, later_reads, named_view, view_of, written_by
 from exportable.facts.code import Code
+from exportable.facts.flow import stored
 from exportable.rule import Harm, Report, Rule, safe
-from exportable.syntax import dotted, integer, last_name, same, start, walk
+from exportable.syntax import dotted, integer, last_name, names_in, start, walk
 from exportable_rules.writes._views import RETRACE, apart, is_repair, write_back
 from exportable_rules.writes._writes import STATEMENTS, calls_helper, is_mask, is_new_axis, report, writes_of
 
@@ -34,7 +35,7 @@ def through_shared_memory(statement: ast.stmt, code: Code) -> Iterator[Report]:
 
 
 def _changed(code: Code, statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.Subscript | None, bool]]:
-    """Each tensor that a statement changes, the subscript that it assigns to, and whether it changes it twice."""
+    """Each tensor that a statement changes, the subscript that it assigns to, and whether by a second call."""
     targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
     for target in targets:
         if isinstance(target, ast.Subscript):
@@ -45,7 +46,7 @@ def _changed(code: Code, statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.Su
     if isinstance(value, ast.Call) and calls_helper(value, "_retrace", "_retrace_part"):
         yield value.args[0], None, False
     elif tensor := written_by(code, value) if value else None:
-        chained = False
+        chained = not (last_name(getattr(value, "func", tensor)) or "").endswith("_")  # `inplace=True`
         while inner := written_by(code, tensor):
             tensor, chained = inner, True
         yield _unwrapped(tensor), None, chained
@@ -78,6 +79,10 @@ def _is_missed(code: Code, view: View, statement: ast.stmt) -> bool:
         return False
     if any(not apart(code, view.expression, code.parent(read)) for read in reads):
         return True
+    for name, other in _views_of(code, view.base, statement):
+        is_sibling = other.expression is not view.expression and not apart(code, view.expression, other.expression)
+        if is_sibling and later_reads(code, name, statement):
+            return True
     outer = named_view(code, view.base)
     return outer is not None and start(outer.base) < start(view.base) and _is_missed(code, outer, statement)
 
@@ -115,36 +120,43 @@ def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Iterator
     yield _report(code, name, f"the trace does not see this write to `{name.id}` reach `{base}`", str(base), edits)
 
 
-def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Subscript | None) -> Iterator[Report]:
+def _views_of(code: Code, base: ast.expr, statement: ast.stmt) -> Iterator[tuple[ast.Name, View]]:
+    """The views of a tensor that have been given a name by the time that a statement runs."""
     function = code.function(statement)
-    for definitions in code.scope(function).bindings.values() if function else ():
-        for definition in definitions:
-            name = definition.node
-            if not isinstance(name, ast.Name) or name.id == base.id or start(name) > start(statement):
+    if function is None or not isinstance(base, ast.Name):
+        return
+    for read in code.scope(function).reads.get(base.id, ()):
+        if start(read) >= start(statement) or not isinstance(made := code.statement(read), ast.Assign):
+            continue
+        for name in walk(*made.targets):
+            if not isinstance(name, ast.Name) or not isinstance(name.ctx, ast.Store) or name.id == base.id:
                 continue
-            if definition.value is None or not any(dotted(node) == base.id for node in walk(definition.value)):
-                continue
-            view = bound_view(code, definition)
-            if view is None or not same(view.base, base) or not _can_repeat(code, view, statement):
-                continue
-            if code.statement(name) not in code.dominators(statement) or apart(code, view.expression, part):
-                continue
-            reads = [read for read in later_reads(code, name, statement) if start(read) > start(statement)]
-            if not reads or is_repair(code, reads[0], view) or _changed_again(code, statement, base, reads):
-                continue
-            if any(dotted(node) == name.id for node in walk(statement)) and _copies_back(code, statement, name, view):
-                continue
-            taken: Hole = view.expression
-            index = "".join(f"[{position}]" for position in view.position)
-            edit = After(statement, "{f}({name}, {taken}" + index + ")", f=RETRACE, name=name.id, taken=taken)
-            message = f"the trace does not see this write reach `{name.id}`, a view that was taken before it"
-            partial = part is not None and any(kind in (Step.SLICE, Step.PART) for kind, _ in view.steps)
-            yield _report(code, part or base, message, name.id, [edit], hint=partial and not code.watched)
+            view = bound_view(code, stored(code, name)[0])
+            if view and view.base is read and made in code.dominators(statement) and _can_repeat(code, view, statement):
+                yield name, view
 
 
-def _copies_back(code: Code, statement: ast.stmt, name: ast.Name, view: View) -> bool:
+def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Subscript | None) -> Iterator[Report]:
+    for name, view in _views_of(code, base, statement):
+        if apart(code, view.expression, part) or _copies_back(statement, name):
+            continue
+        reads = [read for read in later_reads(code, name, statement) if start(read) > start(statement)]
+        if not reads or is_repair(code, reads[0], view) or _changed_again(code, statement, base, reads):
+            continue
+        index = "".join(f"[{position}]" for position in view.position)
+        edit = After(statement, "{f}({name}, {taken}" + index + ")", f=RETRACE, name=name.id, taken=view.expression)
+        message = f"the trace does not see this write reach `{name.id}`, a view that was taken before it"
+        # Two parts whose bounds are not literals need not overlap.
+        partial = part is not None and any(kind in (Step.SLICE, Step.PART) for kind, _ in view.steps)
+        yield _report(code, part or base, message, name.id, [edit], hint=partial and not code.watched)
+
+
+def _copies_back(statement: ast.stmt, name: ast.Name) -> bool:
+    """Whether the write takes its values from the view, which is then up to date."""
     value = getattr(statement, "value", None)
-    return calls_helper(value, "_retrace", "_retrace_part") or (value is not None and dotted(value) == name.id)
+    if isinstance(value, ast.Call) and calls_helper(value, "_retrace", "_retrace_part"):
+        return name.id in names_in(value.args[1])
+    return value is not None and dotted(value) == name.id
 
 
 def _can_repeat(code: Code, view: View, statement: ast.stmt) -> bool:
