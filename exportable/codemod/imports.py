@@ -31,8 +31,9 @@ class Imports:
     def spell(self, name: str, place: ast.AST | None) -> str:
         """`place` is where the name will be read, if that is inside a function."""
         known = {local: meaning for local, meaning in self._bound() if not self._shadowed(local, place)}
-        # `import torch` does not load these.
-        shortest = "torch.utils.x" if name.startswith("torch.utils.") else ""
+        # `import torch` does not load torch.utils, and TorchScript knows its annotations only by their bare names.
+        shortest = name if name.startswith("torch.jit.annotations.") else ""
+        shortest = "torch.utils.x" if name.startswith("torch.utils.") else shortest
         prefixes = [
             (len(meaning), local + name[len(meaning) :])
             for local, meaning in known.items()
@@ -106,12 +107,14 @@ class Imports:
 
     def splices(self) -> list[Splice]:
         """Each new import, where an import sorter would put it."""
-        found = []
+        groups: dict[tuple[int, bool, bool], list[str]] = {}
         for local, meaning in sorted(self.added.items(), key=lambda pair: (not _is_standard(pair[1]), pair[1])):
-            line, gap = self._place(meaning)
+            groups.setdefault((*self._place(meaning), _is_standard(meaning)), []).append(_statement(local, meaning))
+        found = []
+        for (line, gap, _), statements in groups.items():
             newline = self._layout.newline(line)
             position = self._layout.line_start(line)
-            found.append(Splice(position, position, _statement(local, meaning) + newline * (1 + gap)))
+            found.append(Splice(position, position, newline.join(merged(statements)) + newline * (1 + gap)))
         return found
 
     def _place(self, meaning: str) -> tuple[int, bool]:
@@ -129,6 +132,17 @@ class Imports:
         if earlier or not (group or _is_standard(meaning)):
             return ((earlier or imports)[-1].end_lineno or 0) + 1, False
         return (group or imports)[0].lineno, not group
+
+
+def merged(statements: list[str]) -> list[str]:
+    """Plain imports first, then one `from` import for each module."""
+    taken: dict[str, list[str]] = {}
+    for statement in statements:
+        if statement.startswith("from "):
+            head, _, name = statement.partition(" import ")
+            taken.setdefault(head, []).append(name)
+    plain = [statement for statement in statements if statement.startswith("import ")]
+    return plain + [f"{head} import {', '.join(names)}" for head, names in taken.items()]
 
 
 def numbered(name: str) -> Iterator[str]:

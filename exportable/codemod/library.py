@@ -11,6 +11,7 @@ from functools import cache
 
 import libcst as cst
 
+from exportable.codemod.imports import merged
 from exportable.edits import Helper
 from exportable.index.summary import HELPER_MARK, imported
 from exportable.registry import RULES_FOLDER
@@ -89,13 +90,15 @@ def standalone(module: str) -> str:
     everything = closure(*(part.helper for part in parts(module).values()))
     own = ast.parse((RULES_FOLDER / "helpers" / f"{module}.py").read_text(encoding="utf-8"))
     meanings = {local: meaning for part in everything for local, meaning in part.imports.items()}
-    lines = []
+    standard: list[str] = []
+    others: list[str] = []
     for local, meaning in sorted(meanings.items(), key=lambda pair: (pair[1].startswith("torch"), pair[1])):
         parent, _, last = meaning.rpartition(".")
         from_parent = parent and last == local
-        lines.append(
+        (others if meaning.startswith("torch") else standard).append(
             f"from {parent} import {last}" if from_parent else f"import {meaning}" + f" as {local}" * (local != meaning)
         )
+    lines = [*merged(standard), *[""] * bool(standard and others), *merged(others)]
     header = f'"""{ast.get_docstring(own)}\n\n{HELPER_MARK}\n"""\n\n' + "".join(f"{line}\n" for line in lines)
     return "\n\n".join([header, *(part.text for part in everything)])
 

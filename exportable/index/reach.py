@@ -31,6 +31,8 @@ class Reach:
         self._names = names
         self.callers: dict[Symbol, list[Symbol]] = {}
         """Each reached function, with the reached functions that name it."""
+        self.kernel_wrappers: set[Symbol] = set()
+        """Each `autograd.Function` whose `forward` calls a compiled one. No export records what is around that call."""
         self._pending: list[Symbol] = []
         self._held: set[Symbol] = set()
         self._held_methods: dict[str, list[Symbol]] = {}
@@ -68,6 +70,9 @@ class Reach:
         if cls in self._held or _TRAINING_ONLY.search(cls.name):
             return
         self._held.add(cls)
+        if self._wraps_kernel(cls):
+            self.kernel_wrappers.add(cls)
+            return
         for base in self._names.lineage(cls)[1:]:
             if isinstance(base, Symbol):
                 self._hold(base)
@@ -80,6 +85,14 @@ class Reach:
             self._held_methods.setdefault(method, []).append(function)
             for caller in self._called_methods.get(method, ()):
                 self._reach(function, caller)
+
+    def _wraps_kernel(self, cls: Symbol) -> bool:
+        names = self._names
+        forward = names.summaries[cls.path]["functions"].get(f"{cls.name}.forward")
+        if not forward or not any(str(base).startswith("torch.autograd.") for base in names.lineage(cls)):
+            return False
+        callees = [names.resolve(cls.path, n) for n in forward["calls"].split() if "forward" in n.rpartition(".")[2]]
+        return any(isinstance(c, str) or (c and not names.is_function(c)) for c in callees)
 
     def _is_dataset(self, cls: Symbol) -> bool:
         return any("Dataset" in (base if isinstance(base, str) else base.name) for base in self._names.lineage(cls))

@@ -27,7 +27,7 @@ _ROLES = {
     "dilation": r"dil(ation)?s?|rate",
     "input": r"inputs?|inp|x|data|im(age|g)?s?|feat\w*",
 }
-_IMPLIED_BY_SHAPES = r"(n_|num_|conv_)?groups?|kernel_size|with_bias|im2col\w*|step"
+_IMPLIED_BY_SHAPES = r"(n_|num_|conv_)?groups?|kernel_size|with_bias|use_amp|im2col\w*|step"
 _MMCV_FUNCTIONS = {
     "deform_conv2d": "_mmcv_deform_conv2d",
     "modulated_deform_conv2d": "_mmcv_modulated_deform_conv2d",

@@ -19,7 +19,16 @@ _ADVICE = (
     "Write the operator in torch operators and call that during export, or export it as a custom node and give your "
     "runtime a plugin for it."
 )
-_WITH_A_RULE = (kernels.DEFORM_CONV, kernels.DEFORM_ATTENTION, kernels.CORRELATION)
+
+
+@rule.on(ast.ClassDef, anywhere=("autograd",))
+def check_wrapper(cls: ast.ClassDef, code: Code) -> Iterator[Report]:
+    """The other rules are not shown the `forward` of such a class."""
+    forward = kernels.method(cls, "forward")
+    if forward and not code.watched and code.symbol(cls) in code.session.reach.kernel_wrappers:
+        for node in code.members(forward):
+            if isinstance(node, ast.Call):
+                yield from check(node, code)
 
 
 @rule.on(ast.Call)
@@ -28,7 +37,7 @@ def check(call: ast.Call, code: Code) -> Iterator[Report]:
     if head is None or head.id in ("self", "torch", "F") or not call.args or not _is_compiled(call, head, code):
         return
     owner = code.owner(call)
-    if owner and (kernels.method(owner, "apply") or any(kernels.find_kernel(owner, code, k) for k in _WITH_A_RULE)):
+    if owner and (kernels.method(owner, "apply") or kernels.has_own_rule(owner, code)):
         return
     if runs(call, code) and not is_library_function(call, code):
         # With a `symbolic` the export succeeds, and a branch on the device usually has an arm in torch operators.

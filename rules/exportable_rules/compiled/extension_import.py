@@ -13,7 +13,7 @@ from exportable.index.summary import imported
 from exportable.rule import Harm, Report, Rule, assumed, safe
 from exportable.syntax import last_name, names_in, statements, walk
 from exportable_rules.compiled.extensions import is_compiled_module, is_foreign
-from exportable_rules.compiled.kernels import is_autograd_function, method
+from exportable_rules.compiled.kernels import has_own_rule, is_autograd_function, method
 
 rule = Rule("extension-import", Harm.FAILS)
 
@@ -109,8 +109,12 @@ def _loaded_with_stand_in(code: Code) -> bool:
 
 
 def _has_stand_in(path: Path, code: Code) -> bool:
-    functions = code.names.summaries[path]["functions"]
-    return any(name.endswith(".apply") and "_exporting" in uses["calls"] for name, uses in functions.items())
+    """Or is about to get one: the files of a project are fixed side by side."""
+    if b"autograd" not in code.session.project.content(path):
+        return False
+    other = code.session.code(path)
+    classes = [node for node in statements(other.module.body) if isinstance(node, ast.ClassDef)]
+    return any(has_own_rule(cls, other) and (other is not code or method(cls, "apply")) for cls in classes)
 
 
 def _modules_of(path: Path, meanings: Iterable[str], code: Code) -> Iterator[Path]:

@@ -57,6 +57,10 @@ def find_kernel(cls: ast.ClassDef, code: Code, pattern: re.Pattern[str]) -> Kern
     return None
 
 
+def has_own_rule(cls: ast.ClassDef, code: Code) -> bool:
+    return any(find_kernel(cls, code, pattern) for pattern in (DEFORM_CONV, DEFORM_ATTENTION, CORRELATION))
+
+
 @dataclass
 class Kernel:
     code: Code
@@ -87,13 +91,15 @@ class Kernel:
         return isinstance(found, Symbol) and self.code.names.is_function(found)
 
     def roles(self, spellings: Mapping[str, str], ignored: str) -> dict[str, str] | None:
-        """Which parameter plays each role, or None if one that the kernel gets has no role, or two share one."""
+        """Which parameter plays each role, or None if one that is used has no role, or two share one."""
         found: dict[str, str] = {}
         for name in self.parameters:
-            if name in self.passed and not re.fullmatch(ignored, name):
-                role = next((role for role, pattern in spellings.items() if re.fullmatch(pattern, name)), None)
-                if role is None or role in found:
-                    return None
+            if re.fullmatch(ignored, name) or name not in names_in(*self.forward.body):
+                continue
+            role = next((role for role, pattern in spellings.items() if re.fullmatch(pattern, name)), None)
+            if role is None or role in found:
+                return None
+            if name in self.passed:
                 found[role] = name
         return found
 
@@ -106,6 +112,7 @@ class Kernel:
         returns = [node for node in statements(self.forward.body) if isinstance(node, ast.Return)]
         results = [node.value for node in returns if not self._is_fallback(node)]
         changes = any(map(self._changes_operand, self.code.members(self.forward)))
+        changes = changes or any(isinstance(node, ast.BinOp) for node in walk(self.call))
         return bool(results) and not changes and all(value and self._is_result(value) for value in results)
 
     def _changes_operand(self, node: ast.AST) -> bool:
