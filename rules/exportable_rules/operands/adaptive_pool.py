@@ -38,12 +38,11 @@ def area_interpolation(call: ast.Call, code: Code) -> Iterator[Report]:
     given = bind(call, ("input", "size", "scale_factor", "mode"))
     if not given or not {"input", "size", "mode"} <= set(given) or not code.is_torch_call(call, "interpolate"):
         return
-    mode, x = code.value(given["mode"]), given["input"]
+    x, size = given["input"], given["size"]
     rank = code.value(x).likely_rank
-    if (mode.constant == "area" or (mode.seen and mode.seen.values == ("area",))) and rank:
-        if mode.constant and _misexports(code, call, code.seen(x), given["size"], rank - 2):
-            fix = during_export(call, _HELPER, x, given["size"], rank - 2, '"avg"', title=_TITLE, assumes=_ASSUMES)
-            yield Report(call, _MESSAGE, fix, hint=not code.watched)
+    if code.value(given["mode"]).constant == "area" and rank and _misexports(code, call, code.seen(x), size, rank - 2):
+        fix = during_export(call, _HELPER, x, size, rank - 2, '"avg"', title=_TITLE, assumes=_ASSUMES)
+        yield Report(call, _MESSAGE, fix, hint=not code.watched)
 
 
 @rule.on_call(*_LAYERS, anywhere=True)

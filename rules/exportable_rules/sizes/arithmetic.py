@@ -67,6 +67,8 @@ def operation(code: Code, node: ast.AST) -> Operation | None:
     if name not in _MEANINGS:
         return _method(code, node, node.func) if isinstance(node.func, ast.Attribute) else None
     meaning, operands = _MEANINGS[name], node.args
+    if meaning in ("int", "float") and operands and last_name(getattr(operands[0], "func", node)) == "item":
+        return None  # `tensor-to-number` takes the cast along
     if meaning == "prod" or (meaning in ("min", "max") and len(operands) == 1):
         fits = len(operands) == 1 and (code.value(operands[0]).kind in (Kind.SHAPE, Kind.SEQUENCE, Kind.OTHER))
     elif meaning in ("min", "max", "other"):
@@ -195,13 +197,14 @@ class Rewriter:
     def _rounded(self, meaning: str, operand: ast.expr) -> Template:
         if is_whole(self.code, operand, through_numpy=True):
             return Template("{n}", n=self.hole(operand))
-        if isinstance(operand, ast.BinOp) and isinstance(operand.op, ast.Div):
-            if quotient := self._quotient(meaning, operand):
-                return quotient
+        if isinstance(operand, ast.BinOp) and (quotient := self._quotient(meaning, operand)):
+            return quotient
         return Template("{f}({x})", f=_rounding(f"_sym_{meaning}"), x=self.precision.exact(operand, self.hole))
 
     def _quotient(self, meaning: str, division: ast.BinOp) -> Template | None:
         """True division that is meant as integer division."""
+        if not isinstance(division.op, ast.Div):
+            return None
         code = self.code
         top, bottom = _without_float(code, division.left), _without_float(code, division.right)
         literal = _whole_literal(bottom)
@@ -217,9 +220,9 @@ class Rewriter:
         return None
 
     def _extreme(self, meaning: str, operands: list[ast.expr]) -> Template:
-        if len(operands) == 1 and isinstance(listed := operands[0], (ast.Tuple, ast.List)):
-            if len(listed.elts) > 1 and not any(isinstance(item, ast.Starred) for item in listed.elts):
-                operands = listed.elts
+        listed = operands[0].elts if len(operands) == 1 and isinstance(operands[0], (ast.Tuple, ast.List)) else []
+        if len(listed) > 1 and not any(isinstance(item, ast.Starred) for item in listed):
+            operands = listed
         if len(operands) == 1:
             helper = Helper("size_math", "_largest" if meaning == "max" else "_smallest")
             return Template("{f}({x})", f=helper, x=operands[0])

@@ -44,9 +44,8 @@ def _report(
     message = f"`{code.text(x)}` is a size, which is no int during export, so this test gives the other answer"
     holds_for_size = for_int != negated
     edit = _edit(code, test, x, holds_for_size)
-    fix = edit and assumed(
-        "treat a traced size as an int", f"`{code.text(x)}` is never an int64 tensor with no axes", edit
-    )
+    assumes = f"`{code.text(x)}` is never an int64 tensor with no axes"
+    fix = assumed("treat a traced size as an int", assumes, edit) if edit else None
     advice = None if fix else "pass the size through a parameter that takes only numbers"
     yield Report(test, message, fix, advice, hint=not code.watched, exporters=exporters)
 
@@ -54,14 +53,14 @@ def _report(
 def _edit(code: Code, test: ast.expr, x: ast.expr, holds_for_size: bool) -> Replace | None:
     if not code.is_pure(x):
         return None
-    if not _narrows_a_union(code, x):
+    branch = code.parent(test)
+    has_two_arms = (
+        isinstance(branch, ast.If) and branch.orelse and not any(map(code.is_elif, (branch, branch.orelse[0])))
+    )
+    if not (isinstance(branch, ast.If) and has_two_arms and _narrows_a_union(code, x)):
         text = "{test} or {f}({x})" if holds_for_size else "{test} and not {f}({x})"
         return Replace(test, text, test=test, f=_HELPER, x=x)
     # TorchScript narrows a union by a bare test only, so a size gets an arm that is never compiled.
-    branch = code.parent(test)
-    if not isinstance(branch, ast.If) or code.is_elif(branch) or not branch.orelse or code.is_elif(branch.orelse[0]):
-        text = "{test} or {f}({x})" if holds_for_size else "{test} and not {f}({x})"
-        return Replace(test, text, test=test, f=_HELPER, x=x)
     return Replace(
         branch,
         "if not {torch}.jit.is_scripting() and {f}({x}):\n    {arm}\nelif {test}:\n    {body}\nelse:\n    {orelse}",
