@@ -17,9 +17,9 @@ from exportable.server.actions import FIX_ALL, Actions, diagnostic
 from exportable.server.documents import Document, Documents
 from exportable.server.positions import Positions
 
-# Keystrokes that queued up during a check are taken together. Other documents wait for a pause in the typing.
-_EDITED_DELAY = 0.005
-_OTHERS_DELAY = 0.5
+# Keystrokes that queued up during a check are taken together. The full check waits for a pause in the typing.
+_DRAFT_DELAY = 0.002
+_PAUSE = 0.5
 _WATCHED = ("**/*.py", "**/pyproject.toml", "**/exportable.toml", "**/.gitignore")
 
 
@@ -27,44 +27,59 @@ class Server(LanguageServer):
     def __init__(self) -> None:
         super().__init__("exportable", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
         self.documents = Documents()
-        self._pending: dict[str, asyncio.TimerHandle] = {}
+        self._due: dict[str, asyncio.TimerHandle] = {}
+        self._drafts: dict[str, asyncio.TimerHandle] = {}
+        self._published: dict[str, types.PublishDiagnosticsParams] = {}
         self._told: set[str] = set()
 
-    def schedule(self, first: str | None = None) -> None:
-        """Check every document again, since what a model reaches crosses files."""
-        for timer in self._pending.values():
-            timer.cancel()
+    def schedule(self, edited: Document | None = None) -> None:
+        """Answer an edit at once, and then check every document, since what a model reaches crosses files."""
         loop = asyncio.get_running_loop()
-        self._pending = {
-            uri: loop.call_later(_EDITED_DELAY if uri == first else _OTHERS_DELAY, self.publish, document)
-            for uri, document in self.documents.by_uri.items()
-        }
+        for uri, document in self.documents.by_uri.items():
+            _cancel(self._due, uri)
+            self._due[uri] = loop.call_later(_PAUSE, self.publish, document)
+        if edited:
+            _cancel(self._drafts, edited.uri)
+            self._drafts[edited.uri] = loop.call_later(_DRAFT_DELAY, self.publish, edited, True)
 
-    def publish(self, document: Document) -> None:
-        if timer := self._pending.pop(document.uri, None):
-            timer.cancel()
-        for problem in self.documents.check(document):
+    def publish(self, document: Document, draft: bool = False) -> None:
+        _cancel(self._drafts, document.uri)
+        if not (draft and document.settled):
+            _cancel(self._due, document.uri)
+        for problem in self.documents.check(document, draft=draft):
             if problem.message not in self._told:
                 self._told.add(problem.message)
                 self.window_show_message(types.ShowMessageParams(types.MessageType.Error, problem.message))
-        found = []
-        if document.findings:
-            positions = Positions(document.text, self.workspace.position_codec)
-            target = self.documents.project_of(document).settings.target
-            found = [diagnostic(finding, positions, target) for finding in document.findings]
-        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(document.uri, found, document.version))
+        positions = Positions(document.text, self.workspace.position_codec)
+        found = [diagnostic(finding, positions, document.target) for finding in document.findings]
+        message = types.PublishDiagnosticsParams(document.uri, found, document.version)
+        if message != self._published.get(document.uri):
+            self._published[document.uri] = message
+            self.text_document_publish_diagnostics(message)
 
-    def checked(self, uri: str) -> Document | None:
-        """The document, with findings that are up to date."""
+    def close(self, uri: str) -> None:
+        del self.documents.by_uri[uri]
+        _cancel(self._drafts, uri)
+        _cancel(self._due, uri)
+        self._published.pop(uri, None)
+        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+
+    def checked(self, uri: str, draft: bool = False) -> Document | None:
+        """The document, with the findings of its latest text."""
         document = self.documents.by_uri.get(uri)
-        if document and uri in self._pending:
-            self.publish(document)
+        if document and uri in (self._drafts if draft else self._due):
+            self.publish(document, draft)
         return document
 
     def findings_in(self, document: Document, wanted: types.Range) -> list[Finding]:
         positions = Positions(document.text, self.workspace.position_codec)
         spans = [(positions.range_of(finding), finding) for finding in document.findings]
         return [finding for span, finding in spans if span.start <= wanted.end and wanted.start <= span.end]
+
+
+def _cancel(timers: dict[str, asyncio.TimerHandle], uri: str) -> None:
+    if timer := timers.pop(uri, None):
+        timer.cancel()
 
 
 def _initialized(ls: Server, params: types.InitializedParams) -> None:
@@ -80,25 +95,25 @@ def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
     name = to_fs_path(item.uri) if item.uri.startswith("file:") else None
     if name and (item.language_id == "python" or name.endswith(".py")):
         ls.documents.by_uri[item.uri] = Document(item.uri, resolved(Path(name)), item.version, item.text)
-        ls.documents.forget_disk()
-        ls.schedule(first=item.uri)
+        ls.documents.doubt_disk()
+        ls.schedule(ls.documents.by_uri[item.uri])
 
 
 def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
     if document := ls.documents.by_uri.get(params.text_document.uri):
         document.text = ls.workspace.get_text_document(document.uri).source
         document.version = params.text_document.version
-        ls.schedule(first=document.uri)
+        ls.schedule(document)
 
 
 def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
-    if ls.documents.by_uri.pop(params.text_document.uri, None):
-        ls.text_document_publish_diagnostics(types.PublishDiagnosticsParams(params.text_document.uri, []))
+    if params.text_document.uri in ls.documents.by_uri:
+        ls.close(params.text_document.uri)
         _disk_changed(ls, params)
 
 
 def _disk_changed(ls: Server, params: object) -> None:
-    ls.documents.forget_disk()
+    ls.documents.doubt_disk()
     ls.schedule()
 
 
@@ -119,11 +134,12 @@ def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.Code
     kinds = [str(getattr(kind, "value", kind)) for kind in params.context.only or ()]
     # Anywhere on the line will do, as a cursor is seldom inside the very expression.
     lines = types.Range(types.Position(params.range.start.line, 0), types.Position(params.range.end.line, 2**31 - 1))
-    document = ls.checked(params.text_document.uri)
-    if not document or not (ls.findings_in(document, lines) or (kinds and asked_for(FIX_ALL) and document.findings)):
+    # Some clients ask after every keystroke, so the usual answer has to be cheap.
+    document = ls.checked(params.text_document.uri, draft=True)
+    if not document or not (ls.findings_in(document, lines) or (kinds and asked_for(FIX_ALL))):
         return []
     # A fix is proved from other files too, and not every client reports changes to them.
-    ls.documents.forget_disk()
+    ls.documents.doubt_disk()
     ls.publish(document)
     if not document.findings:
         return []

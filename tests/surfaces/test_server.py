@@ -9,6 +9,7 @@ from pytest_lsp import ClientServerConfig, LanguageClient
 
 from exportable import api
 from exportable.registry import rules
+from exportable.server.drafts import draft_findings
 from exportable.server.ignoring import with_ignore_comment
 from support import model
 from support.command import CLEAN, HINTED, NEEDS_HELPER_FILE, SAFE, TWO, edited, lay
@@ -178,6 +179,45 @@ async def test_an_unsaved_model_reaches_into_another_buffer(client, repo):
     assert await helper.holds("def validate(x):\n    assert x.isfinite().all()\n") == []
     await net.holds("from checks import validate\n" + CLEAN.replace("x * 2", "validate(x)"))
     assert len(await helper.diagnostics()) == 1
+
+
+@on_the_module_loop
+async def test_a_new_function_and_a_change_on_disk_are_both_seen(client, repo):
+    lay(repo, {"shaping.py": "def pooled(x):\n    return x.mean(1, keepdim=True)\n"})
+    buffer = Buffer(client, repo / "net.py")
+    text = "from shaping import pooled\n" + CLEAN.replace("x * 2", "head(x)")
+    assert await buffer.holds(text) == []
+    (found,) = await buffer.holds(text + "\ndef head(x):\n    return pooled(x).squeeze(1)\n")
+    assert (await buffer.actions(found.range.start.line))[0].is_preferred
+    lay(repo, {"shaping.py": "def pooled(x):\n    return x\n"})
+    assert "assumes that" in (await buffer.actions(found.range.start.line))[0].title
+
+
+THREE = SAFE.replace("x * 2", "self.a(x) + self.b(x)") + "".join(
+    f"\n    def {name}(self, x):\n        x = x + 1\n        assert x.all()\n        return x\n" for name in "ab"
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("import torch\n", "import torch\nimport math\n\n"),
+        ("        x = x + 1\n", ""),
+        ("        assert x.all()\n", ""),
+        ("x = x + 1\n", "x = x[None].squeeze(0)\n        assert x.any()\n        x = -x\n"),
+        ("assert x.all()", "assert x.all()  # exportable: ignore[data-assert]"),
+        ("x = x + 1", "x = (x +"),
+    ],
+)
+def test_a_draft_agrees_with_a_full_check_of_a_local_edit(repo, old, new):
+    def places(findings):
+        return [(finding.rule, finding.line, finding.end_line) for finding in findings]
+
+    before = api.check("net.py", content=THREE.encode())
+    content = THREE.replace(old, new, 1).encode()
+    draft = draft_findings(before.projects[0], repo / "net.py", content, THREE, before.findings)
+    assert len(before.findings) == 3
+    assert places(draft) == places(api.check("net.py", content=content).findings)
 
 
 @pytest.mark.parametrize(
