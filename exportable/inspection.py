@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from exportable.facts.code import Code, Session
-from exportable.facts.liveness import live_parts, live_statements
 from exportable.facts.observed import Observations
 from exportable.finding import Finding, Problem
-from exportable.index.summary import HELPER_FILE_PREFIX, is_helper
+from exportable.index.summary import HELPER_FILE_PREFIX
 from exportable.project import Project
 from exportable.registry import selected
 from exportable.rule import Report, Rule, Trigger
-from exportable.syntax import FUNCTIONS, Function, children, last_name
-
-_Table = dict[type | str, list[Trigger]]
+from exportable.syntax import last_name
+from exportable.walks import exported_nodes, nodes_anywhere
 
 
 @dataclass
@@ -28,99 +27,52 @@ class Checked:
 
 
 def inspect_file(project: Project, path: Path, observations: Observations | None = None) -> Checked:
-    checked = Checked()
     if path.name.startswith(HELPER_FILE_PREFIX) or (observations and path not in observations.files):
-        return checked
+        return Checked()
     exporter = observations.exporter if observations else None
     rules = [rule for rule in selected(project.settings, path) if exporter in (None, *rule.exporters)]
-    triggers = [trigger for rule in rules for trigger in rule.triggers]
+    triggers = [trigger for rule in rules for trigger in rule.triggers if observations or not trigger.watched]
     content = project.content(path)
     anywhere = [trigger for trigger in triggers if any(word.encode() in content for word in trigger.anywhere)]
     if not (anywhere or observations or path in project.reached):
-        return checked
+        return Checked()
+    with closing(Session(project, observations)) as session:
+        code = session.code(path)
+        matches = _matches(code, [trigger for trigger in triggers if not trigger.anywhere], exported_nodes(code))
+        if anywhere:
+            words = {word for trigger in anywhere if trigger.sees_expressions for word in trigger.anywhere}
+            matches += _matches(code, anywhere, nodes_anywhere(code, words))
+        return _inspect(project, code, matches)
 
-    code = Session(project, observations).code(path)
+
+def _inspect(project: Project, code: Code, matches: list[tuple[Trigger, ast.AST]]) -> Checked:
     reports: list[tuple[Rule, Report]] = []
-    walks: list[tuple[list[Trigger], Iterable[ast.AST]]]
-    walks = [([trigger for trigger in triggers if not trigger.anywhere], _exported_nodes(code))]
-    walks += [(anywhere, _live_nodes([code.module], exporter, into_functions=True))] if anywhere else []
-    for group, nodes in walks:
-        for trigger, node in _matches(code, _table(group), nodes):
-            try:
-                reports += [(trigger.rule, report) for report in trigger.inspect(node, code)]
-            except Exception as error:
-                message = f"rule {trigger.rule.name} failed here, which is a bug: {type(error).__name__}: {error}"
-                checked.problems.append(Problem(path, getattr(node, "lineno", None), message, fatal=True))
-    checked.findings = _findings(project, code, reports)
-    return checked
+    problems = []
+    for trigger, node in matches:
+        try:
+            for report in trigger.inspect(node, code):
+                reports.append((trigger.rule, report))
+        except Exception as error:
+            message = f"rule {trigger.rule.name} failed here, which is a bug: {type(error).__name__}: {error}"
+            problems.append(Problem(code.path, getattr(node, "lineno", None), message, fatal=True))
+    return Checked(_findings(project, code, reports), problems)
 
 
-def _table(triggers: Iterable[Trigger]) -> _Table:
-    table: _Table = {}
+def _matches(code: Code, triggers: Iterable[Trigger], nodes: Iterable[ast.AST]) -> list[tuple[Trigger, ast.AST]]:
+    table: dict[type | str, list[Trigger]] = {}
     for trigger in triggers:
         for key in trigger.keys:
             table.setdefault(key, []).append(trigger)
-    return table
-
-
-def _matches(code: Code, table: _Table, nodes: Iterable[ast.AST]) -> Iterator[tuple[Trigger, ast.AST]]:
+    found = []
     for node in nodes:
-        if triggers := table.get(type(node)):
-            for trigger in triggers:
-                yield trigger, node
+        if type(node) in table:
+            found += [(trigger, node) for trigger in table[type(node)]]
         if type(node) is ast.Call:
             name = last_name(node.func) or ""
             if type(node.func) is ast.Name and (qualified := code.qualified(node.func)):
                 name = qualified.rpartition(".")[2]
-            for trigger in table.get(name, ()):
-                yield trigger, node
-
-
-def _exported_nodes(code: Code) -> Iterator[ast.AST]:
-    functions: list[Function]
-    if code.watched:
-        functions = [node for node in _functions(code.module) if node.lineno in code.run.functions]
-    else:
-        names = code.session.project.reached.get(code.path, ())
-        functions = [node for name in names for node in code.defined(name) if isinstance(node, FUNCTIONS)]
-    for function in functions:
-        if not is_helper(function):
-            yield function
-            body = live_statements(function.body, code.exporter)
-            yield from _live_nodes(body, code.exporter, into_functions=not code.watched)
-
-
-def _functions(node: ast.AST) -> Iterator[Function]:
-    for child in children(node):
-        if isinstance(child, (*FUNCTIONS, ast.ClassDef)) and is_helper(child):
-            continue
-        if isinstance(child, FUNCTIONS):
-            yield child
-        if not isinstance(child, ast.expr):
-            yield from _functions(child)
-
-
-def _live_nodes(roots: Sequence[ast.AST], exporter: str | None, into_functions: bool) -> list[ast.AST]:
-    """Without what only runs on the way to an exception, and without f-strings, whose insides cannot be edited."""
-    found = list(roots)
-    for node in found:
-        kind = type(node)
-        if kind is ast.Name or kind is ast.JoinedStr or kind is ast.Raise:
-            continue
-        if isinstance(node, ast.ClassDef):
-            found += children(node) if into_functions and not is_helper(node) else ()
-        elif isinstance(node, (ast.If, ast.IfExp, ast.BoolOp)):
-            found += live_parts(node, exporter)
-        elif isinstance(node, ast.Assert):
-            found.append(node.test)
-        elif isinstance(node, FUNCTIONS):
-            if into_functions and not is_helper(node):
-                found += live_statements(node.body, exporter)
-        elif isinstance(node, (ast.For, ast.While)):
-            found += [node.iter if isinstance(node, ast.For) else node.test, *node.orelse]
-            found += live_statements(node.body, exporter)
-        else:
-            found += children(node)
+            if name in table:
+                found += [(trigger, node) for trigger in table[name]]
     return found
 
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 
-# Below this one process keeps every tree, and other processes would cost more than they save.
+# Below this one process keeps every tree, and other processes would cost more than they save. A tree takes about
+# forty times its source.
 _BYTES_PER_PROCESS = 6 * 2**20
 _RECURSION_LIMIT = 4000
 _worker_project: Any = None
@@ -32,6 +33,11 @@ def tuned_for_trees() -> Iterator[None]:
     finally:
         gc.set_threshold(*thresholds)
         sys.setrecursionlimit(limit)
+
+
+def kept_source_bytes() -> int:
+    """How much source one process keeps parsed. A tree too large to keep whole is read in order, so little will do."""
+    return _BYTES_PER_PROCESS if _worker_project is None else 2**20
 
 
 def spread(work: Callable[[Project, Path], _Result], project: Project, paths: Sequence[Path]) -> list[_Result]:

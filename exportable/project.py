@@ -14,12 +14,10 @@ from exportable.finding import Problem
 from exportable.index.names import Names
 from exportable.index.reach import Reach
 from exportable.index.summary import Summary, summarise
-from exportable.parallel import spread, tuned_for_trees
+from exportable.parallel import kept_source_bytes, spread, tuned_for_trees
 from exportable.settings import Settings
 from exportable.source import MAX_BYTES, Source, Unreadable
 
-# A tree takes about forty times its source.
-_KEPT_SOURCE_BYTES = 5 * 2**20
 _INDEX = ("summaries", "names", "reach", "reached")
 
 
@@ -118,7 +116,7 @@ class Project:
         key = path, self.content(path)
         if key not in self._sources:
             self._sources[key] = Source(*key)
-            while sum(len(content) for _, content in self._sources) > _KEPT_SOURCE_BYTES:
+            while sum(len(content) for _, content in self._sources) > kept_source_bytes() and len(self._sources) > 1:
                 self._sources.popitem(last=False)
         self._sources.move_to_end(key)
         return self._sources[key]

@@ -54,6 +54,11 @@ class Trigger:
     keys: tuple[type | str, ...]
     """Node types, or the last names of callees."""
     anywhere: tuple[str, ...]
+    watched: bool
+
+    @property
+    def sees_expressions(self) -> bool:
+        return not all(isinstance(key, type) and issubclass(key, ast.stmt) for key in self.keys)
 
 
 class Rule:
@@ -71,21 +76,26 @@ class Rule:
         self.page_path = Path(sys._getframe(1).f_code.co_filename).with_suffix(".md")
         self.family = self.page_path.parent.name
 
-    def on(self, *types: type[ast.AST], anywhere: Sequence[str] = ()) -> Callable[[_Inspector], _Inspector]:
+    def on(
+        self, *types: type[ast.AST], anywhere: Sequence[str] = (), watched: bool = False
+    ) -> Callable[[_Inspector], _Inspector]:
         """Inspect each node of these types that an export runs.
 
         With `anywhere`, inspect every such node of each file that holds one of those words: constructors, imports
-        and code that no model reaches too.
+        and code that no model reaches too. Expressions are shown only in the functions that hold one of the words.
+        With `watched`, inspect nothing unless there was a run.
         """
-        return self._register(types, tuple(anywhere))
+        return self._register(types, tuple(anywhere), watched)
 
     def on_call(self, *names: str, anywhere: bool = False) -> Callable[[_Inspector], _Inspector]:
         """Inspect each call of a function or method with one of these last names, whatever it was imported as."""
-        return self._register(names, names if anywhere else ())
+        return self._register(names, names if anywhere else (), False)
 
-    def _register(self, keys: tuple[type | str, ...], anywhere: tuple[str, ...]) -> Callable[[_Inspector], _Inspector]:
+    def _register(
+        self, keys: tuple[type | str, ...], anywhere: tuple[str, ...], watched: bool
+    ) -> Callable[[_Inspector], _Inspector]:
         def register(inspect: _Inspector) -> _Inspector:
-            self.triggers.append(Trigger(self, inspect, keys, anywhere))
+            self.triggers.append(Trigger(self, inspect, keys, anywhere, watched))
             return inspect
 
         return register

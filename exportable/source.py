@@ -53,6 +53,8 @@ class Source:
             raise Unreadable("it holds a null byte", data.count(b"\n", 0, data.index(b"\0")) + 1)
         self.path = path
         self.data = data
+        self.derived: dict[str, dict[Any, Any]] = {}
+        """Tables that the facts keep with the tree."""
         self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
         # The cookie is ASCII, and the rest of its lines need not be UTF-8.
         head = [re.sub(rb"[\x80-\xff]", b"?", line) for line in data[len(self._mark) : 4096].splitlines(True)[:2]]

@@ -6,10 +6,12 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from exportable.cli.parser import parse
 from exportable.cli.streams import Streams
 from exportable.errors import ExportableError
+from exportable.parallel import tuned_for_trees
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         streams.color = arguments.color
         from exportable.cli import commands
 
-        status: int = getattr(commands, arguments.command)(arguments, streams)
+        with tuned_for_trees() if arguments.command in ("check", "fix") else nullcontext():
+            status: int = getattr(commands, arguments.command)(arguments, streams)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # The reader, such as `head`, has had enough. Python must not flush into it again.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -34,7 +35,11 @@ class Rewritten:
 
 def rewrite_file(project: Project, path: Path, findings: Sequence[Finding], added: Mapping[Path, bytes]) -> Rewritten:
     """`added` holds the helper files that this pass has made so far."""
-    code = Session(project).code(path)
+    with closing(Session(project)) as session:
+        return _rewrite(session.code(path), findings, added)
+
+
+def _rewrite(code: Code, findings: Sequence[Finding], added: Mapping[Path, bytes]) -> Rewritten:
     layout = Layout(code)
     result = Rewritten()
     chosen: list[Finding] = []

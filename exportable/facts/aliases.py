@@ -186,7 +186,7 @@ def later_reads(code: Code, tensor: ast.expr, statement: ast.stmt) -> list[ast.e
 
 def _made_by(code: Code, target: ast.Name) -> set[Definition]:
     function = code.function(target)
-    made = code.scope(function).bindings.get(target.id, []) if function else []
+    made = code.bindings(function, target.id) if function else []
     return {binding for binding in made if binding.node is target and binding.kind != "augment"} or bindings(
         code, target
     )

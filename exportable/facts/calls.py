@@ -67,6 +67,9 @@ def call_value(code: Code, call: ast.Call) -> Value:
         receiver = code.value(call.func.value)
         if (result := _method_call(code, call, call.func, receiver)) is not None:
             return result
+    # What a constructor gets from a factory or a config says nothing about sizes, and is costly to follow.
+    if getattr(code.function(call), "name", "") == "__init__" and not code.reached(call):
+        return UNKNOWN
     if callees := code.callees(call):
         return join(other.returned(function) for other, function in callees)
     callee = code.value(call.func)

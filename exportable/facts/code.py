@@ -55,8 +55,11 @@ class Session:
                     chain.append(caller)
         return False
 
-    def mentions(self, cls: Symbol, attribute: str) -> bool:
-        return attribute.encode() in self.project.content(cls.path) or not attribute.isascii()
+    def close(self) -> None:
+        """Lets go of the trees at once: the collector, which would find these cycles, is off."""
+        for code in self._codes.values():
+            vars(code).clear()
+        self._codes.clear()
 
 
 class Code(Links):

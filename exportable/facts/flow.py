@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from exportable.facts.tree import Tree
 from exportable.index.summary import imported
@@ -40,23 +40,40 @@ class Scope:
     """The names of one function."""
 
     def __init__(self, tree: Tree, function: Function) -> None:
-        self.bindings: dict[str, list[Definition]] = {}
         self.reads: dict[str, list[ast.Name]] = {}
         """Nested functions' reads too."""
         self.shared: set[str] = set()
         """Named by `global` or `nonlocal`, so that other code may rebind them."""
-        members = tree.members(function)
-        nested = any(isinstance(node, (*FUNCTIONS, ast.ClassDef)) for node in members[1:])
+        binders: list[Any] = []
+        members: list[Any] = tree.members(function)
         for node in members[1:]:
-            if type(node) is ast.Name and type(node.ctx) is ast.Load:
+            kind = type(node)
+            if kind is ast.Name and type(node.ctx) is ast.Load:
                 self.reads.setdefault(node.id, []).append(node)
-            elif isinstance(node, (ast.Global, ast.Nonlocal)):
+            elif kind in _BINDERS:
+                binders.append(node)
+            elif kind is ast.Global or kind is ast.Nonlocal:
                 self.shared.update(node.names)
-            elif type(node) in _BINDERS and (not nested or _scope_of(tree, node) is function):
-                for name, definition in _bound_by(tree, node):
-                    self.bindings.setdefault(name, []).append(definition)
+        self._binders: dict[str, list[ast.AST]] = {}
+        nested = any(type(node) in _SCOPES for node in binders)
+        for node in binders:
+            if not nested or _scope_of(tree, node) is function:
+                for name in _names_bound_by(node):
+                    self._binders.setdefault(name, []).append(node)
+        self._bindings: dict[str, list[Definition]] = {}
+
+    def bindings(self, tree: Tree, name: str) -> list[Definition]:
+        if name not in self._bindings:
+            found = [_definition(tree, node) for node in self._binders.get(name, ())]
+            self._bindings[name] = [definition for definition in found if definition]
+        return self._bindings[name]
+
+    def may_bind(self, name: str) -> bool:
+        """Its comprehensions and lambdas count too."""
+        return name in self._binders
 
 
+_SCOPES = (*FUNCTIONS, ast.ClassDef)
 _BINDERS = {
     *(ast.Name, ast.arg, ast.Import, ast.ImportFrom, ast.ClassDef, *FUNCTIONS),
     *(ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping),
@@ -64,21 +81,27 @@ _BINDERS = {
 
 
 def _scope_of(tree: Tree, node: ast.AST) -> ast.AST | None:
-    return next((parent for parent in tree.ancestors(node) if isinstance(parent, (*FUNCTIONS, ast.ClassDef))), None)
+    return next((parent for parent in tree.ancestors(node) if isinstance(parent, _SCOPES)), None)
 
 
-def _bound_by(tree: Tree, node: ast.AST) -> list[tuple[str, Definition]]:
+def _names_bound_by(node: ast.AST) -> Sequence[str]:
+    if isinstance(node, ast.Name):
+        return (node.id,)
+    if isinstance(node, (ast.Import, ast.ImportFrom)):
+        return [name for name, _ in imported(node)]
+    name = getattr(node, "arg", None) or getattr(node, "name", None) or getattr(node, "rest", None)
+    return (name,) if name else ()
+
+
+def _definition(tree: Tree, node: ast.AST) -> Definition | None:
+    """None for what binds nothing in the function itself."""
     if isinstance(node, ast.Name):
         definition, holder = stored(tree, node)
         declared_only = isinstance(holder, ast.AnnAssign) and holder.value is None
-        return [] if declared_only or isinstance(holder, ast.comprehension) else [(node.id, definition)]
+        return None if declared_only or isinstance(holder, ast.comprehension) else definition
     if isinstance(node, ast.arg):
-        of_lambda = isinstance(tree.parent(tree.parent(node) or node), ast.Lambda)
-        return [] if of_lambda else [(node.arg, Definition("parameter", node))]
-    if isinstance(node, (ast.Import, ast.ImportFrom)):
-        return [(name, Definition("import", node)) for name, _ in imported(node)]
-    name = getattr(node, "name", None) or getattr(node, "rest", None)
-    return [(name, Definition("other", node))] if name else []
+        return None if isinstance(tree.parent(tree.parent(node) or node), ast.Lambda) else Definition("parameter", node)
+    return Definition("import" if isinstance(node, (ast.Import, ast.ImportFrom)) else "other", node)
 
 
 def stored(tree: Tree, target: ast.expr) -> tuple[Definition, ast.AST | None]:
@@ -119,14 +142,18 @@ class Flow(Tree):
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self._scopes: dict[Function, Scope] = {}
-        self._reaching: dict[ast.Name, list[Definition]] = {}
-        self._clause_variables: dict[ast.AST, Definition] = {}
+        self._scopes: dict[Function, Scope] = self._kept("scopes")
+        self._reaching: dict[ast.Name, list[Definition]] = self._kept("reaching")
+        self._clause_variables: dict[ast.AST, Definition] = self._kept("clause variables")
 
     def scope(self, function: Function) -> Scope:
         if function not in self._scopes:
             self._scopes[function] = Scope(self, function)
         return self._scopes[function]
+
+    def bindings(self, function: Function, name: str) -> list[Definition]:
+        """Every binding of a name in a function."""
+        return self.scope(function).bindings(self, name)
 
     def definitions(self, name: ast.Name) -> list[Definition]:
         """Every binding that a read may see. Empty for a module-level or built-in name."""
@@ -136,6 +163,9 @@ class Flow(Tree):
 
     def definitions_at(self, name: str, place: ast.AST) -> list[Definition]:
         """The bindings that a name would have if it were read at an expression, or just before a statement."""
+        function = self.function(place)
+        if function and not self.scope(function).may_bind(name) and self.function(function) is None:
+            return []
         later = False
         child = place
         for holder in self.ancestors(place):
@@ -148,9 +178,8 @@ class Flow(Tree):
                     if isinstance(arg, ast.arg) and arg.arg == name:
                         return [Definition("other", arg)]
             elif isinstance(holder, FUNCTIONS) and isinstance(child, ast.stmt):
-                scope = self.scope(holder)
-                if bindings := scope.bindings.get(name):
-                    if name in scope.shared:
+                if bindings := self.bindings(holder, name):
+                    if name in self.scope(holder).shared:
                         return [*bindings, Definition("other", holder)]
                     if later or len(bindings) == 1:
                         return bindings
@@ -197,8 +226,7 @@ class Flow(Tree):
         for statement in reversed(block):
             if isinstance(statement, _EXITS):
                 return True
-            inside = _within(bindings, statement)
-            if not inside:
+            if not (inside := _within(bindings, statement)):
                 continue
             if isinstance(statement, ast.If):
                 arms = [self._block_binds(arm, inside, found) for arm in (statement.body, statement.orelse)]
@@ -241,7 +269,7 @@ class Flow(Tree):
             return []
         name = target.id if isinstance(target, ast.Name) else target.arg
         scope = self.scope(function)
-        augmented = [b.node for b in scope.bindings.get(name, ()) if b.kind == "augment"]
+        augmented = [b.node for b in self.bindings(function, name) if b.kind == "augment"]
         reads = [*scope.reads.get(name, ()), *(node for node in augmented if isinstance(node, ast.Name))]
         return sorted((read for read in reads if any(d.node is target for d in self.definitions(read))), key=start)
 
@@ -261,7 +289,7 @@ class Flow(Tree):
             if set(self.definitions(name)) != set(self.definitions_at(name.id, place)):
                 return False
             # In a loop the same bindings can reach both places, and still run between them.
-            for binding in self.scope(function).bindings.get(name.id, ()):
+            for binding in self.bindings(function, name.id):
                 if binding not in self.definitions(name) or binding.kind == "parameter":
                     continue
                 between = start(own) <= start(binding.node) < start(self.statement(place))
@@ -281,7 +309,8 @@ class Flow(Tree):
 
 
 def _within(bindings: list[Definition], statement: ast.stmt) -> list[Definition]:
-    return [binding for binding in bindings if contains(statement, binding.node)]
+    first, last = statement.lineno, statement.end_lineno or 0
+    return [b for b in bindings if first <= b.node.lineno <= last and contains(statement, b.node)]  # type: ignore[attr-defined]
 
 
 def _in_header(bindings: list[Definition], statement: ast.stmt) -> list[Definition]:

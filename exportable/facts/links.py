@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, cast
 
 from exportable.facts.flow import Flow
 from exportable.index.names import Meaning, Symbol
-from exportable.index.summary import imported
+from exportable.index.summary import REGISTERS, imported
 from exportable.source import Source
 from exportable.syntax import FUNCTIONS, Function, bind, dotted, last_name, parameters, statements
 
@@ -26,7 +26,10 @@ class Links(Flow):
         self.session = session
         self.names = session.names
         self._meanings: dict[ast.AST, Meaning] = {}
-        self._stores: dict[ast.ClassDef, dict[str, list[ast.Attribute | ast.Call]]] = {}
+        self._stores: dict[ast.ClassDef, dict[str, list[ast.Attribute | ast.Call]]] = self._kept("stores")
+        self._calls: dict[ast.AST, dict[str | None, list[ast.Call]]] = self._kept("calls")
+        self._symbols: dict[ast.AST, Symbol] = self._kept("symbols")
+        self._attribute_stores: dict[tuple[object, ...], list[tuple[Code, ast.Attribute | ast.Call]]] = {}
 
     def meaning(self, node: ast.AST) -> Meaning:
         """What a dotted name stands for: see `index.names`."""
@@ -66,7 +69,9 @@ class Links(Flow):
         return next((new + name[len(old) :] for old, new in _RENAMED.items() if name.startswith(old)), name)
 
     def symbol(self, definition: Function | ast.ClassDef) -> Symbol:
-        return Symbol(self.path, self.qualified_name(definition))
+        if definition not in self._symbols:
+            self._symbols[definition] = Symbol(self.path, self.qualified_name(definition))
+        return self._symbols[definition]
 
     def lookup(self, symbol: Symbol | None) -> list[tuple[Code, Function | ast.ClassDef]]:
         """A project function or class, with the `Code` of its file."""
@@ -128,12 +133,22 @@ class Links(Flow):
         if outer := self.function(function):
             places = [(cast("Code", self), outer)]
         else:
-            callers = sorted(set(self.session.reach.callers.get(symbol, ())), key=lambda s: (s.path != self.path, s))
+            callers = sorted(set(self.session.reach.callers.get(symbol, ())), key=self._nearest_first)
             places = [place for caller in callers[:_MAX_CALLERS] for place in self.lookup(caller)]
         for other, caller in places:
-            for node in other.members(caller):
-                if isinstance(node, ast.Call) and last_name(node.func) == name:
-                    yield other, node
+            for call in other._calls_in(caller).get(name, ()):
+                yield other, call
+
+    def _nearest_first(self, symbol: Symbol) -> tuple[bool, str, str]:
+        return str(symbol.path) != str(self.path), str(symbol.path), symbol.name
+
+    def _calls_in(self, holder: ast.AST) -> dict[str | None, list[ast.Call]]:
+        if holder not in self._calls:
+            calls = self._calls[holder] = {}
+            for node in self.members(holder):
+                if type(node) is ast.Call:
+                    calls.setdefault(last_name(node.func), []).append(node)
+        return self._calls[holder]
 
     def passed(self, function: Function, parameter: str) -> Iterator[tuple[Code, ast.expr]]:
         """What `call_sites` pass for a parameter."""
@@ -145,21 +160,24 @@ class Links(Flow):
 
     def attribute_stores(self, attribute: ast.Attribute) -> list[tuple[Code, ast.Attribute | ast.Call]]:
         """Each `self.name = ...` target or `register_buffer("name", ...)` call behind an instance's attribute."""
-        classes = {
-            member: None for cls in self._classes_of_instance(attribute.value) for member in self.names.family(cls)
-        }
+        instances = self._classes_of_instance(attribute.value)
+        key = (attribute.attr, *instances)
+        if key not in self._attribute_stores:
+            classes = dict.fromkeys(member for cls in instances for member in self.names.family(cls))
+            self._attribute_stores[key] = self._stores_in(classes, attribute)
+        return self._attribute_stores[key]
+
+    def _stores_in(
+        self, classes: Iterable[Symbol], attribute: ast.Attribute
+    ) -> list[tuple[Code, ast.Attribute | ast.Call]]:
         return [
             (other, store)
             for cls in classes
-            if self._mentions(cls, attribute.attr)
+            if attribute.attr in self.names.summaries[cls.path]["attributes"].get(cls.name, "").split()
             for other, definition in self.lookup(cls)
             if isinstance(definition, ast.ClassDef)
             for store in other._stores_of(definition).get(attribute.attr, ())
         ]
-
-    def _mentions(self, cls: Symbol, attribute: str) -> bool:
-        """Saves parsing the many subclasses that leave an attribute alone."""
-        return cls.path == self.path or self.session.mentions(cls, attribute)
 
     def _stores_of(self, cls: ast.ClassDef) -> dict[str, list[ast.Attribute | ast.Call]]:
         if cls not in self._stores:
@@ -172,7 +190,7 @@ class Links(Flow):
 
     def _stored_by(self, statement: ast.stmt) -> Iterator[tuple[str, ast.Attribute | ast.Call]]:
         if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
-            if last_name(call.func) in ("register_buffer", "register_parameter", "add_module", "setattr"):
+            if last_name(call.func) in REGISTERS:
                 for argument in call.args[:2]:
                     if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
                         yield argument.value, call

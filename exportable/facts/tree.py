@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_left
 from collections.abc import Iterator
+from typing import Any
 
 from exportable.source import Source
-from exportable.syntax import FUNCTIONS, Function, blocks, children, first_line, statements
+from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, blocks, children, first_line, statements
 
 
 class Tree:
@@ -15,40 +17,60 @@ class Tree:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.module = source.tree
-        self._parents: dict[ast.AST, ast.AST] = {}
-        self._members: dict[ast.AST, list[ast.AST]] = {}
-        self._definitions: dict[tuple[ast.AST, str], list[Function | ast.ClassDef]] = {}
+        self._parents: dict[ast.AST, ast.AST] = self._kept("parents")
+        self._members: dict[ast.AST, list[ast.AST]] = self._kept("members")
+        self._functions: dict[ast.AST, Function | None] = self._kept("functions")
+        self._definitions: dict[tuple[ast.AST, str], list[Function | ast.ClassDef]] = self._kept("definitions")
+        self._lines: dict[ast.AST, list[int]] = self._kept("lines")
+
+    def _kept(self, name: str) -> dict[Any, Any]:
+        """A table of facts that depend on this file's text alone, and so live as long as its tree."""
+        return self.source.derived.setdefault(name, {})
 
     def parent(self, node: ast.AST) -> ast.AST | None:
-        if node not in self._parents and node is not self.module:
+        if (parent := self._parents.get(node)) is None and node is not self.module:
             self._link(self.module, getattr(node, "lineno", None))
-        return self._parents.get(node)
+            return self._parents.get(node)
+        return parent
 
-    def _link(self, holder: ast.AST, line: int | None) -> None:
-        for child in children(holder):
-            self._parents[child] = holder
-            if line and isinstance(child, ast.stmt) and not first_line(child) <= line <= (child.end_lineno or line):
-                continue
-            if isinstance(child, ast.ClassDef):
-                self._link(child, line)
-            elif child not in self._members:
-                self.members(child)
+    def _link(self, holder: ast.Module | ast.ClassDef, line: int | None) -> None:
+        if holder not in self._lines:
+            self._lines[holder] = [statement.end_lineno or 0 for statement in holder.body]
+            for child in children(holder):
+                self._parents[child] = holder
+                if not isinstance(child, ast.stmt):
+                    self.members(child)
+        for statement in holder.body[bisect_left(self._lines[holder], line or 0) :]:
+            if line and first_line(statement) > line:
+                break
+            if isinstance(statement, ast.ClassDef):
+                self._link(statement, line)
+            else:
+                self.members(statement)
 
     def members(self, root: ast.AST) -> list[ast.AST]:
-        """A node and all below it."""
+        """A node and all below it, parents first."""
         if root not in self._members:
-            found = self._members[root] = [root]
-            parents = self._parents
+            found: list[Any] = [root]
+            parents, add = self._parents, found.append
+            # `children`, written out: this loop is a tenth of a cold run.
             for node in found:
-                if type(node) is not ast.Name:
-                    for child in children(node):
+                for field in CHILD_FIELDS[type(node)]:
+                    child = getattr(node, field)
+                    if type(child) is list:
+                        for item in child:
+                            if item is not None:
+                                parents[item] = node
+                                add(item)
+                    elif child is not None:
                         parents[child] = node
-                        found.append(child)
+                        add(child)
+            self._members[root] = found
         return self._members[root]
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         """From the parent up to the module."""
-        while (parent := self.parent(node)) is not None:
+        while (parent := self._parents.get(node) or self.parent(node)) is not None:
             yield parent
             node = parent
 
@@ -64,7 +86,8 @@ class Tree:
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The list of statements that this one is in."""
         parent = self.parent(statement) or self.module
-        return next(block for block in blocks(parent) if statement in block)
+        body: list[ast.stmt] = getattr(parent, "body", [])
+        return body if statement in body else next(block for block in blocks(parent) if statement in block)
 
     def before(self, statement: ast.stmt) -> list[ast.stmt]:
         """The earlier statements of its block."""
@@ -78,11 +101,10 @@ class Tree:
 
     def function(self, node: ast.AST) -> Function | None:
         """The innermost function around a node."""
-        while (parent := self.parent(node)) is not None:
-            if isinstance(parent, FUNCTIONS):
-                return parent
-            node = parent
-        return None
+        if node not in self._functions:
+            parent = self.parent(node)
+            self._functions[node] = parent if parent is None or isinstance(parent, FUNCTIONS) else self.function(parent)
+        return self._functions[node]
 
     def owner(self, node: ast.AST) -> ast.ClassDef | None:
         """The innermost class around a node."""

@@ -119,6 +119,8 @@ def _parameter(code: Code, parameter: ast.arg) -> Value:
     default = defaults[parameter.arg]
     if function.name == "forward" and default is None and list(defaults)[1:2] == [parameter.arg] and not annotation:
         return _first_input(code, function, parameter)
+    if annotation in ("bool", "str") or type(getattr(default, "value", None)) is str:
+        return Value(_ANNOTATED.get(annotation, Kind.OTHER))
     passed = [other.value(argument) for other, argument in code.passed(function, parameter.arg)]
     value = join([*passed, *([code.value(default)] if default else [])]).guessed()
     if kind := _ANNOTATED.get(annotation.rpartition(".")[2]):

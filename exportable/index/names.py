@@ -31,6 +31,7 @@ class Names:
     def __init__(self, summaries: Mapping[Path, Summary]) -> None:
         self.summaries = summaries
         self._meanings: dict[tuple[Path, str, bool], Meaning] = {}
+        self._imports: dict[tuple[Path, str, bool, int], Meaning] = {}
         self._lineages: dict[Symbol, list[Symbol | str]] = {}
         self._modules: dict[tuple[str, ...], Path] = {}
         self._by_last_part: dict[str, list[tuple[str, ...]]] = {}
@@ -51,6 +52,12 @@ class Names:
 
     def imported(self, path: Path, name: str, loosely: bool = False, hops: int = 0) -> Meaning:
         """What an import of `name` in a file gives."""
+        key = path, name, loosely, hops
+        if key not in self._imports:
+            self._imports[key] = self._imported(path, name, loosely, hops)
+        return self._imports[key]
+
+    def _imported(self, path: Path, name: str, loosely: bool, hops: int) -> Meaning:
         relative = name.lstrip(".")
         parts = relative.split(".") if relative else []
         if dots := len(name) - len(relative):
@@ -66,7 +73,7 @@ class Names:
             # A package's own name for a function hides its submodule of that name.
             for length in (depth - 1, depth) if depth == len(parts) > 0 else (depth,):
                 module = self._modules.get((*place, *parts[:length]))
-                if module is None or (length == 0 and not dots) or (module == path and length < depth):
+                if module is None or (length == 0 and not dots) or (length < depth and module == path):
                     continue
                 if length == len(parts):
                     return Symbol(module, "")

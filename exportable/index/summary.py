@@ -12,6 +12,7 @@ from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, dotted, last_na
 
 HELPER_MARK = "Added by exportable."
 HELPER_FILE_PREFIX = "_exportable_"
+REGISTERS = ("register_buffer", "register_parameter", "add_module", "setattr")
 SCRIPTERS = frozenset({"script", "script_if_tracing", "_script_if_tracing", "script_method"})
 
 
@@ -33,6 +34,8 @@ class Summary(TypedDict):
     """Module-level names that hold anything else, or more than one thing."""
     classes: dict[str, list[str]]
     """Qualified name to bases."""
+    attributes: dict[str, str]
+    """By class, the names that its methods assign on `self` or register, joined by spaces."""
     functions: dict[str, Uses]
     """By qualified name. A nested function counts as part of the one around it."""
     scripted: list[str]
@@ -68,6 +71,7 @@ def summarise(tree: ast.Module) -> Summary:
         aliases={},
         variables=[],
         classes={},
+        attributes={},
         functions={},
         scripted=[],
         handlers=[],
@@ -115,6 +119,7 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
     """Walk a scope level by level, which measures its depth on the way. This loop is the cost of a cold run."""
     calls: set[str] = set()
     reads: set[str] = set()
+    attributes: list[str] = []
     level: list[Any] = list(body)
     while level:
         depth += 1
@@ -132,14 +137,16 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                     reads.add(name)
                 else:
                     below.append(node.value)
-                if type(node.ctx) is ast.Store and name != f"self.{node.attr}":
-                    summary["stores"].append(node.attr)
+                if type(node.ctx) is ast.Store:
+                    (attributes if name == f"self.{node.attr}" else summary["stores"]).append(node.attr)
             elif kind is ast.Call:
                 below += node.args
                 below += node.keywords
                 if name := dotted(node.func):
                     calls.add(name)
-                    if "script" in name and node.args and name.rpartition(".")[2] in SCRIPTERS:
+                    if name.endswith(REGISTERS):
+                        attributes += [a.value for a in node.args[:2] if type(getattr(a, "value", None)) is str]
+                    elif "script" in name and node.args and name.rpartition(".")[2] in SCRIPTERS:
                         argument = node.args[0].func if type(node.args[0]) is ast.Call else node.args[0]
                         summary["scripted"] += filter(None, [dotted(argument)])
                 elif type(node.func) is ast.Attribute:
@@ -172,6 +179,9 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                     elif child is not None:
                         below.append(child)
         level = below
+    if attributes:
+        owner = prefix[:-1].rpartition(".")[0]
+        summary["attributes"][owner] = " ".join([summary["attributes"].get(owner, ""), *attributes])
     return Uses(calls=" ".join(sorted(calls)), reads=" ".join(sorted(reads)))
 
 

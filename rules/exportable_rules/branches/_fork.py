@@ -125,7 +125,7 @@ class Fork:
         """Whether a local name has a value before the branch; None where that depends on the path."""
         code, statement = self.code, self.code.statement(self.node)
         function = code.function(statement)
-        bindings = code.scope(function).bindings.get(name, []) if function else []
+        bindings = code.bindings(function, name) if function else []
         earlier = [each for each in bindings if each.kind == "parameter" or start(each.node) < start(statement)]
         loops = [holder for holder in code.ancestors(statement) if isinstance(holder, ast.For)]
         if any(each.kind == "parameter" for each in earlier) or any(name in names_in(loop.target) for loop in loops):

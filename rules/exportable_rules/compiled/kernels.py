@@ -123,7 +123,7 @@ class Kernel:
             return name.endswith("_") and name not in ("zero_", "resize_")
         if not isinstance(node, ast.Name) or not isinstance(node.ctx, ast.Store) or node.id not in self.passed:
             return False
-        value = next(d.expression for d in self.code.scope(self.forward).bindings[node.id] if d.node is node)
+        value = next(d.expression for d in self.code.bindings(self.forward, node.id) if d.node is node)
         # The kernels take a placeholder where there is no bias.
         return value is None or not (_carried(value) == [node.id] or ("bias" in node.id and _allocates(value)))
 

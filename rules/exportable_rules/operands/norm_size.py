@@ -28,7 +28,7 @@ def layer_norm(call: ast.Call, code: Code) -> Iterator[Report]:
         yield Report(call, "`layer_norm` exports only with a constant shape", fix, hint=not code.watched)
 
 
-@rule.on(ast.Call)
+@rule.on(ast.Call, watched=True)
 def instance_norm_call(call: ast.Call, code: Code) -> Iterator[Report]:
     if _LOST_CHANNELS not in code.error or not call.args or _is_wrapped(call.args[0]):
         return
@@ -37,7 +37,7 @@ def instance_norm_call(call: ast.Call, code: Code) -> Iterator[Report]:
         yield Report(call, _MESSAGE, assumed(_TITLE, _ASSUMES, edit))
 
 
-@rule.on(ast.Call, anywhere=("norm", "Norm"))
+@rule.on(ast.Call, anywhere=("norm", "Norm"), watched=True)
 def instance_norm_in_container(call: ast.Call, code: Code) -> Iterator[Report]:
     """A layer in a `Sequential` has no call of its own in the source."""
     if _LOST_CHANNELS not in code.error or not _is_instance_norm(code, call):

@@ -39,10 +39,10 @@ def _is_kept(node: ast.expr, code: Code) -> bool:
     return isinstance(statement, ast.Assign) and any(isinstance(target, ast.Attribute) for target in statement.targets)
 
 
-@rule.on(ast.Attribute, ast.Name)
+@rule.on(ast.Attribute, ast.Name, watched=True)
 def check_stored(node: ast.Attribute | ast.Name, code: Code) -> Iterator[Report]:
     """Only a run tells that a table such as the rotations of a rotary encoding is complex."""
-    if not code.watched or not seen_complex(node, code) or is_paired(code.parent(node)) or _is_kept(node, code):
+    if not seen_complex(node, code) or is_paired(code.parent(node)) or _is_kept(node, code):
         return
     if isinstance(node, ast.Name):
         is_constant = isinstance(code.meaning(node), Symbol)
