@@ -16,7 +16,7 @@ from exportable_rules.helpers.linspace import _linspace
 from exportable_rules.helpers.pooling import _adaptive_pool, _window_pool
 from exportable_rules.helpers.scaled_resize import _resize_by
 from exportable_rules.helpers.size_constants import _constant, _constant_channels, _constant_shape
-from exportable_rules.helpers.size_indexing import _chunk, _roll, _split, _unfold
+from exportable_rules.helpers.size_indexing import _chunk, _image_unfold, _roll, _split, _unfold
 from exportable_rules.helpers.size_math import (
     _is_traced_size,
     _largest,
@@ -136,6 +136,7 @@ def torch_operators(x):
         F.max_pool2d(x, h // 3, 2, 1),
         torch.roll(x, (h // 2, -3 * w - 1), (2, -1)),
         x.unfold(-2, h // 2, 2),
+        F.unfold(x, (h // 2, 3), (1, 2), 1, w // 4),
         torch.cat([x, -x]).split(b)[1],
         x.chunk(2, 2)[1],
         F.interpolate(x, scale_factor=((w + 0.1) / 7, h / 9), mode="bicubic"),
@@ -161,6 +162,7 @@ def helper_operators(x):
         _window_pool(x, 2, "max", h // 3, 2, 1),
         _roll(x, (h // 2, -3 * w - 1), (2, -1)),
         _unfold(x, -2, h // 2, 2),
+        _image_unfold(x, (h // 2, 3), (1, 2), 1, w // 4),
         _split(torch.cat([x, -x]), b)[1],
         _chunk(x, 2, 2)[1],
         _resize_by(x, ((w + 0.1) / 7, h / 9), "bicubic"),

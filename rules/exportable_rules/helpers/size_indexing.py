@@ -31,6 +31,22 @@ def _unfold(x: torch.Tensor, dimension: int, size: int, step: int) -> torch.Tens
     return x.unfold(dimension, size, step)
 
 
+def _image_unfold(
+    x: torch.Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
+) -> torch.Tensor:
+    """F.unfold of a batch for export, where any of the numbers may be dynamic."""
+    assert not torch.jit.is_scripting()  # so TorchScript compiles no further
+    given = [
+        value if isinstance(value, (list, tuple)) else [value] for value in (kernel_size, dilation, padding, stride)
+    ]
+    x = torch.nn.functional.pad(x, [given[2][-1], given[2][-1], given[2][0], given[2][0]])
+    for axis, which in ((3, -1), (2, 0)):
+        size, gap, _, step = [value[which] for value in given]
+        starts = torch.arange((x.shape[axis] - gap * (size - 1) - 1) // step + 1, device=x.device) * step
+        x = x[(slice(None),) * axis + (torch.arange(size, device=x.device)[:, None] * gap + starts,)]
+    return x.transpose(3, 4).flatten(4).flatten(1, 3)
+
+
 def _split(x: torch.Tensor, size: int, dim: int = 0) -> List[torch.Tensor]:
     """x.split(size, dim). An exported graph takes any size that gives as many pieces, and fails at others."""
     if not torch.jit.is_scripting() and _exporting():

@@ -5,6 +5,8 @@ from exportable.edits import Helper, Replace
 from exportable.facts.code import Code
 from exportable.finding import EXPORTERS
 from exportable.rule import Harm, Report, Rule, assumed
+from exportable.syntax import bind
+from exportable_rules.operands.export_path import during_export, in_order
 from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence, has_dynamic_axis
 
 rule = Rule("dynamic-unfold", Harm.FAILS)
@@ -30,3 +32,21 @@ def unfold(call: ast.Call, code: Code) -> Iterator[Report]:
     fix = assumed("gather the windows during export", "the axis is dynamic, and the windows are only read", edit)
     message = "`Tensor.unfold` exports only along an axis of fixed size, with a constant window"
     yield Report(call, message, fix, hint=not code.watched, exporters=EXPORTERS if dynamic_window else TORCHSCRIPT)
+
+
+@rule.on_call("unfold")
+def image_unfold(call: ast.Call, code: Code) -> Iterator[Report]:
+    given = bind(call, ("input", "kernel_size", "dilation", "padding", "stride"))
+    if code.qualified(call.func) != "torch.nn.functional.unfold" or not given:
+        return
+    if evidence(code, *(node for name, node in given.items() if name != "input")):
+        arguments = in_order(given, input="", kernel_size="", dilation="1", padding="0", stride="1")
+        helper = Helper("size_indexing", "_image_unfold")
+        assumes = "the window is dynamic, and the input has a batch axis"
+        fix = during_export(call, helper, *arguments, title="gather the windows during export", assumes=assumes)
+        yield Report(
+            call,
+            "`F.unfold` exports only with a constant window, and this one comes from a size",
+            fix,
+            hint=not code.watched,
+        )
