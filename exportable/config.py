@@ -96,6 +96,8 @@ def one_of(name: str, known: Collection[str], kind: str) -> str:
 
 def selectors(names: Iterable[str]) -> tuple[str, ...]:
     """`names`, once each is known to be a rule, a family or "ALL"."""
+    if not (names := tuple(names)):
+        return ()
     from exportable.registry import rules
 
     known = {"ALL", *rules(), *(rule.family for rule in rules().values())}

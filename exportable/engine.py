@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from exportable.facts.observed import Observations
-from exportable.finding import Finding, Problem
-from exportable.inspection import Checked, inspect_file
+from exportable.finding import Checked, Finding, Problem
 from exportable.parallel import spread, tuned_for_trees
 from exportable.project import Project
+
+if TYPE_CHECKING:
+    from exportable.facts.observed import Observations
 
 __all__ = ["Applied", "Checked", "Fixed", "apply", "check", "fix"]
 
@@ -56,6 +58,8 @@ def check(project: Project, observations: Observations | None = None, only: Iter
 
 
 def _check_file(project: Project, path: Path, observations: Observations | None) -> Checked:
+    from exportable.inspection import inspect_file  # with the facts and the rules, which a warm run does without
+
     if problem := project.problem(path):
         return Checked(problems=[problem])
     return inspect_file(project, path, observations)
@@ -88,7 +92,7 @@ def _with_edits(project: Project, path: Path, findings: list[Finding]) -> list[F
     if all(finding.fix and finding.fix.edits for finding in findings):
         return findings
     fresh = {}
-    for each in inspect_file(project, path).findings:
+    for each in _check_file(project, path, None).findings:
         finding: Finding | None = each
         while finding:
             fresh[finding.key] = finding

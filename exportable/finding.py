@@ -75,3 +75,9 @@ class Problem:
     line: int | None
     message: str
     fatal: bool = False
+
+
+@dataclass
+class Checked:
+    findings: list[Finding] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)

@@ -6,24 +6,17 @@ import ast
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from exportable.facts.code import Code, Session
 from exportable.facts.observed import Observations
-from exportable.finding import Finding, Problem
+from exportable.finding import Checked, Finding, Problem
 from exportable.index.summary import HELPER_FILE_PREFIX
 from exportable.project import Project
 from exportable.registry import selected
 from exportable.rule import Report, Rule, Trigger
 from exportable.syntax import last_name
 from exportable.walks import exported_nodes, nodes_anywhere
-
-
-@dataclass
-class Checked:
-    findings: list[Finding] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
 
 
 def inspect_file(project: Project, path: Path, observations: Observations | None = None) -> Checked:

@@ -43,6 +43,7 @@ class Reach:
                 owner, _, method = function.rpartition(".")
                 if owner:
                     self._methods.setdefault(Symbol(path, owner), []).append(method)
+        self._method_names = {method for methods in self._methods.values() for method in methods}
         aside = {path for path in names.summaries if _is_beside_the_model(path, root)}
         for cls, methods in self._methods.items():
             if cls.path not in aside and ("forward" in methods or self._is_module(cls)):
@@ -113,7 +114,7 @@ class Reach:
         names = self._names
         head, _, rest = name.partition(".")
         if head in ("self", "cls", "super"):
-            if not rest or "." in rest or not (owner := names.owner(function)):
+            if rest not in self._method_names or not (owner := names.owner(function)):
                 return []
             if head == "super":
                 return list(filter(None, [names.method(owner, rest, inherited=True)]))
@@ -146,7 +147,7 @@ class Reach:
 
     def _follow_method(self, function: Symbol, name: str) -> None:
         receiver, _, method = name.rpartition(".")
-        if method in _STOCK_METHODS or receiver in ("self", "super"):
+        if method not in self._method_names or method in _STOCK_METHODS or receiver in ("self", "super"):
             return
         if receiver and isinstance(self._names.resolve(function.path, receiver, loosely=True), str):
             return

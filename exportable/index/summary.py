@@ -13,6 +13,7 @@ from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, dotted, last_na
 HELPER_MARK = "Added by exportable."
 HELPER_FILE_PREFIX = "_exportable_"
 REGISTERS = ("register_buffer", "register_parameter", "add_module", "setattr")
+_NEVER_FOLLOWED = {"torch", "numpy", "math", "typing", "functools", "collections", "itertools"}
 SCRIPTERS = frozenset({"script", "script_if_tracing", "_script_if_tracing", "script_method"})
 
 
@@ -80,7 +81,34 @@ def summarise(tree: ast.Module) -> Summary:
     _module_names(tree, summary)
     _uses(tree.body, "", summary)
     summary["stores"] = sorted(set(summary["stores"]))
+    _drop_what_leads_nowhere(summary)
     return summary
+
+
+def _drop_what_leads_nowhere(summary: Summary) -> None:
+    """Most names are local variables or torch's own, and following those would be most of a warm run."""
+    imports = summary["inner_imports"] | summary["imports"]
+    library = {name for name, meaning in imports.items() if meaning.partition(".")[0] in _NEVER_FOLLOWED}
+    defined = {*imports, *summary["aliases"], *summary["variables"], *summary["functions"], *summary["classes"]}
+    has_stars = bool(summary["stars"])
+
+    def kept(name: str, called: bool) -> str:
+        head, dot, rest = name.partition(".")
+        if head in ("self", "cls", "super") and "." not in rest:
+            return name if dot else ""
+        if head in library and not rest.startswith("ops."):
+            return ""
+        if head in defined or (has_stars and head not in ("self", "")):
+            return name
+        return f".{name.rpartition('.')[2]}" if called and dot else ""
+
+    known: dict[str, tuple[str, str]] = {}
+    for uses in summary["functions"].values():
+        calls, reads = uses["calls"].split(), uses["reads"].split()
+        for name in {*calls, *reads} - known.keys():
+            known[name] = kept(name, True), kept(name, False)
+        uses["calls"] = " ".join(sorted({known[name][0] for name in calls} - {""}))
+        uses["reads"] = " ".join(sorted({known[name][1] for name in reads} - {""}))
 
 
 def _module_names(tree: ast.Module, summary: Summary) -> None:
@@ -182,7 +210,7 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
     if attributes:
         owner = prefix[:-1].rpartition(".")[0]
         summary["attributes"][owner] = " ".join([summary["attributes"].get(owner, ""), *attributes])
-    return Uses(calls=" ".join(sorted(calls)), reads=" ".join(sorted(reads)))
+    return Uses(calls=" ".join(calls), reads=" ".join(reads))
 
 
 def _function(node: Function, name: str, summary: Summary, depth: int) -> None:

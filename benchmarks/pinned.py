@@ -1,0 +1,29 @@
+"""Pinned PyPI packages, unpacked for the benchmarks to read."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+CACHE = Path(tempfile.gettempdir()) / "exportable-benchmarks"
+
+
+def fetch(requirement: str, cache: Path = CACHE) -> Path:
+    """A folder that holds the package alone, without its dependencies."""
+    folder = cache / requirement
+    if not folder.exists():
+        partial = cache / f"{requirement}.partial"
+        options = ["--quiet", "--no-deps", "--no-compile", "--upgrade", "--target", str(partial)]
+        subprocess.run([sys.executable, "-m", "pip", "install", *options, requirement], check=True)
+        partial.rename(folder)
+    return folder
+
+
+def copy_of(requirement: str, destination: Path) -> Path:
+    """The package as a repository of its own, which may be changed."""
+    shutil.copytree(fetch(requirement), destination, ignore=shutil.ignore_patterns("bin"))
+    (destination / "exportable.toml").touch()
+    return destination
