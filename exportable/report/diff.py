@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import re
+
 from exportable.report.terminal import Terminal
 from exportable.source import split_lines
+
+_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def show_patch(patch: bytes, out: Terminal) -> None:
@@ -11,10 +15,14 @@ def show_patch(patch: bytes, out: Terminal) -> None:
     if out.shows_bytes:
         out.write(patch)
         return
-    in_hunk = False
-    lines = [line.rstrip("\r\n") for line in split_lines(patch.decode(errors="backslashreplace"))]
-    for line, following in zip(lines, [*lines[1:], ""], strict=False):
-        if line.startswith("diff ") or (line.startswith("--- ") and following.startswith("+++ ")):
-            in_hunk = False
-        in_hunk = in_hunk or line.startswith("@@")
-        out.line((line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "") if in_hunk else "bold"))
+    for part in re.split(r"^(?=diff --git )", patch.decode(errors="backslashreplace"), flags=re.MULTILINE)[1:]:
+        lines = [line.rstrip("\r\n") for line in split_lines(part)]
+        body = next((index for index, line in enumerate(lines) if line.startswith("@@")), len(lines))
+        for line in lines[:body]:
+            out.line((line, "bold"))
+        # A whole helper file would push the changes to the user's own code off the screen.
+        if out.interactive and "--- /dev/null" in lines[:body]:
+            out.paragraph("", f"A new helper file of {len(lines) - body - 1} lines. Pipe the patch to see it.", "dim")
+            continue
+        for line in lines[body:]:
+            out.line((line, _STYLES.get(line[:1], "")))

@@ -10,7 +10,7 @@ from exportable.report.text import cell_width, printable, shown_path
 
 _EXPORTER_NAMES = {"torchscript": "the TorchScript exporter", "dynamo": "the dynamo exporter"}
 _GUTTER = "bold blue"
-_MOST_MARKED_LINES = 4
+_MOST_LINES = 4
 
 
 def harm_of(finding: Finding, target: str) -> str:
@@ -48,7 +48,7 @@ def show_full(finding: Finding, lines: Sequence[str], target: str, out: Terminal
     """`lines` are those of the finding's file."""
     heading = f"{finding.rule}{' (hint)' * finding.hint}: "
     out.paragraph((heading, _style(finding)), finding.message, "bold", indent=2)
-    last = min(finding.end_line, finding.line + _MOST_MARKED_LINES - 1, len(lines))
+    last = min(finding.end_line, finding.line + _MOST_LINES - 1, len(lines))
     margin = " " * len(str(last + 1))
     out.line((f"{margin}--> ", _GUTTER), f"{shown_path(finding.path)}:{finding.line}:{finding.column}")
     out.line((f"{margin} |", _GUTTER))
@@ -82,8 +82,8 @@ def _show_code(finding: Finding, lines: Sequence[str], last: int, margin: str, o
     for number, row in rows.items():
         before, marked, after = _window(row, skip, room)
         gutter: Piece = (f"{number:>{len(margin)}} | ", _GUTTER)
-        out.line(gutter, before, (marked, "bold"), after)
-        if marked:
+        out.line(gutter, before, (marked, _style(finding)), after)
+        if number == finding.line:
             out.line((f"{margin} | ", _GUTTER), " " * cell_width(before), ("^" * cell_width(marked), _style(finding)))
     if last < finding.end_line:
         out.line((f"{margin} | ", _GUTTER), "...")

@@ -25,9 +25,6 @@ def summarise_check(result: Result, err: Terminal, *, hints_listed: bool) -> Non
 def summarise_fix(result: Result, err: Terminal, *, written: bool, hints_listed: bool) -> None:
     if result.fixed:
         summarise_changes(result, err, written=written)
-        by_rule = Counter(finding.rule for finding in result.fixed)
-        for rule, number in by_rule.most_common():
-            err.line(f"  {number:>{len(str(max(by_rule.values())))}}  {rule}")
         for finding in result.fixed:
             if finding.fix and not finding.fix.safe:
                 place = printable(f"{shown_path(finding.path)}:{finding.line}")
@@ -44,6 +41,10 @@ def summarise_changes(result: Result, err: Terminal, *, written: bool) -> None:
     files = counted(len(result.changes) - len(result.added), "file")
     verb = "Fixed" if written else "The patch fixes"
     err.paragraph("", f"{verb} {counted(len(result.fixed), 'finding')} in {files}.", "bold green")
+    # A run's report has listed each fix.
+    by_rule = Counter(() if result.guided else (finding.rule for finding in result.fixed))
+    for rule, number in by_rule.most_common():
+        err.line(f"  {number:>{len(str(max(by_rule.values())))}} {rule}")
     for path in result.added if written else ():
         err.paragraph("", f"Added {printable(shown_path(path))}, which the fixed code imports. Commit it too.")
 

@@ -43,7 +43,9 @@ class Terminal:
     def console(self) -> Console:
         from rich.console import Console
 
-        return Console(
+        from exportable.report.escaping import Escaping
+
+        console = Console(
             file=self._stream,
             force_terminal=self.colored or self.interactive,
             color_system="standard" if self.colored else None,
@@ -53,6 +55,8 @@ class Terminal:
             emoji=False,
             highlight=False,
         )
+        console.push_render_hook(Escaping())
+        return console
 
     def line(self, *pieces: Piece) -> None:
         styled = [
@@ -61,8 +65,7 @@ class Terminal:
         if self.colored:
             from rich.text import Text
 
-            text = Text.assemble(*((inert_start(text), style) for text, style in styled))
-            self.console.print(text, soft_wrap=True)
+            self.console.print(Text.assemble(*styled), soft_wrap=True)
         else:
             self._stream.write(inert_start("".join(text for text, _ in styled)) + "\n")
 

@@ -7,9 +7,13 @@ from itertools import pairwise
 import pytest
 
 from exportable import api
+from exportable.report import formats
+from exportable.report.diff import show_patch
 from exportable.report.findings import show_full
 from exportable.report.terminal import Terminal
 from exportable.report.text import cell_width
+from exportable.result import Result
+from exportable.verify import Export, Fault, Place, Verification
 from support import model
 from support.command import CLEAN, NEEDS_HELPER_FILE, SAFE, TWO, edited, lay
 
@@ -70,6 +74,16 @@ def test_forced_colour_does_not_spoil_a_piped_patch(repo, run, monkeypatch):
     assert re.sub(r"\x1b\[[\d;]*m", "", colored) == plain
 
 
+def test_a_terminal_is_spared_the_new_helper_file(repo, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "xterm")
+    screen = Screen()
+    show_patch(api.fix("net.py", content=NEEDS_HELPER_FILE.encode(), write=False).patch(), Terminal(screen, "never"))
+    assert "A new helper file of" in screen.getvalue()
+    assert "-        return deform_conv2d(" in screen.getvalue()
+    assert "+def " not in screen.getvalue()
+
+
 @pytest.mark.skipif(os.name == "nt", reason="no such file name")
 @pytest.mark.parametrize("color", ["never", "always"])
 @pytest.mark.parametrize("form", FORMATS)
@@ -88,6 +102,18 @@ def test_source_and_names_stay_text(repo, run, form, color):
         assert ",file=%3A%3Astop-commands%3A%3A[red]a%2Cb%25%0A%3A%3Aerror" in commands[0]
     if form == "json":
         assert json.loads(out)["findings"][0]["path"] == str(repo / name)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_verification_stays_text(repo, form):
+    place = Place(repo / "net.py", 3, cause="[/red]", code='print("\x1b]0;title")')
+    fault = Fault("export-fails", "first\n::error::second ##[group]", (place,))
+    verification = Verification((Export(None, "Net", "dynamo", faults=(fault,)),))
+    stream = io.TextIOWrapper(io.BytesIO())
+    formats.show(Result(()), verification, form, Terminal(stream), hints=False)
+    text = stream.buffer.getvalue().decode()
+    assert "[/red]" in text
+    assert not re.search(r"\x1b|##\[|^\s*::error::", text, re.MULTILINE)
 
 
 @pytest.mark.parametrize("source", [SAFE, WIDE, NEEDS_HELPER_FILE], ids=["inline", "wide", "file"])
