@@ -9,13 +9,18 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from exportable_rules.helpers import dynamic_layers, pooling
+from exportable_rules.helpers import pooling
 from exportable_rules.helpers.dynamic_layers import _grouped_conv2d, _layer_norm
 from exportable_rules.helpers.guard import _exporting
 from exportable_rules.helpers.linspace import _linspace
 from exportable_rules.helpers.pooling import _adaptive_pool, _window_pool
 from exportable_rules.helpers.scaled_resize import _resize_by
-from exportable_rules.helpers.size_constants import _constant, _constant_channels, _constant_shape
+from exportable_rules.helpers.size_constants import (
+    _constant,
+    _constant_channels,
+    _constant_shape,
+    _with_constant_channels,
+)
 from exportable_rules.helpers.size_indexing import _chunk, _image_unfold, _roll, _split, _unfold
 from exportable_rules.helpers.size_math import (
     _is_traced_size,
@@ -187,7 +192,7 @@ def test_operators_are_right_at_other_sizes(dynamo, tmp_path):
 def test_split_fails_in_the_graph_when_the_count_changes(tmp_path):
     run = exported(lambda x: _split(x, x.shape[3], 2)[1], torch.zeros(1, 1, 8, 4), False, tmp_path)
     assert run(torch.zeros(1, 1, 9, 5))[0].shape == (1, 1, 4, 5)
-    with pytest.raises(Exception, match="Split"):
+    with pytest.raises(Exception, match="Reshape"):
         run(torch.zeros(1, 1, 9, 3))
 
 
@@ -207,13 +212,24 @@ def test_callers_still_script():
 
 
 @pytest.mark.parametrize("axes", [1, 2, 3])
-@pytest.mark.parametrize("kind", ["AdaptiveAvgPool", "AdaptiveMaxPool", "InstanceNorm"])
+@pytest.mark.parametrize("kind", ["AdaptiveAvgPool", "AdaptiveMaxPool"])
 def test_layers_stand_in_for_their_bases(kind, axes, monkeypatch):
-    module = dynamic_layers if kind == "InstanceNorm" else pooling
-    layer, base = getattr(module, f"_{kind}{axes}d")(3), getattr(torch.nn, f"{kind}{axes}d")(3)
+    layer, base = getattr(pooling, f"_{kind}{axes}d")(3), getattr(torch.nn, f"{kind}{axes}d")(3)
     x = torch.randn(2, 3, *[7, 5, 4][:axes])
     assert isinstance(layer, type(base))
     assert torch.equal(layer(x), base(x))
     assert torch.equal(torch.jit.script(layer)(x), base(x))
     monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
     torch.testing.assert_close(layer(x), base(x))
+
+
+def test_a_hook_tells_instance_norm_its_channels(tmp_path):
+    def resized(norm):
+        return lambda x: norm(F.interpolate(-x, x.shape[2:], mode="bilinear", align_corners=True))
+
+    plain, hooked = torch.nn.InstanceNorm2d(4), _with_constant_channels(torch.nn.InstanceNorm2d(4))
+    example, x = torch.randn(2, 4, 6, 8), torch.randn(1, 4, 5, 9)
+    with pytest.raises(Exception, match="unknown channel size"):
+        exported(resized(plain), example, False, tmp_path)
+    np.testing.assert_allclose(exported(resized(hooked), example, False, tmp_path)(x)[0], plain(-x), atol=1e-4)
+    assert torch.equal(torch.jit.script(hooked)(x), plain(x))
