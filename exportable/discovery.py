@@ -46,6 +46,14 @@ def context_files(settings: Settings) -> list[Path]:
     return [] if _holds_unrelated_things(settings.root) else python_files([settings.root], settings)
 
 
+def is_installed(path: Path) -> bool:
+    """Whether a file belongs to an installed package or to the standard library."""
+    return any(
+        folder.name in _INSTALLED or (os.path.isfile(folder / "os.py") and os.path.isdir(folder / "encodings"))
+        for folder in path.parents
+    )
+
+
 def resolved(path: Path) -> Path:
     # Path.resolve raises on a loop of links, before Python 3.13.
     return Path(os.path.realpath(path))

@@ -10,7 +10,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from exportable import __version__
-from exportable.discovery import resolved
+from exportable.discovery import is_installed, resolved
 from exportable.finding import Finding
 from exportable.registry import rules
 from exportable.server.actions import FIX_ALL, Actions, diagnostic
@@ -93,8 +93,11 @@ def _initialized(ls: Server, params: types.InitializedParams) -> None:
 def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
     item = params.text_document
     name = to_fs_path(item.uri) if item.uri.startswith("file:") else None
-    if name and (item.language_id == "python" or name.endswith(".py")):
-        ls.documents.by_uri[item.uri] = Document(item.uri, resolved(Path(name)), item.version, item.text)
+    if not name or name.endswith(".pyi") or not (item.language_id == "python" or name.endswith(".py")):
+        return
+    # Going to a definition in torch must not index all of torch.
+    if not is_installed(path := resolved(Path(name))):
+        ls.documents.by_uri[item.uri] = Document(item.uri, path, item.version, item.text)
         ls.documents.doubt_disk()
         ls.schedule(ls.documents.by_uri[item.uri])
 

@@ -20,7 +20,6 @@ on_the_module_loop = pytest.mark.asyncio(loop_scope="module")
 
 async def serving(client, capabilities):
     await client.initialize_session(types.InitializeParams(capabilities=capabilities))
-    return client
 
 
 @pytest_lsp.fixture(config=SERVER, scope="module", loop_scope="module")
@@ -61,7 +60,7 @@ class Buffer:
     async def diagnostics(self):
         # The answer to a request comes after the diagnostics that were due.
         await self.hover(0, 0)
-        return list(self.client.diagnostics[self.uri])
+        return list(self.client.diagnostics.get(self.uri, ()))
 
     async def hover(self, line, character):
         params = types.HoverParams(self.name, types.Position(line, character))
@@ -191,6 +190,14 @@ async def test_a_new_function_and_a_change_on_disk_are_both_seen(client, repo):
     assert (await buffer.actions(found.range.start.line))[0].is_preferred
     lay(repo, {"shaping.py": "def pooled(x):\n    return x\n"})
     assert "assumes that" in (await buffer.actions(found.range.start.line))[0].title
+
+
+@on_the_module_loop
+@pytest.mark.parametrize("name", ["env/lib/site-packages/library/net.py", "net.pyi"])
+async def test_libraries_and_stubs_are_left_alone(client, repo, name):
+    buffer = Buffer(client, repo / name)
+    assert await buffer.holds(SAFE) == []
+    assert await buffer.actions(7) == []
 
 
 THREE = SAFE.replace("x * 2", "self.a(x) + self.b(x)") + "".join(
