@@ -36,6 +36,7 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._jobs = 0
+        self._libraries: list[str] = []
         self._printed = 0
         self._tail = b""
 
@@ -53,7 +54,7 @@ class Worker:
         self._printed, self._tail = 0, b""
         folder = self._scratch / f"job-{self._jobs}"
         folder.mkdir()
-        (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        (folder / "job.json").write_text(json.dumps({**job, "warm": self._libraries}), encoding="utf-8")
         process = self._process or self._start()
         assert process.stdin is not None
         with contextlib.suppress(OSError):  # it has died, and its output will tell why
@@ -64,6 +65,7 @@ class Worker:
         except (OSError, ValueError):
             how = _signal_name(-status) if status < 0 else f"exit status {status}"
             raise Died(f"the script crashed the interpreter ({how}){self.last_words()}") from None
+        self._libraries = result.get("libraries", self._libraries)
         shutil.rmtree(folder / "written", ignore_errors=True)
         if "internal_error" in result:
             lines = result["internal_error"].strip().splitlines()

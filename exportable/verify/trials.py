@@ -6,6 +6,7 @@ import base64
 import os
 import shutil
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,9 +54,8 @@ class Trials:
             **fields,
             "directory": str(request.directory.absolute()),
             "cpu": False,
-            "warm": [],
             "export_count": None,
-            "reference": 0,
+            "reference": uuid.uuid4().hex,
         }
         self._has_reference = self._late_references = False
 
@@ -68,7 +68,8 @@ class Trials:
             words = self._worker.last_words() if failure.get("exited") else ""
             error = CannotRun(failure["message"] + words, failure["stack"])
             if not entries or failure.get("in_model") or len(entries) < (self._job["export_count"] or 0):
-                self._job["reference"] += not self._has_reference
+                if not self._has_reference:  # what was recorded so far is not to be used
+                    self._job["reference"] = uuid.uuid4().hex
                 raise error
             if all(entry["operators"] for entry in entries):
                 notes.append(f"After the export, {error}. Any later export in it was not seen.")
@@ -113,7 +114,7 @@ class Trials:
             return ()
         first = self._request.output.absolute()
         paths = [first, *(first.with_stem(f"{first.stem}-{n}") for n in range(2, len(trial.graphs) + 1))]
-        result = self._worker.run({"warm": [], "keep": list(zip(trial.graphs, map(str, paths), strict=True))})
+        result = self._worker.run({"keep": list(zip(trial.graphs, map(str, paths), strict=True))})
         if "failure" in result:
             raise ExportableError(f"cannot write {first}: {result['failure']['message']}")
         return tuple(paths)
@@ -122,7 +123,6 @@ class Trials:
         sources = {str(path): base64.b64encode(content).decode() for path, content in project.changes.items()}
         job = {**fields, "sources": sources, "target": project.settings.target}
         result = self._worker.run({**self._job, **job}, stage)
-        self._job["warm"] = result["libraries"]
         if result.get("needs_cpu") and not self._job["cpu"]:
             again = self._worker.run({**self._job, **job, "cpu": True}, stage)
             if again.get("failure") != result["failure"]:

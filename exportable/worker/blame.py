@@ -55,7 +55,9 @@ def frozen_places(watched: Watched, attempt: Attempt, sizes: dict[int, Sizes], f
             )
     for guard in attempt.guards:
         cause = f"the exporter assumed {guard} here, and the graph does not check it"
-        suspect(Place(guard.stack, cause), [number for number in sizes if not guard.holds(sizes[number])])
+        broken = [number for number in sizes if not guard.holds(sizes[number])]
+        for place in (Place(guard.stack, cause), *guard.layers):
+            suspect(place, broken)
     scored = [entry for entry in scored if entry[2].stack]
     scored.sort(key=lambda entry: len(entry[1]) / (len(entry[0]) + len(entry[1])))
     # A line that also differs on probes that are right is named only for failures that no better line explains.

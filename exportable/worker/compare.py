@@ -34,6 +34,11 @@ def as_array(value: Any) -> Any:
     return (value.float() if value.dtype == torch.bfloat16 else value).resolve_neg().numpy()
 
 
+def has_content(outputs: Sequence[Any]) -> bool:
+    """Outputs that are empty, zero or NaN throughout would match almost any graph."""
+    return any(np.any(np.isfinite(array) & (array != 0)) for array in map(as_array, outputs))
+
+
 def difference(got: Sequence[Any], want: Sequence[Any]) -> Difference:
     if len(got) != len(want):
         return Difference(np.inf, f"there are {len(got)} outputs, not {len(want)}")

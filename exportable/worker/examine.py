@@ -8,7 +8,9 @@ import os
 from typing import Any, Callable
 
 from . import blame, size_guards, targets
+from .builders import layer_places
 from .call import ExportCall
+from .compare import has_content
 from .divergence import first_divergence
 from .exporting import Attempt, attempt_export
 from .faults import Fault, Place, distinct
@@ -88,7 +90,9 @@ class Examination:
                 outcomes = run_probes(call, path, reference, numbers, self._tolerance)
             except DoesNotLoad as error:
                 self._error = gist(str(error))
-                places = _node_place(graph, str(error), "ONNX Runtime cannot load the {} node that this line makes")
+                places = _node_places(
+                    self.call, graph, str(error), "ONNX Runtime cannot load the {} node that this line makes"
+                )
                 self._faults.append(
                     Fault("does-not-load", f"ONNX Runtime cannot load the graph: {self._error}", places)
                 )
@@ -174,8 +178,8 @@ class Examination:
             places.append(
                 Place(self._divergence(graph, wrong[0], passing), "the graph's values part from the model's here")
             )
-        for number in failing:
-            places += _node_place(graph, outcomes[number].message, "the {} node that this line makes fails")
+        for number in failing[:12]:
+            places += _node_places(self.call, graph, outcomes[number].message, "the {} node that this line makes fails")
         if not distinct(places):
             places = [Place(stack, blame.warning_cause(message)) for message, stack in attempt.frozen]
         self._suspects += [place.stack for place in places]
@@ -238,6 +242,11 @@ class Examination:
             advice = f"The exporter could not convert the graph. Ask for opset {graph.opset}, or pass dynamo=False."
             message = f"opset {asked} was asked for, but the graph has opset {graph.opset}"
             self._faults.append(Fault("wrong-opset", message, advice=advice))
+        names = {*(self.call.options.get("input_names") or ()), *(self.call.options.get("output_names") or ())}
+        strays = [name for name in self.call.options.get("dynamic_axes") or () if name not in names]
+        if strays and not self.call.axes:
+            message = f"dynamic_axes names {strays[0]!r}, which is not in input_names, so every axis is fixed"
+            self._faults.append(Fault("pinned-axis", message))
         found = list(targets.check(graph, self._job["target"], self.call))
         if self._job["target"] != "onnxruntime":
             right = [number for number, outcome in self._outcomes.items() if outcome.kind == "right"]
@@ -258,12 +267,14 @@ class Examination:
             self._faults.append(Fault("random-model", message, advice=advice))
         if self._faults:
             return
-        for line in dict.fromkeys(reference.unreached):
-            cause = "this would go the other way only at sizes too large to probe"
-            advice = "State the sizes that you serve with --axis."
-            self._warnings.append(
-                Fault("untested-branch", "a test on a size was not reversed", [Place([line], cause)], advice)
-            )
+        if reference.unreached:
+            places = [Place([line], cause) for line, cause in reference.unreached.items()][:_MOST_PLACES]
+            message = "the graph holds one branch of a test that no probe reversed"
+            advice = "If your inputs can reverse it, export from such an input too, or bound the sizes with --axis."
+            self._warnings.append(Fault("untested-branch", message, places, advice))
+        if not any(has_content(reference.record(number).outputs) for number in right):
+            message = "the model's outputs are empty, zero or NaN on every input, so they say nothing about the graph"
+            self._faults.append(Fault("untested", message, advice="Export with trained weights and a real input."))
         unstable = sum(outcome.kind == "unstable" for outcome in self._outcomes.values())
         if unstable:
             self._notes.append(
@@ -318,9 +329,13 @@ class Examination:
         return {"sizes": plan.sizes, "values": plan.values, "perturbed": plan.perturbed, **fields}
 
 
-def _node_place(graph: Graph, message: str, cause: str) -> list[Place]:
+def _node_places(call: ExportCall, graph: Graph, message: str, cause: str) -> list[Place]:
     node = graph.node_in(message) if message else None
-    return distinct([Place(graph.stack(node), cause.format(node.op_type))]) if node is not None else []
+    if node is None:
+        return []
+    return distinct(
+        [Place(graph.stack(node), cause.format(node.op_type)), *layer_places(call.model, graph.origin(node))]
+    )
 
 
 def _describe(plan: Plan, call: ExportCall) -> str:

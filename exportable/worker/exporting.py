@@ -99,7 +99,7 @@ def _explain(error: BaseException, model: Any) -> tuple[str, list[Place]]:
     chain = causes(error)
     # The dynamo exporter wraps the true error in advice on reporting bugs.
     telling = next((one for one in chain if not re.search(r"This is step \d|Next steps", str(one))), chain[-1])
-    message = describe(chain[-1] if "Error when " in str(telling) else telling)
+    message = describe(chain[-1] if re.match(r"Error when |An error occurred when", str(telling)) else telling)
     cause = next((cause for pattern, cause in _CAUSES if re.search(pattern, message)), "the export stops here")
     for one in reversed(chain):
         node = _failing_node(one)

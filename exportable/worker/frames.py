@@ -21,6 +21,8 @@ _PYTHON_STYLE = re.compile(r'File "([^"]+)", line (\d+)')
 _TRACER_STYLE = re.compile(r"^\s*(.+?\.py)\((\d+)\): ", re.MULTILINE)
 _GRAPH_STYLE = re.compile(r"# (\S.*?\.py):(\d+):\d+")
 
+unwritten: set[str] = set()
+"""The files that a fix adds."""
 outer_lines: set[Line] = set()
 """The script's lines that lead to the export call. They are in every stack and explain nothing."""
 
@@ -31,6 +33,8 @@ def user_path(filename: str) -> str | None:
     if not filename.endswith(".py") or filename.startswith("<"):
         return None
     path = os.path.realpath(filename)
+    if not (os.path.exists(path) or path in unwritten):
+        return None
     if path.startswith(_WORKER) or (path.startswith(_STANDARD) and not is_installed(path)):
         return None
     torch_folder = os.path.dirname(os.path.realpath(sys.modules["torch"].__file__ or "")) + os.sep

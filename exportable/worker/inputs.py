@@ -12,15 +12,26 @@ from .call import ExportCall
 
 Change = Callable[[torch.Tensor], torch.Tensor]
 
-ORDINARY = ("redrawn", "negated", "partly zero", "shuffled")
-"""Always probed."""
-EXTREME = ("larger", "much larger", "smaller", "raised", "lowered", "positive", "negative", "zero")
-"""Probed where they take the model down another path."""
+ORDINARY = ("negated", "partly zero", "redrawn", "shuffled")
+EXTREME = (
+    "much larger",
+    "smaller",
+    "positive",
+    "negative",
+    "zero",
+    "raised",
+    "lowered",
+    "larger",
+    "huge",
+    "partly NaN",
+)
+"""Kept only where they take the model down another path."""
 
 _FLOAT_CHANGES: dict[str, Change] = {
     "negated": lambda x: -x,
     "larger": lambda x: x * 4,
     "much larger": lambda x: x * 300,
+    "huge": lambda x: x * 1e5,
     "smaller": lambda x: x * 0.01,
     "raised": lambda x: x + 2 * x.abs().max(),
     "lowered": lambda x: x - 2 * x.abs().max(),
@@ -47,7 +58,7 @@ def make_inputs(call: ExportCall, sizes: Sizes, values: str) -> list[torch.Tenso
         else:
             followed = _follow_axis(call, index, tensor, sizes) if example.numel() else None
             varied = tensor if values == "stretched" else _vary_whole_numbers(tensor, values, generator)
-            tensors[index] = varied if followed is None or values == "shuffled" else followed
+            tensors[index] = varied if followed is None else followed
     return tensors
 
 
@@ -99,6 +110,8 @@ def _vary_floats(tensor: torch.Tensor, values: str, generator: torch.Generator) 
         x = _shuffled(x, generator)
     elif values == "partly zero":
         x = x * (torch.rand(x.shape, generator=generator) < 0.6)
+    elif values == "partly NaN":
+        x = x.masked_fill(uniform < 0.2, float("nan"))
     elif values in _FLOAT_CHANGES:
         x = _FLOAT_CHANGES[values](x)
     return torch.where(finite, x.to(tensor.dtype), tensor)
@@ -106,8 +119,10 @@ def _vary_floats(tensor: torch.Tensor, values: str, generator: torch.Generator) 
 
 def _vary_whole_numbers(tensor: torch.Tensor, values: str, generator: torch.Generator) -> torch.Tensor:
     least, most = int(tensor.min()), int(tensor.max())
-    if values == "zero":
-        return torch.zeros_like(tensor)
+    if values in ("zero", "positive"):
+        return torch.full_like(tensor, values == "positive")
+    if values in EXTREME and tensor.dtype != torch.bool:
+        return _FLOAT_CHANGES.get(values, torch.clone)(tensor.double() + (least == most == 0)).long().to(tensor.dtype)
     if values == "partly zero":  # as padding does: the end of the last axis
         padded = tensor.clone()
         if tensor.dim() > 1 and tensor.shape[-1] > 1:

@@ -18,6 +18,7 @@ PROBE = "__exportable_see__"
 Span = Tuple[int, int, int, int]
 
 _UNWRAPPED = (ast.Constant, ast.Starred, ast.Slice, ast.FormattedValue, ast.Lambda, ast.GeneratorExp)
+_READERS = ("item", "tolist", "numpy", "equal", "allclose", "nonzero", "unique", "where", "masked_select", "numel")
 _SKIPPED_FIELDS = ("annotation", "returns", "decorator_list", "pattern", "format_spec", "type_params", "args")
 
 
@@ -33,6 +34,8 @@ class Site:
     pair: tuple[Any, Any] | None = None
     """Two operands whose order may change what happens: each a constant, or a list that holds a site's number."""
     divides: bool = False
+    leaves_torch: bool = False
+    """It gives Python a tensor's values, or a tensor whose size depends on them."""
 
 
 class Instrumenter:
@@ -96,7 +99,7 @@ class _Prober:
     def _block(self, parent: ast.AST, statements: list[ast.stmt]) -> list[ast.stmt]:
         block = []
         for statement in statements:
-            self._statement, self._in_assert = statement.lineno, isinstance(statement, ast.Assert)
+            self._statement, self._in_assert = statement.lineno, _only_validates(statement)
             for line in range(statement.lineno, (statement.end_lineno or 0) + 1):
                 self._owner.statement_of[self._path, line] = statement.lineno
             if not isinstance(parent, (ast.Module, ast.ClassDef)):
@@ -125,6 +128,7 @@ class _Prober:
         span = (node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0)
         site = Site(self._path, self._statement, span, role)
         if not self._in_assert:
+            site.leaves_torch = isinstance(node, ast.Attribute) and node.attr in _READERS
             _find_pair(node, site)
         return self._probe(site, node)
 
@@ -133,6 +137,13 @@ class _Prober:
         number = ast.copy_location(ast.Constant(len(self._owner.sites) - 1), node)
         name = ast.copy_location(ast.Name(PROBE, ast.Load()), node)
         return ast.copy_location(ast.Call(name, [number, node], []), node)
+
+
+def _only_validates(statement: ast.stmt) -> bool:
+    """Its other way leads to inputs that the model rejects."""
+    if isinstance(statement, ast.If):
+        return not statement.orelse and isinstance(statement.body[-1], ast.Raise)
+    return isinstance(statement, ast.Assert)
 
 
 def _role(parent: ast.AST, field: str) -> str:

@@ -13,7 +13,7 @@ import sys
 from types import CodeType
 from typing import Any, Sequence
 
-from .frames import is_installed
+from .frames import is_installed, unwritten
 
 _sources: dict[str, bytes] = {}
 
@@ -37,6 +37,7 @@ def compiled(path: str) -> CodeType:
 def install(sources: dict[str, bytes], cache: str) -> None:
     """`cache` is a scratch folder that keeps compiled modules from one job to the next."""
     _sources.update(sources)
+    unwritten.update(sources)
     os.makedirs(cache, exist_ok=True)
     loader: Any = importlib.machinery.SourceFileLoader
     plain_get_code = loader.get_code

@@ -43,7 +43,7 @@ class Reference:
     folder: str
     plans: list[Plan] = field(default_factory=list)
     """A probe's number is its place here. The example comes first."""
-    unreached: list[Line] = field(default_factory=list)
+    unreached: dict[Line, str] = field(default_factory=dict)
     zero_weights: list[str] = field(default_factory=list)
     random: bool = False
     tolerance: float = compare.TOLERANCE
@@ -108,7 +108,7 @@ def record_reference(call: ExportCall, folder: str) -> tuple[Reference, Watched]
     return reference, watched
 
 
-def _search(call: ExportCall) -> tuple[list[Plan], list[Line], Watched]:
+def _search(call: ExportCall) -> tuple[list[Plan], dict[Line, str], Watched]:
     fatal: list[Plan] = []
     while True:
         current = None

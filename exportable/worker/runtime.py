@@ -163,6 +163,7 @@ def _outcomes(call: ExportCall, path: str, reference: Reference, numbers: list[i
 
 def gist(message: str) -> str:
     """ONNX Runtime's message without its status codes, file names and C++ signatures."""
+    message = re.sub(r"This is an invalid model\. In Node,.*\) , Error ", "", message, flags=re.DOTALL)
     message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed:", "", message)
     message = re.sub(
         r"Non-zero status code returned while running (\w+) node. Name:'[^']*' Status Message:", r"\1:", message

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Callable, Iterator
 
 import torch
@@ -13,16 +15,19 @@ import torch
 from . import inputs
 from .axes import Sizes
 from .call import ExportCall
+from .compare import has_content
 from .frames import Line, describe
 from .isolation import OutOfTime, cpu_limit
 from .watch import Run, Watcher
 
-BUDGET = 6.0
-"""Processor seconds for the probes beyond those that every verification needs."""
+# Processor seconds for the probes beyond those that every verification needs. Each later job pays for the kept again.
+PATTERN_BUDGET = 1.2
+AIMING_BUDGET = 10.0
 _MOST_AIMED = 24
 _LARGE_TENSOR = 2**22
 _FAR_TENSOR = 2**18
 _FAR_FACTOR = 64
+_STEPS = (1, 2, 4, 8, 16, 32, 64)
 _SMALL = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 128)
 
 
@@ -42,7 +47,9 @@ class _Result:
     plan: Plan
     run: Run
     seconds: float
-    outcomes: set[Any] = field(default_factory=set)
+    outcomes: set[Any]
+    """Pairs of a site and the way it went, and triples of a site, a turn and the order of its two numbers."""
+    has_content: bool
 
 
 class Search:
@@ -56,8 +63,8 @@ class Search:
         self._deadline = math.inf
         self.kept: list[_Result] = []
         self.rejected: list[Plan] = []
-        self.unreached: list[Line] = []
-        """Comparisons of a size that would only go the other way at a size too large to run."""
+        self.unreached: dict[Line, str] = {}
+        """The tests that always went one way and might go the other, each with the reason."""
 
     def explore(self) -> None:
         """Raises the model's own error if it fails on the example."""
@@ -65,22 +72,56 @@ class Search:
         self._finite = _all_finite(outputs)
         self._try(self._example, "example", watched=True)
         home = self._fit(self._example)
-        for values in inputs.ORDINARY:
+        singles, groups = [[name] for name in self._axes], self._groups()
+        for values in inputs.ORDINARY[: 2 if self._axes else None]:
             self._try(home, values, watched=values == "negated")
-        for name in self._axes:
-            self._move([name])
-        for group in self._groups():
-            self._move(group)
-        self._deadline = time.process_time() + BUDGET
-        self._mixed()
-        for values in inputs.EXTREME:
+        for group in singles + groups[:1]:
+            self._grow(group)
+            self._shrink(group)
+        self._mixed(slice(2))
+        self._deadline = time.process_time() + AIMING_BUDGET
+        self._aim(divisions=False)
+        for values in inputs.EXTREME if self._reads_values() else ():
             if self._has_time():
                 self._try(home, values, only_if_new=True)
-        self._aim()
-        for group in [[name] for name in self._axes] + self._groups()[:1]:
-            self._go_small(group)
-            self._go_far(group)
-        self._aim()
+        spare = self._deadline - time.process_time()
+        self._deadline = time.process_time() + PATTERN_BUDGET
+        for step in self._further_steps(singles, groups):
+            if self._has_time():
+                step()
+        self._deadline = time.process_time() + spare
+        self._aim(divisions=False)
+        for name, axis in self._axes.items():
+            if axis.limited:
+                self._first([name], lambda n: 0)
+            if axis.is_bounded:
+                self._approach(self._fit({name: axis.most}), _LARGE_TENSOR, settle=True)
+        self._note_unreversed()
+
+    def _further_steps(self, singles: list[list[str]], groups: list[list[str]]) -> Iterator[Callable[[], Any]]:
+        """The most telling first, since a slow model does not get through them."""
+        yield from (partial(self._try, self._fit(self._example), values) for values in inputs.ORDINARY)
+        yield from (partial(self._double, group) for group in groups[1:2] + singles)
+        yield partial(self._mixed, slice(2, None))
+        yield from (partial(step, group) for group in groups[1:] for step in (self._grow, self._shrink))
+        yield partial(self._aim, divisions=True)
+        yield from (partial(self._go_small, group) for group in singles + groups[:1])
+        yield from (partial(self._double, group) for group in groups)
+        yield from (partial(self._go_far, name) for name in self._axes)
+
+    def _reads_values(self) -> bool:
+        """Whether other values might take the model down a path, or to a result, that has not been seen."""
+        return (
+            any(result.run.reads_values or not result.has_content for result in self.kept)
+            or any(len(outcome) == 2 and outcome[1] == "differs" for outcome in self._covered)
+            or bool(self.kept[0].run.decisions and self.kept[0].seconds < 0.05)
+        )
+
+    def _note_unreversed(self) -> None:
+        for number in self.kept[0].run.value_tests:
+            if not {(number, True), (number, False)} <= self._covered:
+                site = self._watcher.sites[number]
+                self.unreached.setdefault((site.path, site.statement), "no probe's values made this go the other way")
 
     def _has_time(self) -> bool:
         return time.process_time() < self._deadline
@@ -106,45 +147,45 @@ class Search:
                 return True
         return False
 
-    def _move(self, group: list[str]) -> None:
-        steps = (1, 2, 4, 8, 16, 32, 64)
-        up = [lambda n, step=step: n + step for step in steps]
-        down = [lambda n, step=step: n - step if n > step else n for step in steps]
-        self._first(group, *up, watched=len(group) == 1)
-        self._first(group, lambda n: 2 * n, lambda n: 3 * n, lambda n: 4 * n, watched=len(group) > 1)
-        self._first(group, lambda n: n * 2 // 3, lambda n: n // 2, *down)
-        if len(group) == 1 and self._axes[group[0]].limited:
-            self._first(group, lambda n: 0)
+    def _grow(self, group: list[str]) -> None:
+        steps = [partial(operator.add, step) for step in _STEPS]
+        multiples = [partial(operator.mul, factor) for factor in (2, 3, 4)]
+        self._first(group, *steps, *multiples, watched=True)
 
-    def _mixed(self) -> None:
+    def _shrink(self, group: list[str]) -> None:
+        steps = [partial(operator.add, -step) for step in _STEPS if all(self._example[n] > step for n in group)]
+        self._first(group, lambda n: n * 2 // 3, lambda n: n // 2, *steps)
+
+    def _double(self, group: list[str]) -> None:
+        self._first(group, lambda n: 2 * n, lambda n: 3 * n)
+
+    def _mixed(self, which: slice) -> None:
         """Sizes that differ in kind: odd, off every small multiple, on a large multiple, equal, and swapped."""
         sides = [name for name in self._axes if not self._is_batch(name)] or list(self._axes)
         example = self._example
         candidates = [
-            {name: size + 3 + 2 * at for at, (name, size) in enumerate(example.items())},
             {**dict.fromkeys(example, 1), **{name: example[name] + 2 + 4 * at for at, name in enumerate(sides)}},
+            {name: example[name] + 3 + 2 * at for at, name in enumerate(sides)},
             {name: example[name] - 1 for name in sides},
             {name: -(-example[name] // 32) * 32 for name in sides},
             {name: max(example[other] for other in sides) for name in sides},
             {name: example[other] for name, other in zip(sides, reversed(sides))},
             {name: example[name] * (2 if at % 2 else 1) // (1 if at % 2 else 2) for at, name in enumerate(sides)},
         ]
-        for at, sizes in enumerate(candidates):
+        for sizes in candidates[which]:
             if self._has_time():
-                self._try_sizes(self._fit(sizes), watched=at < 2)
+                self._try_sizes(self._fit(sizes))
 
     def _go_small(self, group: list[str]) -> None:
         smallest = min(self._example[name] for name in group)
-        self._first(group, *(lambda n, size=size: size for size in _SMALL if size < smallest))
+        for size in _SMALL:
+            if size >= smallest or self._try_sizes(self._fit(dict.fromkeys(group, size))) or not self._has_time():
+                return
 
-    def _go_far(self, group: list[str]) -> None:
-        """Much larger, while that stays cheap. Up to a bound that the user gave, while it stays possible."""
-        axis = self._axes[group[0]]
-        if len(group) == 1 and axis.is_bounded:
-            self._approach(self._fit({axis.name: axis.most}), _LARGE_TENSOR, settle=True)
-        elif len(group) == 1:
-            factor = 8 if self._is_batch(axis.name) and len(self._axes) > 1 else _FAR_FACTOR
-            self._approach(self._fit({axis.name: axis.example * factor}), _FAR_TENSOR, settle=True)
+    def _go_far(self, name: str) -> None:
+        """Much larger, while that stays cheap."""
+        factor = 8 if self._is_batch(name) and len(self._axes) > 1 else _FAR_FACTOR
+        self._approach(self._fit({name: self._example[name] * factor}), _FAR_TENSOR, settle=True)
 
     def _approach(self, goal: Sizes, most_elements: int, settle: bool = False) -> _Result | None:
         """Try `goal`, by way of doublings that show whether it fits in memory. `settle` keeps the last that does."""
@@ -173,12 +214,12 @@ class Search:
             return best
         return None
 
-    def _aim(self) -> None:
+    def _aim(self, divisions: bool) -> None:
         """For each pair of numbers that the model compared or divided, look for sizes that reverse their order."""
         aimed = 0
         for number, turn in self._goals():
             site = self._watcher.sites[number]
-            for sizes in itertools.islice(self._solutions(number, turn), 6):
+            for sizes in itertools.islice(self._solutions(number, turn), 6 * (site.divides == divisions)):
                 if aimed >= _MOST_AIMED or not self._has_time():
                     break
                 if self._tried.get(_key(sizes, "redrawn")) not in self.kept:
@@ -188,7 +229,9 @@ class Search:
                     if result is not None:
                         result.plan.watched |= len(self._covered) > before and not site.divides
                     elif _key(sizes, "redrawn") not in self._tried and not site.divides:
-                        self.unreached.append((site.path, site.statement))
+                        self.unreached[site.path, site.statement] = (
+                            "this goes the other way only at sizes too large to probe"
+                        )
 
     def _goals(self) -> list[tuple[int, int]]:
         found = {
@@ -264,7 +307,10 @@ class Search:
             started = time.process_time()
             with cpu_limit(20 + 200 * self.kept[0].seconds if self.kept else None):
                 run, (outputs, _) = self._watcher.run(tensors, exporting=False, values=len(self.kept) < 6)
-                result = _Result(plan, run, time.process_time() - started, self._outcomes(run))
+                result = _Result(plan, run, time.process_time() - started, self._outcomes(run), has_content(outputs))
+                if self.kept and plan.sizes == self._example:
+                    result.outcomes |= _new_numbers(run, self.kept[0].run)
+                result.outcomes.add(("content", result.has_content))
                 if self._watcher.guard.consulted:
                     self._watch_as_exported(result, tensors)
             if self._finite and not _all_finite(outputs):
@@ -294,6 +340,13 @@ class Search:
             for order in _orders(first, second, sites[number].divides)
         }
         return {*taken, *orders}
+
+
+def _new_numbers(run: Run, example: Run) -> set[Any]:
+    """At one size, a Python number can only change if it was read from a tensor."""
+    return {
+        (n, "differs") for n, samples in run.samples.items() if set(samples) != set(example.samples.get(n, samples))
+    }
 
 
 def _orders(first: float, second: float, divides: bool) -> list[int]:

@@ -8,6 +8,8 @@ import importlib
 import math
 import operator
 import re
+import sys
+import traceback
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any, Iterator
@@ -15,7 +17,9 @@ from typing import Any, Iterator
 import torch
 
 from .axes import Sizes
+from .builders import layer_places
 from .call import ExportCall
+from .faults import Place
 from .frames import Stack, current_stack, stack_in_text, user_lines
 from .isolation import patched
 
@@ -47,6 +51,8 @@ class SizeGuard:
     symbols: dict[str, tuple[str, int, int]]
     """Each symbol's axis, with the scale and offset that give its value."""
     stack: Stack
+    layers: list[Place]
+    """Where the layer that needed it was built."""
 
     def holds(self, sizes: Sizes) -> bool:
         values = {symbol: sizes[axis] * scale + offset for symbol, (axis, scale, offset) in self.symbols.items()}
@@ -77,7 +83,7 @@ def recorded(call: ExportCall, guards: list[SizeGuard]) -> Iterator[None]:
             with contextlib.suppress(Exception):
                 if "suppressed" not in prefix and str(guard) not in seen:
                     symbols = {str(symbol): _axis_of(call, environment, symbol) for symbol in guard.free_symbols}
-                    guards.append(SizeGuard(str(guard), symbols, _stack()))
+                    guards.append(SizeGuard(str(guard), symbols, _stack(), layer_places(call.model, _trace())))
                     seen.add(str(guard))
             return plain(environment, prefix, guard, *args, **kwargs)
 
@@ -86,6 +92,12 @@ def recorded(call: ExportCall, guards: list[SizeGuard]) -> Iterator[None]:
     shapes = importlib.import_module("torch.fx.experimental.symbolic_shapes")
     with patched(shapes.ShapeEnv, "_log_guard", wrap):
         yield
+
+
+def _trace() -> str:
+    live = traceback.walk_stack(sys._getframe())
+    frames = "".join(f"{frame.f_code.co_filename}({line})" for frame, line in live if frame.f_code.co_name == "forward")
+    return frames + (torch.fx.traceback.get_current_meta().get("stack_trace") or "")
 
 
 def _stack() -> Stack:

@@ -36,6 +36,10 @@ class Run:
     not_finite: set[int] = field(default_factory=set)
     scripted: set[int] = field(default_factory=set)
     first_arguments: dict[torch.nn.Module, list[Sample]] = field(default_factory=dict)
+    value_tests: set[int] = field(default_factory=set)
+    """The branches that a tensor decided."""
+    reads_values: bool = False
+    """Python may have read a tensor's values, or a size that depends on them."""
     largest: int = 0
     """The number of elements in the largest tensor."""
 
@@ -153,7 +157,12 @@ class Watcher:
         if len(samples) < _MOST_SAMPLES or one not in samples[-8:]:
             samples.append(one)
         self._latest[number] = one.value
+        run.reads_values |= one.kind == "array" or site.leaves_torch
         if one.kind == "tensor":
+            if value.numel() == 1 and not scripted.depth:
+                run.reads_values = True
+                self._latest[number] = value
+                run.value_tests.update([number] * (site.role == "test"))
             run.largest = max(run.largest, value.numel())
             if self._check_finite and not self._is_finite(value):
                 run.not_finite.add(number)
@@ -171,12 +180,13 @@ class Watcher:
 
     def _note_pair(self, number: int, site: Site) -> None:
         first, second = (self._latest.get(one[0]) if isinstance(one, list) else one for one in site.pair or ())
+        if site.role == "choice" and first is not None and second is not None:
+            with contextlib.suppress(TypeError, RuntimeError):
+                self._run.decisions.setdefault(number, []).append(bool(first < second))
         if type(first) in (int, float) and type(second) in (int, float):
             pairs = self._run.pairs.setdefault(number, [])
             if len(pairs) < _MOST_PAIRS:
                 pairs.append((first, second))
-            if site.role == "choice":
-                self._run.decisions.setdefault(number, []).append(first < second)
 
     def _path(self, run: Run) -> Path:
         path = Path({}, {})

@@ -1,0 +1,138 @@
+"""The guided loop, driven by toy rules, so that each test says exactly which fixes there are."""
+
+import ast
+
+import pytest
+
+from exportable import registry
+from exportable.edits import Replace
+from exportable.finding import Harm
+from exportable.rule import Report, Rule, assumed, safe
+from exportable.verify import render
+
+
+@pytest.fixture
+def offer(monkeypatch):
+    """`offer(old, new)` makes a rule that replaces the expression `old`."""
+    rule = Rule("toy", Harm.WRONG)
+    monkeypatch.setattr(registry, "rules", lambda: {"toy": rule})
+
+    def add(old, *new, sure=False, hint=False):
+        @rule.on(ast.Call, ast.BinOp)
+        def inspect(node, code):
+            if code.text(node) == old:
+                edits = [Replace(node, text) for text in new]
+                first, *rest = [safe("Edit", edit) if sure else assumed("Edit", "it helps", edit) for edit in edits]
+                yield Report(node, "toy", first, hint=hint, fallbacks=rest)
+
+    return add
+
+
+def text(guided):
+    (content,) = guided.project.changes.values()
+    return content.decode()
+
+
+def test_fixes_are_confirmed_and_nothing_is_written(repo, offer):
+    offer("float(x.shape[1])", "x.shape[1]", sure=True)
+    before = repo.model("return x * float(x.shape[1])").files()
+    guided = repo.fix()
+    assert (guided.before.confirmed, guided.after.confirmed) == (False, True)
+    assert "return x * x.shape[1]" in text(guided)
+    assert repo.files() == before
+    assert render.as_json(guided)["confirmed"] is True
+
+
+def test_a_right_model_gets_safe_fixes_but_no_assumed_one(repo, offer):
+    offer("x * 2", "x + x", sure=True)
+    offer("y * 3", "y + y + y")
+    assert "y = x + x\n        return y * 3" in text(repo.model("y = x * 2\nreturn y * 3").fix())
+
+
+def test_code_that_did_not_run_is_not_edited(repo, offer):
+    offer("x * 2", "x + x", sure=True)
+    guided = repo.model("return spare(x) if self.training else x + 1", above="def spare(x):\n    return x * 2").fix()
+    assert guided.project.changes == {}
+
+
+@pytest.mark.parametrize(
+    ("new", "reason"),
+    [
+        ("x * 2.5", "changes what the model computes"),
+        ("x * (2.5 if x.shape[1] == 9 else 2)", "changes what the model computes"),
+        ("x * (2.5 if {exporting}() else 2)", "guard on"),
+        ("x * (2.5 if self.training else 2)", "training mode"),
+        ("x.mul_(2)", "in its inputs"),
+        ("x.data * 2", "with it, the graph"),
+        ("x.no_such_method()", "AttributeError"),
+    ],
+)
+def test_a_harmful_fix_is_withdrawn_and_the_others_stay(repo, offer, new, reason):
+    offer("x * 2", new, sure=True)
+    offer("y * 3", "y + y + y", sure=True)
+    guided = repo.model("y = x * 2\nreturn y * 3").fix()
+    assert guided.confirmed
+    assert "y = x * 2\n        return y + y + y" in text(guided)
+    (withdrawn,) = guided.withdrawn
+    assert reason in withdrawn.reason
+
+
+def test_a_refuted_fix_gives_way_to_its_fallback(repo, offer):
+    offer("float(x.shape[1])", "8", "x.shape[1]")
+    guided = repo.model("return x * float(x.shape[1])").fix()
+    assert guided.confirmed
+    assert guided.withdrawn == ()
+
+
+def test_one_fault_hides_the_next(repo, offer):
+    offer("torch.special.expit(x)", "x.sigmoid()")
+    offer("torch.special.expm1(y)", "(y.exp() - 1)")
+    offer("float(x.shape[1])", "x.shape[1]")
+    offer("y * 3", "y + y + y")
+    repo.model("y = torch.special.expit(x)\ny = torch.special.expm1(y)\ny = y * 3\nreturn y * float(x.shape[1])")
+    guided = repo.fix()
+    assert guided.confirmed
+    assert [finding.line for finding in guided.fixed] == [8, 9, 11]
+
+
+def test_needless_assumed_fixes_are_left_out_where_the_blame_misses(repo, offer):
+    offer("len(x)", "x.shape[0]", hint=True)
+    offer("x * 3", "x + x + x")
+    offer("x.numpy()", "x")
+    guided = repo.model("y = x * 3\nz = torch.as_tensor(x.numpy())\nreturn y + z").fix()
+    assert guided.confirmed
+    assert "y = x * 3" in text(guided)
+
+
+def test_progress_is_kept_where_a_fault_remains(repo, offer):
+    offer("float(x.shape[1])", "x.shape[1]")
+    guided = repo.model("y = x * float(x.shape[1])\nreturn y * len(x)").fix()
+    assert not guided.confirmed
+    assert len(guided.fixed) == 1
+    assert repo.blamed(guided.after) == ["return y * len(x)"]
+
+
+def test_an_unseeded_script_is_compared_on_the_same_weights(repo, offer):
+    offer("float(x.shape[1])", "x.shape[1]", sure=True)
+    init = "self.gain = nn.Parameter(torch.tensor(1 + int.from_bytes(os.urandom(2), 'big') / 1e4))"
+    assert repo.model("return x * float(x.shape[1]) * self.gain", init=init, above="import os").fix().confirmed
+
+
+def test_torchscript_compiles_the_rewritten_text(repo, offer):
+    offer("torch.special.expit(x)", "x.sigmoid()", sure=True)
+    guided = repo.script(model="torch.jit.script(model)").model("return torch.special.expit(x)").fix()
+    assert (guided.before.confirmed, guided.after.confirmed) == (False, True)
+
+
+def test_an_original_that_cannot_run_is_stood_in_for(repo, monkeypatch):
+    rule = Rule("toy", Harm.FAILS)
+    monkeypatch.setattr(registry, "rules", lambda: {"toy": rule})
+
+    @rule.on_call("gpu_only")
+    def inspect(node, code):
+        yield Report(node, "toy", safe("Edit", Replace(node, "x * 2")))
+
+    guided = repo.model("return gpu_only(x)", above="def gpu_only(x):\n    raise NotImplementedError").fix()
+    assert guided.confirmed
+    assert [fault.kind for fault in guided.before.faults] == ["cannot-run"]
+    assert "matches the rewritten model" in render.verdict(guided.after)
