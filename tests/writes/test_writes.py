@@ -69,6 +69,7 @@ def test_masks_copies_and_diagonals(body):
         "x.detach().add_(1)",
         "x.permute(1, 2, 0)[0] += 1",
         "x.diagonal(0, 1, 2).zero_()",
+        "d = torch.diagonal(x, offset=-1, dim1=1, dim2=2) ; d += 1",
         "x.narrow(1, 1, 2).add_(1)",
         "x[:, :2].mul_(2).add_(1)",
         "x[:, 0][x[:, 0] > 0] = 3",

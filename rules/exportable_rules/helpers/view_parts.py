@@ -22,3 +22,10 @@ def _traced_in_one_storage(first: torch.Tensor, second: torch.Tensor) -> bool:
     """Whether a trace is recording two tensors that share memory."""
     tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
     return bool(tracing) and first.untyped_storage().data_ptr() == second.untyped_storage().data_ptr()
+
+
+def _diagonal(tensor: torch.Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> torch.Tensor:
+    """The values of `tensor.diagonal(...)`. The exporter's own translation rounds integers to float32."""
+    square = tensor.movedim([dim1, dim2], [-2, -1])[..., max(-offset, 0) :, max(offset, 0) :]
+    steps = torch.arange(square.size(-2), device=tensor.device)[: square.size(-1)]
+    return square.flatten(-2).index_select(-1, steps * (square.size(-1) + 1))

@@ -24,12 +24,27 @@ def write_back(code: Code, statement: ast.stmt, view: View, name: Hole) -> After
         sliced = isinstance(taken, ast.Subscript) and taken.value is base and index_parts(taken)
         if sliced and all(index_part(code, part) not in ("new", "other") for part in sliced):
             return After(statement, "if {exporting}():\n    {taken} = {name}", taken=taken, name=name)
-    numbered = Edited(taken, Replace(base, "{f}({base})", f=Helper("view_parts", "_positions"), base=base))
+    numbered = _numbered(view)
     index = "".join(f"[{position}]" for position in view.position)
     text = "if {exporting}():\n    {retrace}({base}, {name}, {numbered}" + index + ")"
     return After(
         statement, text, retrace=Helper("view_parts", "_retrace_part"), base=base, name=name, numbered=numbered
     )
+
+
+def _numbered(view: View) -> Hole:
+    """The same view of a tensor that holds the positions of the base's elements."""
+    inner = view.base
+    numbered: Hole = Template("{positions}({base})", positions=Helper("view_parts", "_positions"), base=inner)
+    for _, taken in view.steps:
+        if isinstance(taken, ast.Call) and last_name(taken.func) == "diagonal":
+            options = [Template(f"{keyword.arg}={{value}}", value=keyword.value) for keyword in taken.keywords]
+            arguments = [numbered, *(argument for argument in taken.args if argument is not inner), *options]
+            numbered = Template("{f}({arguments})", f=Helper("view_parts", "_diagonal"), arguments=arguments)
+        else:
+            numbered = Edited(taken, Replace(inner, "{numbered}", numbered=numbered))
+        inner = taken
+    return numbered
 
 
 def _undone(view: View, name: Hole) -> Hole | None:
