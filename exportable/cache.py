@@ -1,4 +1,4 @@
-"""Summaries and findings from earlier runs, as JSON. An entry is found by content, so it cannot be stale."""
+"""Summaries, reach and findings from earlier runs, as JSON. An entry is found by content, so it cannot be stale."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,8 @@ from typing import Any
 
 import exportable_rules
 from exportable.finding import Finding, Fix, Harm, Problem
+from exportable.index.names import Symbol
+from exportable.index.reach import Reach
 from exportable.index.summary import Summary
 from exportable.settings import Settings
 
@@ -62,6 +64,30 @@ class Cache:
                 for content, summary in known.values()
             }
             self._write("index.json", "", entries)
+
+    def summaries_key(self, summaries: Mapping[Path, Summary]) -> str:
+        if not self._settings.cache:
+            return ""
+        return _digest(json.dumps([[str(path), summary] for path, summary in summaries.items()]).encode())
+
+    def reach(self, key: str, paths: Sequence[Path]) -> Reach | None:
+        if not (stored := self._read("reach.json", key)):
+            return None
+        symbols = [Symbol(paths[file], name) for file, name in stored["symbols"]]
+        callers = {symbols[index]: [symbols[each] for each in callers] for index, callers in enumerate(stored["callers"])}
+        return Reach(callers, *({symbols[index] for index in stored[name]} for name in ("scripted", "kernel_wrappers")))
+
+    def store_reach(self, key: str, paths: Sequence[Path], reach: Reach) -> None:
+        files = {path: index for index, path in enumerate(paths)}
+        symbols = dict.fromkeys([*reach.callers, *reach.scripted, *reach.kernel_wrappers])
+        numbers = {symbol: index for index, symbol in enumerate(symbols)}
+        entries = {
+            "symbols": [[files[symbol.path], symbol.name] for symbol in symbols],
+            "callers": [[numbers[caller] for caller in callers] for callers in reach.callers.values()],
+            "scripted": [numbers[symbol] for symbol in reach.scripted],
+            "kernel_wrappers": [numbers[symbol] for symbol in reach.kernel_wrappers],
+        }
+        self._write("reach.json", key, entries)
 
     def fingerprint(self, contents: Mapping[Path, bytes]) -> str:
         """A finding can depend on any file, so findings are kept only while none changes."""

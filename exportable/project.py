@@ -12,13 +12,28 @@ from exportable.cache import Cache
 from exportable.discovery import context_files, python_files, resolved
 from exportable.finding import Problem
 from exportable.index.names import Names
-from exportable.index.reach import Reach
+from exportable.index.reach import Reach, find_reach
 from exportable.index.summary import Summary, summarise
 from exportable.parallel import kept_source_bytes, spread, tuned_for_trees
 from exportable.settings import Settings
 from exportable.source import MAX_BYTES, Source, Unreadable
 
 _INDEX = ("summaries", "names", "reach", "reached")
+
+
+class _RecentSources:
+    def __init__(self) -> None:
+        self._sources: OrderedDict[tuple[Path, bytes], Source] = OrderedDict()
+        self._size = 0
+
+    def get(self, path: Path, content: bytes) -> Source:
+        if (key := (path, content)) not in self._sources:
+            self._sources[key] = Source(path, content)
+            self._size += len(content)
+            while self._size > kept_source_bytes() and len(self._sources) > 1:
+                self._size -= len(self._sources.popitem(last=False)[1].data)
+        self._sources.move_to_end(key)
+        return self._sources[key]
 
 
 class Project:
@@ -33,8 +48,9 @@ class Project:
         self.read_problems: list[Problem] = []
         self.cache = Cache(settings)
         self._originals = originals
+        self._is_as_loaded = True
         self._covered = frozenset(self.files)
-        self._sources: OrderedDict[tuple[Path, bytes], Source] = OrderedDict()
+        self._sources = _RecentSources()
         self._known: dict[Path, tuple[bytes, Summary | Problem]] = {}
         self._line_maps: dict[Path, list[int]] = {}
 
@@ -94,6 +110,7 @@ class Project:
 
     def _successor(self) -> Project:
         project = copy.copy(self)
+        project._is_as_loaded = False
         project._line_maps = {}
         project._known = dict(self._known)
         for name in _INDEX:
@@ -113,13 +130,7 @@ class Project:
 
     def source(self, path: Path) -> Source:
         """Raises `Unreadable`. The trees of recently used files are kept."""
-        key = path, self.content(path)
-        if key not in self._sources:
-            self._sources[key] = Source(*key)
-            while sum(len(content) for _, content in self._sources) > kept_source_bytes() and len(self._sources) > 1:
-                self._sources.popitem(last=False)
-        self._sources.move_to_end(key)
-        return self._sources[key]
+        return self._sources.get(path, self.content(path))
 
     def summarise(self, path: Path) -> Summary | Problem:
         try:
@@ -153,7 +164,14 @@ class Project:
 
     @cached_property
     def reach(self) -> Reach:
-        return Reach(self.names, self.settings.root)
+        summaries = self.summaries
+        # Most edits leave a file's summary as it was.
+        key = self.cache.summaries_key(summaries) if self._is_as_loaded else ""
+        if not key or (reach := self.cache.reach(key, list(summaries))) is None:
+            reach = find_reach(self.names, self.settings.root)
+            if key:
+                self.cache.store_reach(key, list(summaries), reach)
+        return reach
 
     @cached_property
     def reached(self) -> Mapping[Path, list[str]]:
@@ -165,7 +183,7 @@ class Project:
 
     def __getstate__(self) -> dict[str, object]:
         """Other processes parse for themselves."""
-        return {**self.__dict__, "_sources": OrderedDict()}
+        return {**self.__dict__, "_sources": _RecentSources()}
 
     def __copy__(self) -> Project:
         project = object.__new__(Project)

@@ -38,6 +38,10 @@ SHARED_METHODS = frozenset(
 """Their receiver is probably a tensor."""
 _TENSOR_ATTRIBUTES = TORCH_ONLY_METHODS | SHARED_METHODS | {"shape", "dim", "numel", "dtype", "float", "ndim"}
 _TO_INTEGER = {"builtins.int", "math.ceil", "math.floor", "math.trunc", "math.isqrt", "math.gcd", "math.lcm"}
+_NUMPY_SCALAR_FUNCTIONS = frozenset(
+    """ceil floor sqrt round around rint log log2 abs maximum minimum mod remainder clip power int int32 int64 float32
+    float64""".split()
+)
 _FACTORIES = {"zeros", "ones", "empty", "rand", "randn", "full", "arange", "linspace", "eye", "randint", "randperm"}
 _PYTHON_RESULTS = {
     "is_tensor": Value(Kind.BOOL, True),
@@ -71,7 +75,7 @@ def call_value(code: Code, call: ast.Call) -> Value:
     if getattr(code.function(call), "name", "") == "__init__" and not code.reached(call):
         return UNKNOWN
     if callees := code.callees(call):
-        return join(other.returned(function) for other, function in callees)
+        return join(code.result(call, other, function) for other, function in callees)
     callee = code.value(call.func)
     x = code.value(call.args[0]) if call.args else UNKNOWN
     if callee.kind is Kind.LAYER:
@@ -182,7 +186,7 @@ def _library_call(code: Code, call: ast.Call, name: str) -> Value:
     if name == "builtins.float" or module == "math":
         return replace(source, kind=Kind.FLOAT, proven=True)
     if module == "numpy":
-        scalar = function in ("ceil", "floor", "sqrt", "round", "log", "log2", "abs", "maximum", "minimum", "mod")
+        scalar = function in _NUMPY_SCALAR_FUNCTIONS
         return source if scalar and all(value.is_number for value in values) else replace(source, kind=Kind.ARRAY)
     return UNKNOWN
 

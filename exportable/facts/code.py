@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from exportable.facts.values import UNKNOWN, Kind, Value, join, observed
 from exportable.index.names import Symbol
 from exportable.source import Source
 from exportable.suppression import Suppressions
-from exportable.syntax import FUNCTIONS, Function, bind, end, integer, last_name, same, start, statements, walk
+from exportable.syntax import FUNCTIONS, Function, bind, end, integer, last_name, parameters, same, start, statements, walk
 
 if TYPE_CHECKING:
     from exportable.project import Project
@@ -37,12 +37,18 @@ class Session:
         self.reach = project.reach
         self.depth = 0
         self.hops = 0
+        self.entered: set[Function] = set()
         self._codes: dict[Path, Code] = {}
+        self._made: list[Code] = []
 
     def code(self, path: Path) -> Code:
         if path not in self._codes:
-            self._codes[path] = Code(self.project.source(path), self)
+            self._codes[path] = self.private_code(self.project.source(path))
         return self._codes[path]
+
+    def private_code(self, source: Source) -> Code:
+        self._made.append(Code(source, self))
+        return self._made[-1]
 
     def may_be_caught(self, function: Symbol) -> bool:
         """Whether some chain of callers passes a function that has a handler. Asking this parses nothing."""
@@ -57,8 +63,9 @@ class Session:
 
     def close(self) -> None:
         """Lets go of the trees at once: the collector, which would find these cycles, is off."""
-        for code in self._codes.values():
+        for code in self._made:
             vars(code).clear()
+        self._made.clear()
         self._codes.clear()
 
 
@@ -77,6 +84,8 @@ class Code(Links):
         self.opset = observations.opset if observations else None
         self.error = observations.error if observations else ""
         self.run = observations.files.get(self.path, FileRun()) if observations else FileRun()
+        self.given: Mapping[Function, Mapping[str, Callable[[], Value]]] = {}
+        """The arguments of the one call that this `Code` was made for, if it was."""
         self._values: dict[ast.AST, Value] = {}
 
     def value(self, node: ast.expr) -> Value:
@@ -114,19 +123,28 @@ class Code(Links):
                 self.session.hops -= 1
         return self._values[key]
 
-    def returned(self, function: Function) -> Value:
-        """What a function of this file returns."""
-
-        def work_out() -> Value:
-            returns = [statement for statement in statements(function.body) if isinstance(statement, ast.Return)]
-            value = join(self.value(r.value) if r.value else Value(Kind.NONE, True) for r in returns)
-            plain = all(last_name(decorator) in ("staticmethod", "script") for decorator in function.decorator_list)
-            if not plain or self.owner(function) or not isinstance(function.body[-1], ast.Return):
-                return value.guessed()
-            # A size of one of the callee's tensors names nothing that the caller can see.
-            return value if value.is_tensor else value.guessed()
-
-        return self.remember(function, work_out)
+    def result(self, call: ast.Call, other: Code, function: Function) -> Value:
+        """What a function of the project returns to one call."""
+        session = self.session
+        if session.hops >= _MAX_FUNCTION_HOPS or function in session.entered:
+            return UNKNOWN
+        names = list(parameters(function.args))
+        bound = bind(call, names[1:] if names[:1] in (["self"], ["cls"]) else names) or {}
+        # A `Code` of its own, so that what this call passes is not taken for what every call does.
+        callee = session.private_code(other.source)
+        callee.given = {function: {name: partial(self.value, argument) for name, argument in bound.items()}}
+        returns = [statement for statement in statements(function.body) if isinstance(statement, ast.Return)]
+        session.hops += 1
+        session.entered.add(function)
+        try:
+            value = join(callee.value(each.value) if each.value else Value(Kind.NONE, True) for each in returns)
+        finally:
+            session.hops -= 1
+            session.entered.discard(function)
+        plain = all(last_name(decorator) in ("staticmethod", "script") for decorator in function.decorator_list)
+        certain = plain and not other.owner(function) and isinstance(function.body[-1], ast.Return)
+        # A size of one of the callee's tensors names nothing that the caller can see.
+        return value if certain and value.is_tensor else value.guessed()
 
     def seen(self, node: ast.expr) -> Seen | None:
         return self.run.expressions.get((*start(node), *end(node))) if self.watched else None

@@ -121,8 +121,12 @@ def _parameter(code: Code, parameter: ast.arg) -> Value:
         return _first_input(code, function, parameter)
     if annotation in ("bool", "str") or type(getattr(default, "value", None)) is str:
         return Value(_ANNOTATED.get(annotation, Kind.OTHER))
-    passed = [other.value(argument) for other, argument in code.passed(function, parameter.arg)]
-    value = join([*passed, *([code.value(default)] if default else [])]).guessed()
+    if function in code.given:
+        given = code.given[function].get(parameter.arg)
+        value = (given() if given else code.value(default) if default else UNKNOWN).guessed()
+    else:
+        passed = [other.value(argument) for other, argument in code.passed(function, parameter.arg)]
+        value = join([*passed, *([code.value(default)] if default else [])]).guessed()
     if kind := _ANNOTATED.get(annotation.rpartition(".")[2]):
         return derived(kind, [value])
     return UNKNOWN if value.kind is Kind.NONE else value

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from exportable.index.names import Names, Symbol
 
@@ -24,15 +25,27 @@ def _is_beside_the_model(path: Path, root: Path) -> bool:
     return any(map(_BESIDE_THE_MODEL.fullmatch, parts))
 
 
-class Reach:
+class Reach(NamedTuple):
+    callers: dict[Symbol, list[Symbol]]
+    """Each reached function, with the reached functions that name it."""
+    scripted: set[Symbol]
+    """The functions that the source itself has TorchScript compile."""
+    kernel_wrappers: set[Symbol]
+    """Each `autograd.Function` whose `forward` calls a compiled one. No export records what is around that call."""
+
+
+def find_reach(names: Names, root: Path) -> Reach:
+    search = _Search(names, root)
+    return Reach(search.callers, search.scripted(), search.kernel_wrappers)
+
+
+class _Search:
     """A method of an unknown receiver is looked for in the models, and in the classes that they build."""
 
     def __init__(self, names: Names, root: Path) -> None:
         self._names = names
         self.callers: dict[Symbol, list[Symbol]] = {}
-        """Each reached function, with the reached functions that name it."""
         self.kernel_wrappers: set[Symbol] = set()
-        """Each `autograd.Function` whose `forward` calls a compiled one. No export records what is around that call."""
         self._pending: list[Symbol] = []
         self._held: set[Symbol] = set()
         self._held_methods: dict[str, list[Symbol]] = {}
@@ -50,7 +63,6 @@ class Reach:
                 self._hold(cls)
         while self._pending:
             self._follow(self._pending.pop())
-        self.scripted = self._scripted()
 
     def _is_module(self, cls: Symbol) -> bool:
         if self._names.method(cls, "forward"):
@@ -155,8 +167,7 @@ class Reach:
         for candidate in self._held_methods.get(method, ()):
             self._reach(candidate, function)
 
-    def _scripted(self) -> set[Symbol]:
-        """The functions that the source itself has TorchScript compile."""
+    def scripted(self) -> set[Symbol]:
         pending = []
         for path, summary in self._names.summaries.items():
             for name in summary["scripted"]:

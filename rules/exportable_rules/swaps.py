@@ -35,7 +35,7 @@ def layer_references(node: ast.AST, code: Code) -> Iterator[tuple[ast.expr, str]
     references: list[ast.expr | None] = []
     if isinstance(node, ast.Call):
         seen = code.seen(node)
-        if not code.watched or (seen and seen.called_with):
+        if not code.watched or (seen and seen.called_with) or code.reached(node):
             references.append(node.func)
         references += [keyword.value for keyword in node.keywords]
         references += node.args[:1] if last_name(node.func) == "partial" else []
@@ -68,6 +68,7 @@ def layer_report(report: Report, layer: str, code: Code) -> Report:
 
 def _exact_type_test(code: Code, name: str) -> ast.expr | None:
     """Where a class, or its name, is compared or is a key."""
+    operands: list[ast.expr]
     for node in walk(code.module):
         if isinstance(node, ast.Compare):
             sides = [node.left, *node.comparators]

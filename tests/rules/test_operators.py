@@ -49,6 +49,11 @@ def test_plain_fix_does_not_guess_the_exporter(forward):
         ("", "return (x + 9 * torch.eye(4)).inverse()"),
         ("", "return torch.linalg.inv(A=x + 9 * torch.eye(4))"),
         ("", "return torch.fft.ifft(torch.fft.fft(input=x, dim=1) * 1j).imag"),
+        ("", "return torch.linalg.solve(x + 9 * torch.eye(4), x)"),
+        ("", "return torch.linalg.solve(x + 9 * torch.eye(4), B=x[..., 0])"),
+        ("", "z = x.relu() * torch.exp(-0.5j * 2 * x)\nreturn z.imag + torch.angle(z - 1 + 1j * x.cos())"),
+        ("", "return torch.fft.ifftshift(torch.fft.fft2(torch.fft.fftshift(x)), dim=1).real"),
+        ("", "return torch.fft.rfft(x).angle()"),
         ("", "return torch.complex(real=x, imag=-x).abs()"),
     ],
 )

@@ -29,7 +29,7 @@ NUMBERS = {
     "int(h * 0.5)": "_sym_int(h * 0.5)",
     "int(h * self.ratio + 0.5)": "_sym_int(_exact_mul(h, self.ratio) + 0.5)",
     "int(h / 0.3)": "_sym_int(_exact_div(h, 0.3))",
-    "int(1 / h * h)": "_sym_int(_exact_div(1, h) * h)",
+    "int(2 / h * h)": "_sym_int(_exact_div(2, h) * h)",
     "int(x.numel() / (h - 1))": "_sym_int(_exact_div(x.numel(), h - 1))",
     "int(np.ceil(h / 8) * 8 - h)": "(h + 7) // 8 * 8 - h",
     "np.ceil(h / 8).astype(int)": "(h + 7) // 8",

@@ -35,9 +35,21 @@ def cache(fork: Fork) -> Cache | None:
             builders = _with_methods(fork.code, fork.arm(truth))
             if read & (state := written(builders)):
                 found.append(Cache(truth, frozenset(state), builders))
-    if not found or not any(is_size(fork.code, part) for part in behind(fork.code, fork.test)):
-        return None
-    return max(found, key=lambda each: len(each.builders))
+    found = [each for each in found if _is_keyed_on_size(fork, each.state)]
+    return max(found, key=lambda each: len(each.builders), default=None)
+
+
+def _is_keyed_on_size(fork: Fork, state: frozenset[str]) -> bool:
+    """Whether one comparison or look-up holds both the state and a size that is not the state's own."""
+    code = fork.code
+    for part in behind(code, fork.test):
+        sides = [part.left, *part.comparators] if isinstance(part, ast.Compare) else []
+        if isinstance(part, ast.Call) and last_name(part.func) == "get":
+            sides = [part.func, *part.args[:1]]
+        given = [side for side in sides if not reads(code, side, state)]
+        if len(given) < len(sides) and any(is_size(code, inner) for side in given for inner in behind(code, side)):
+            return True
+    return False
 
 
 def behind(code: Code, node: ast.expr, depth: int = 0) -> list[ast.expr]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from exportable.edits import Edited, Helper, Hole, Replace, Template
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.syntax import last_name, walk
+from exportable.syntax import contains, last_name, walk
 
 from ._dependence import Dependence, dependence
 
@@ -118,21 +118,25 @@ def _gives_truth(code: Code, node: ast.expr) -> bool:
 
 def _of_values(code: Code, node: ast.expr, truth: bool) -> Hole | None:
     """Not `a <= b` for `not a > b`: a NaN fails both."""
-    if (tensor := _unwrapped(node)) is not None:
-        return recorded(code, tensor, truth)
+    if (inner := _unwrapped(node)) is not None:
+        return recorded(code, inner, truth)
     if isinstance(node, ast.Compare) and not all(type(operator) in _SYMBOLS for operator in node.ops):
         return None
     if isinstance(node, ast.Compare) and isinstance(literal := getattr(node.comparators[0], "value", None), bool):
         return recorded(code, node.left, (literal == isinstance(node.ops[0], ast.Eq)) == truth)
-    for part in walk(node):
-        read_out = isinstance(part, ast.Name) and code.value(part).valued
+    tensors = {part: _unwrapped(code.origin(part)) for part in walk(node) if isinstance(part, ast.expr)}
+    for part, tensor in tensors.items():
+        if tensor is not None and not (tensor in tensors or code.unchanged(tensor, node)):
+            return None
+        read_out = tensor is None and isinstance(part, ast.Name) and code.value(part).valued
         if read_out or (isinstance(part, ast.Call) and last_name(part.func) in ("equal", "allclose", "int")):
             return None
 
-    def as_tensor(part: ast.expr) -> Hole:
-        inner = [(each, _unwrapped(each)) for each in walk(part) if isinstance(each, ast.expr)]
-        edits = [Replace(each, "{it}", it=tensor) for each, tensor in inner if tensor is not None]
-        return _unwrapped(part) or (Edited(part, *edits) if edits else part)
+    def as_tensor(whole: ast.expr) -> Hole:
+        edits = [
+            Replace(part, "{it}", it=tensor) for part, tensor in tensors.items() if tensor and contains(whole, part)
+        ]
+        return tensors[whole] or (Edited(whole, *edits) if edits else whole)
 
     spelled: Hole | None = as_tensor(node)
     if isinstance(node, ast.Compare) and len(node.ops) > 1:
@@ -148,7 +152,8 @@ def _unwrapped(node: ast.expr) -> ast.expr | None:
     """The `t` of `t.item()` or `float(t)`."""
     match node:
         case (
-            ast.Call(func=ast.Attribute(value=tensor, attr="item")) | ast.Call(func=ast.Name(id="float"), args=[tensor])
+            ast.Call(func=ast.Attribute(value=tensor, attr="item"))
+            | ast.Call(func=ast.Name(id="float" | "_sym_item"), args=[tensor])
         ):
-            return None if isinstance(tensor, ast.Constant) else tensor
+            return None if isinstance(tensor, ast.Constant) else _unwrapped(tensor) or tensor
     return None

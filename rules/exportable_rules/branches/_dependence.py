@@ -9,24 +9,10 @@ from exportable.facts.code import Code
 from exportable.facts.values import Kind
 from exportable.syntax import contains, last_name, walk
 
+from ._reader import ARITHMETIC
+
 _ABOUT_TYPES = {"isinstance", "hasattr", "callable", "exists", "is_tensor", "is_floating_point", "is_complex", "dim"}
-_OF_NUMBERS = {"min", "max", "abs", "int", "float", "bool", "ceil", "floor", "any", "all", "sum", "tuple", "list"}
-_OF_NUMBERS |= {"_either", "_both", "_differ", "_select_size", "_sym_max", "_sym_min"}
-REDUCTIONS = {
-    "any",
-    "all",
-    "max",
-    "min",
-    "amax",
-    "amin",
-    "sum",
-    "mean",
-    "std",
-    "var",
-    "norm",
-    "median",
-    "count_nonzero",
-}
+REDUCTIONS = {*"any all max min amax amin sum mean std var norm median count_nonzero".split()}
 _READS_VALUES = {*REDUCTIONS, "item", "equal", "allclose", "isnan", "isinf", "isfinite"}
 
 
@@ -37,7 +23,7 @@ class Dependence(IntEnum):
 
 
 def dependence(code: Code, node: ast.expr, depth: int = 0) -> Dependence:
-    if depth > 8 or isinstance(node, ast.Constant) or _is_about_types(node):
+    if depth > 8 or isinstance(node, ast.Constant) or _is_about_types(node) or _is_counter(code, node):
         return Dependence.NONE
     value = code.value(node)
     parts = _parts(code, node)
@@ -51,6 +37,13 @@ def dependence(code: Code, node: ast.expr, depth: int = 0) -> Dependence:
     if value.seen and value.kind in (Kind.OTHER, Kind.OBJECT, Kind.LAYER, Kind.NONE, Kind.ARRAY):
         return Dependence.NONE
     return Dependence.SIZE if (value.dynamic if value.seen else value.sized) else Dependence.NONE
+
+
+def _is_counter(code: Code, node: ast.expr) -> bool:
+    """A loop's counter is a plain number during export, even where the loop's length is not."""
+    loop = code.definition(node)
+    callee = getattr(loop.value, "func", None) if loop and loop.kind == "loop" else None
+    return callee is not None and code.qualified(callee) == "builtins.range"
 
 
 def _is_about_types(node: ast.expr) -> bool:
@@ -73,7 +66,7 @@ def _parts(code: Code, node: ast.expr) -> list[ast.expr]:
             return [left, *others]
         case ast.Call(func=ast.Attribute(value=owner, attr="is_integer")):
             return [owner]
-        case ast.Call(func=callee, args=arguments) if last_name(callee) in _OF_NUMBERS:
+        case ast.Call(func=callee, args=arguments) if last_name(callee) in ARITHMETIC:
             return arguments if (code.qualified(callee) or "").partition(".")[0] != "torch" else []
         case ast.Name() if not code.value(node).is_tensor:
             assigned = [definition.expression for definition in code.definitions(node) if definition.expression]

@@ -97,6 +97,11 @@ class Fork:
         """Whether an export may skip the test, or evaluate it again."""
         return self.code.is_pure(self.test)
 
+    def can_force(self, truth: bool) -> bool:
+        """Whether a run took the other arm, so that it can show that this one gives the same."""
+        binds_a_name = any(isinstance(part, ast.NamedExpr) for part in walk(self.test))
+        return not binds_a_name and bool(self.split(truth)[1]) and self.was(not truth)
+
     def was(self, truth: bool) -> bool:
         """Whether a watched run had this outcome."""
         seen = self.code.seen(self.test)
@@ -210,6 +215,12 @@ def _only_checks(block: Sequence[ast.stmt]) -> bool:
         isinstance(s, ast.Assert) or (isinstance(s, ast.If) and _only_checks(s.body) and not s.orelse) for s in block
     ]
     return bool(block) and (isinstance(block[-1], ast.Raise) or all(checks))
+
+
+def is_aside(statement: ast.stmt, code: Code) -> bool:
+    """A check, a message, or code that an export does not run."""
+    is_skipped = isinstance(statement, ast.If) and code.during_export(statement.test) is False and not statement.orelse
+    return is_skipped or _logs(statement) or isinstance(statement, ast.Assert)
 
 
 def _logs(statement: ast.stmt) -> bool:

@@ -57,7 +57,7 @@ def reshapes(fork: Fork, truth: bool) -> bool:
 
 def _names_a_reshaping(fork: Fork, call: ast.Call) -> bool:
     name = (fork.code.qualified(call.func) or last_name(call.func) or "").lower().rpartition(".")[2]
-    return any(word in name for word in ("pad", "interpolate", "upsample", "cat"))
+    return any(word in name for word in ("pad", "interpolate", "upsample", "cat", "contiguous"))
 
 
 def _run(fork: Fork, truth: bool, known: Known, zeroed: Collection[ast.expr] = ()) -> Arm:

@@ -41,7 +41,7 @@ class Arm(Reader):
         """What ran that is not understood, in order."""
         self.result: Term | None = None
         self.steps: list[str] = []
-        """Out of pad, crop and resize."""
+        """Out of pad, crop, resize and copy."""
         self.amounts: list[ast.expr] = []
         """Expressions that would have to be 0 for a pad to change nothing, and are not known to be."""
         self.terms: dict[ast.expr, Term] = {}
@@ -87,7 +87,9 @@ class Arm(Reader):
         name = self.qualified(node.func)
         same: Term | None = None
         if isinstance(node.func, ast.Attribute) and node.func.attr in ("contiguous", "clone") and not node.args:
-            return self.term(node.func.value)
+            copied = self.term(node.func.value)
+            self.steps.append("copy")
+            return copied
         if name == PAD and (given := bind(node, ("input", "pad", "mode", "value"))) and {"input", "pad"} <= set(given):
             same = self._padded(given["input"], given["pad"])
         elif isinstance(node.func, ast.Call) and self.qualified(node.func.func) in PAD_LAYERS:

@@ -211,15 +211,21 @@ class Reader:
             return atom("item", shape(owner), self.term(given[0])) if axis is None else dimension(owner, axis)
         if isinstance(node.func, ast.Attribute) and dotted(node.func.value) not in ("math", "np", "numpy"):
             return None
-        if node.keywords or not node.args or name not in _ARITHMETIC:
+        if node.keywords or not node.args or name not in ARITHMETIC:
             return None
-        return _applied(name, [self.term(argument) for argument in node.args], self.ranks)
+        return _applied(ARITHMETIC[name], [self.term(argument) for argument in node.args], self.ranks)
 
 
-_ARITHMETIC = {
-    *("int", "float", "tuple", "list", "abs", "ceil", "floor", "max", "min", "any", "all", "sum"),
-    *("_either", "_both", "_differ", "_select_size"),
+ARITHMETIC = {
+    **{name: name for name in ("int", "float", "bool", "tuple", "list", "abs", "any", "all", "sum")},
+    **{spelled: name for name in ("ceil", "floor", "max", "min", "int") for spelled in (name, f"_sym_{name}")},
+    "_either": "any",
+    "_both": "all",
+    "_largest": "max",
+    "_smallest": "min",
+    **{name: name for name in ("_differ", "_select_size", "_ceil_div", "_exact_div")},
 }
+"""Functions of Python numbers, and the helpers that earlier fixes put in their place."""
 
 
 def _applied(name: str, arguments: Sequence[Term], ranks: dict[Term, int]) -> Term:
@@ -227,7 +233,7 @@ def _applied(name: str, arguments: Sequence[Term], ranks: dict[Term, int]) -> Te
     ratio = first.parts("ratio")
     several = arguments if len(arguments) > 1 else items(first, ranks)
     match name:
-        case "tuple" | "list":
+        case "tuple" | "list" | "bool" if name != "bool" or is_condition(first):
             return first
         case "ceil" if ratio:
             return -quotient(-ratio[0], ratio[1])
@@ -239,8 +245,12 @@ def _applied(name: str, arguments: Sequence[Term], ranks: dict[Term, int]) -> Te
             return atom("absolute", first)
         case "max" | "min" if several:
             return (largest if name == "max" else smallest)(*several)
-        case "any" | "all" | "_either" | "_both" if several:
-            return atom("any" if name in ("any", "_either") else "all", *several)
+        case "any" | "all" if several:
+            return atom(name, *several)
+        case "_ceil_div" if len(arguments) == 2:
+            return -quotient(-first, arguments[1])
+        case "_exact_div":
+            return atom("ratio", *arguments)
         case "sum" if several and len(arguments) == 1:
             return reduce(Term.__add__, several)
         case "_differ":

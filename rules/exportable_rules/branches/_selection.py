@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from exportable.edits import Before, Edit, Edited, Fresh, Helper, Hole, Replace, Template
 from exportable.facts.values import Kind
 from exportable.finding import Fix
 from exportable.rule import assumed, safe
-from exportable.syntax import dotted, integer, last_name, names_in, walk
+from exportable.syntax import dotted, integer, last_name, names_in, same, walk
 
 from ._conditions import joined
 from ._dependence import Dependence, dependence
-from ._fork import EXPORTING, Fork, binds, leaves, stored
+from ._fork import EXPORTING, Fork, binds, is_aside, leaves, stored
 from ._reader import EXITS, mutates
-from ._totality import derived, fails_when_empty, is_plain_arithmetic, is_scalar
+from ._totality import derived, fails_when_empty, is_plain_arithmetic, is_scalar, needs_room
 
 SELECT = Helper("select_tensor", "_select")
 SELECT_SIZE = Helper("select_size", "_select_size")
 SELECT_FLOAT = Helper("select_float", "_select_float")
-_LONGEST_ARM = 12  # statements; a longer one is not worth a second copy
+_LONGEST_ARM = 8  # statements; a longer one is not worth a second copy
 _NO_END = "2147483647"
 _RESULT = "return"
+_BOTH_ARMS = ("Work out both arms and choose in the graph", "each arm can run on every input")
 
 
 class _Unselectable(Exception):
@@ -41,10 +43,15 @@ class _Outcome:
 
 def selection(fork: Fork) -> Fix | None:
     """None where the arms do more than give values, or give values that a graph cannot choose between."""
-    try:
-        return _Selector(fork).fix() if fork.is_editable else None
-    except _Unselectable:
+    if not fork.is_editable:
         return None
+    arms = ast.Module([*fork.arm(True), *fork.arm(False)], [])
+    if fails_when_empty(fork.code, arms) or needs_room(arms):
+        return None
+    for attempt in (_Selector.fix, _Selector.late_fix):
+        with suppress(_Unselectable):
+            return attempt(_Selector(fork))
+    return None
 
 
 def with_export_arm(fork: Fork, guard: Hole, lines: Sequence[Hole]) -> Edit:
@@ -80,6 +87,8 @@ class _Selector:
     targets: dict[str, ast.expr] = field(default_factory=dict)
     reads_own_results: bool = False
     """The variables must be assigned at once, since the value of one reads another."""
+    is_whole: bool = True
+    """No check or message of the original was left out."""
     depth: int = 0
 
     def fix(self) -> Fix:
@@ -98,16 +107,41 @@ class _Selector:
                 Template("{name} = {value}", name=self.targets[name], value=value)
                 for name, value in zip(names, values, strict=True)
             ]
-        edit = self._in_place() if guard is EXPORTING else None
+        edit = self._in_place() if guard is EXPORTING and self.is_whole else None
         edit = edit or with_export_arm(fork, guard, self.lines)
         if self.proven:
             return safe("Choose in the graph", edit)
-        return assumed("Work out both arms and choose in the graph", "each arm can run on every input", edit)
+        return assumed(*_BOTH_ARMS, edit)
+
+    def late_fix(self) -> Fix:
+        """For an early return before more code than can be copied: go on, and choose at the last return."""
+        fork, code = self.fork, self.fork.code
+        match fork.arm(True), fork.arm(False):
+            case [ast.Return(value=ast.expr() as early)], [*rest, ast.Return(value=ast.expr() as late) as last] if rest:
+                pass
+            case _:
+                raise _Unselectable
+        if not all(code.is_pure(part) and code.unchanged(part, last) for part in (fork.test, early)):
+            raise _Unselectable
+        for part in walk(*rest):
+            changed = getattr(part, "target", None) if isinstance(part, ast.AugAssign) else None
+            if isinstance(part, (ast.Subscript, ast.Attribute)):
+                changed = part if isinstance(part.ctx, ast.Store) or mutates(getattr(part, "attr", "")) else None
+            if isinstance(part, ast.Return) or (changed and any(map(fork.is_bound, names_in(changed)))):
+                raise _Unselectable
+        if self._guard() is not EXPORTING or isinstance(late, ast.Tuple) or isinstance(early, ast.Tuple):
+            raise _Unselectable
+        condition, swapped = self._condition()
+        outcomes = [_Outcome(early, early), _Outcome(Fresh("result"), late)]
+        chosen = self._choose(condition, *(reversed(outcomes) if swapped else outcomes))
+        text = "{result} = {late}\nreturn {chosen} if {exporting}() else {result}"
+        ending = Replace(last, text, result=Fresh("result"), late=late, chosen=chosen)
+        return assumed(*_BOTH_ARMS, *fork.forced(False), ending)
 
     def _results(self) -> dict[str, _Outcome]:
         """What the branch gives each variable, once `lines` have run."""
         fork = self.fork
-        if any(len(arm) > _LONGEST_ARM or fails_when_empty(fork.code, ast.Module(arm, [])) for arm in self._arms(fork)):
+        if any(len(arm) > _LONGEST_ARM for arm in self._arms(fork)):
             raise _Unselectable
         condition, swapped = self._condition()
         outcomes = [self._run(arm, suffix) for arm, suffix in zip(self._arms(fork), ("if", "else"), strict=True)]
@@ -133,6 +167,7 @@ class _Selector:
             raise _Unselectable
         results = inner._results()
         self.proven &= inner.proven
+        self.is_whole &= inner.is_whole
         self.only_numbers &= inner.only_numbers
         self.reads_own_results |= len(results) > 1
         return results
@@ -199,6 +234,8 @@ class _Selector:
             match statement:
                 case ast.Pass():
                     pass
+                case ast.Assert() | ast.If() | ast.Expr() if is_aside(statement, code):
+                    self.is_whole = False
                 case ast.Return(value=ast.expr() as value):
                     return {_RESULT: _Outcome(copy(value), value)}
                 case ast.Assign(targets=[target], value=value) | ast.AugAssign(target=target, value=value) if (
@@ -258,17 +295,23 @@ class _Selector:
         return in_both or bool(fork.is_bound(name))
 
     def _is_entry(self, target: ast.expr) -> bool:
-        """A list's entry, or an attribute that a constructor sets."""
+        """A list's entry, or an attribute that this call always sets, so that it carries nothing over."""
         code = self.fork.code
         if isinstance(target, ast.Subscript):
             return code.value(target.value).kind is Kind.SEQUENCE and not isinstance(target.slice, ast.Slice)
-        return dotted(target) is not None and getattr(code.function(target), "name", "") == "__init__"
+        if dotted(target) is None:
+            return False
+        assignments = [each for each in code.dominators(self.fork.node) if isinstance(each, ast.Assign)]
+        is_reset = any(same(part, target) for each in assignments for part in walk(*each.targets))
+        in_both = all(any(same(part, target) for part in walk(*arm)) for arm in self._arms(self.fork))
+        return is_reset or in_both
 
     def _choose(self, condition: Hole, first: _Outcome, second: _Outcome) -> Hole:
         code = self.fork.code
         likes = [outcome.like for outcome in (first, second) if outcome.like is not None]
         if displays := [like for like in likes if isinstance(like, (ast.Tuple, ast.List))]:
             length = len(displays[0].elts)
+            self.proven &= len(displays) == 2 and type(displays[0]) is type(displays[1])
             pairs = zip(_elements(first, length), _elements(second, length), strict=True)
             text = "[{items}]" if isinstance(displays[0], ast.List) else "({items},)" if length == 1 else "({items})"
             return Template(text, items=[self._choose(condition, *pair) for pair in pairs])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from exportable.edits import Hole, Template
+from exportable.edits import Hole, Replace, Template
 
 
 def counted_from_start(tensor: ast.expr, axis: int, bound: ast.expr) -> Hole:
@@ -12,3 +12,7 @@ def counted_from_start(tensor: ast.expr, axis: int, bound: ast.expr) -> Hole:
     if isinstance(bound, ast.UnaryOp) and isinstance(bound.op, ast.USub):
         return Template("{size} - {amount}", size=size, amount=bound.operand)
     return Template("{size} + {bound}", size=size, bound=bound)
+
+
+def during_export_counted_from_start(tensor: ast.expr, axis: int, bound: ast.expr) -> Replace:
+    return Replace(bound, "{new} if {exporting}() else {old}", new=counted_from_start(tensor, axis, bound), old=bound)

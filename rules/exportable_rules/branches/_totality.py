@@ -11,14 +11,14 @@ from exportable.syntax import dotted, integer, last_name, walk
 
 from ._dependence import REDUCTIONS
 from ._neutral import PAD, sliced_axes
+from ._reader import ARITHMETIC
 
 _ELEMENTWISE = {
     *("clamp", "clip", "clamp_min", "clamp_max", "nan_to_num", "abs", "neg", "sign", "sqrt", "exp", "log", "log1p"),
     *("sigmoid", "tanh", "relu", "mul", "div", "add", "sub", "pow", "round", "floor", "ceil", "clone", "contiguous"),
     *("zeros_like", "ones_like", "full_like", "softmax", "log_softmax", "detach"),
 }
-_OF_INTEGERS = {"size", "len", "min", "max", "abs", "int", "ceil", "floor", "_either", "_both"}
-_OF_INTEGERS |= {"_select_size", "_sym_max", "_sym_min", "_ceil_div"}
+_OF_INTEGERS = {*ARITHMETIC, "size", "len"}
 
 
 class Derived(NamedTuple):
@@ -108,6 +108,11 @@ def is_selection(code: Code, node: ast.expr, depth: int = 0) -> bool:
             if any(source and is_selection(code, source, depth + 1) for source in sources):
                 return True
     return False
+
+
+def needs_room(node: ast.AST) -> bool:
+    """Whether something under a node reflects or wraps a tensor, which fails on one that is shorter than the pad."""
+    return any(isinstance(part, ast.Constant) and part.value in ("reflect", "circular") for part in walk(node))
 
 
 def fails_when_empty(code: Code, node: ast.AST) -> bool:

@@ -17,7 +17,7 @@ from ._identity import Identity, identity
 from ._kinds import Branch, fork_of
 from ._known import Known
 from ._selection import SELECT_SIZE, selection, with_export_arm
-from ._slices import counted_from_start
+from ._slices import counted_from_start, during_export_counted_from_start
 from ._terms import ZERO
 
 rule = Rule("shape-branch", Harm.WRONG)
@@ -59,7 +59,7 @@ def _always(fork: Fork, found: Identity) -> Fix | None:
         edits = [with_export_arm(fork, when, [copy])]
     else:
         edits += fork.forced(truth, when)
-        edits += [Replace(old, "{new} if {exporting}() else {old}", new=new, old=old) for old, new in stops]
+        edits += [during_export_counted_from_start(cut.value, axis, bound) for cut, axis, bound, _ in arm.stops]
     title = f"Always {arm.steps[0]} during export"
     if not all(taken.is_positive(amount) for *_, amount in arm.stops):
         return assumed(title, "the amount cut from the end is positive wherever the branch is taken", *edits)

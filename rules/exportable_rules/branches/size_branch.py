@@ -10,7 +10,7 @@ from exportable.facts.code import Code
 from exportable.facts.values import Kind
 from exportable.finding import Fix
 from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import dotted, last_name, walk
+from exportable.syntax import dotted, integer, last_name, names_in, walk
 
 from ._conditions import recorded
 from ._dependence import Dependence, dependence, mentions_guard
@@ -18,8 +18,9 @@ from ._fork import Fork, reader_at
 from ._kinds import Branch, fork_of
 from ._known import Known
 from ._neutral import sliced_axes
+from ._reader import Reader
 from ._selection import selection
-from ._slices import counted_from_start
+from ._slices import counted_from_start, during_export_counted_from_start
 from ._terms import Term
 from ._totality import is_plain_arithmetic
 
@@ -53,20 +54,24 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
 
 
 def _one_arm(fork: Fork) -> Iterator[Fix]:
-    """Only a run that took the other arm can show that this one gives the same."""
     general = _general_outcome(fork.reader.term(fork.test))
     for truth in (True, False) if general is None else (general,):
-        if (
-            fork.is_editable
-            and fork.was(not truth)
-            and fork.split(truth)[1]
-            and (fork.arm(truth) or general is not None)
-        ):
+        if fork.can_force(truth) and (fork.arm(truth) or general is not None):
             yield assumed(
                 "Always take the general arm during export",
                 "the arm that is skipped is only a shortcut",
                 *fork.forced(truth),
+                *_ends_counted_from_start(fork, truth),
             )
+
+
+def _ends_counted_from_start(fork: Fork, truth: bool) -> Iterator[Replace]:
+    """The arm will now run where the `b` of `:-b` is 0."""
+    for cut in walk(*fork.arm(truth)):
+        if isinstance(cut, ast.Subscript) and dotted(cut.value):
+            for axis, part in sliced_axes(cut).items():
+                if isinstance(part.upper, ast.UnaryOp) and dependence(fork.code, part.upper):
+                    yield during_export_counted_from_start(cut.value, axis, part.upper)
 
 
 def _general_outcome(condition: Term) -> bool | None:
@@ -104,6 +109,39 @@ def _sets_a_pad(fork: Fork) -> bool:
             if node in amounts or names & {part.id for part in amounts if isinstance(part, ast.Name)}:
                 return True
     return False
+
+
+@rule.on(ast.While)
+def loop_on_size(node: ast.While, code: Code) -> Iterator[Report]:
+    """`while n % k: n += 1` rounds up. Any other such loop is unrolled for the example."""
+    if code.scripted(node) or mentions_guard(node.test) or dependence(code, node.test) is not Dependence.SIZE:
+        return
+    message = "The example's size decides how many steps of this loop are in the graph"
+    test = node.test
+    if (
+        isinstance(test, ast.Compare)
+        and isinstance(test.ops[0], (ast.NotEq, ast.Gt))
+        and integer(test.comparators[0]) == 0
+    ):
+        test = test.left
+    match test, node.body, node.orelse:
+        case ast.BinOp(left=total, op=ast.Mod(), right=modulus), [
+            ast.AugAssign(target=ast.Name() as name, op=ast.Add() | ast.Sub() as step, value=ast.Constant(value=1))
+        ], [] if _grows_with(total, name.id) and name.id not in names_in(modulus) and code.is_pure(test):
+            rounded = "{n} + -{total} % {k}" if isinstance(step, ast.Add) else "{n} - {total} % {k}"
+            edit = Replace(node, f"{{n}} = {rounded}", n=name.id, total=total, k=modulus)
+            yield Report(node, message, safe("Round in one step", edit))
+        case _:
+            yield Report(node, message, advice="Work the result out in one step, or fix this size.", hint=True)
+
+
+def _grows_with(total: ast.expr, name: str) -> bool:
+    """Whether an expression is the name plus something else."""
+    reader = Reader()
+    counter = reader.term(ast.Name(name))
+    return counter.atom not in set((reader.term(total) - counter).atoms()) and not any(
+        isinstance(part, (ast.Call, ast.Subscript)) and name in names_in(part) for part in walk(total)
+    )
 
 
 @rule.on(ast.BoolOp)

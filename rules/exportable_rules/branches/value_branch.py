@@ -31,8 +31,7 @@ def branch_on_values(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
         return
     fixes = [fix] if (fix := selection(fork)) else []
     for truth in (True, False):
-        # Only a run that took the other arm can show that this one gives the same.
-        if fork.is_editable and fork.arm(truth) and fork.split(truth)[1] and fork.was(not truth):
+        if fork.arm(truth) and fork.can_force(truth):
             assumption = "the arm that is skipped is only a shortcut"
             fixes.append(assumed("Always take one arm during export", assumption, *fork.forced(truth)))
     message = "The example's values decide which arm is in the graph, and torch.export stops here"

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from exportable.facts.aliases import history
 from exportable.facts.code import Code
-from exportable.facts.values import Kind
+from exportable.facts.values import Kind, Value
 from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import last_name, walk
+from exportable.syntax import last_name
 from exportable_rules.graph._numpy_names import ENTRIES
 from exportable_rules.graph._translation import Translation, Untranslatable, entered
 
@@ -57,7 +57,7 @@ def _dependence(code: Code, array: ast.expr) -> ast.expr | None:
         elif value.is_tensor and (value.proven or value.seen):
             if not value.weight:
                 return node
-        elif value.kind is not Kind.ARRAY and (value.sized or value.valued) and not _calls_numpy(code, node):
+        elif _holds_numbers(value) and (value.sized or value.valued):
             sizes += [node] if value.dynamic is not False or value.valued else []
         elif isinstance(node, ast.Name):
             pending += [found.value for found in history(code, node) if found.value]
@@ -67,10 +67,8 @@ def _dependence(code: Code, array: ast.expr) -> ast.expr | None:
     return sizes[0] if sizes else None
 
 
-def _calls_numpy(code: Code, node: ast.expr) -> bool:
-    return any(
-        (code.qualified(part) or "").startswith("numpy.") for part in walk(node) if isinstance(part, ast.Attribute)
-    )
+def _holds_numbers(value: Value) -> bool:
+    return value.is_number or value.kind is Kind.SHAPE or (value.kind is Kind.SEQUENCE and value.item().is_number)
 
 
 def _operands(node: ast.expr) -> list[ast.expr]:

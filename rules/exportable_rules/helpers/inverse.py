@@ -24,3 +24,14 @@ def _inverse(matrix: torch.Tensor) -> torch.Tensor:
             work = torch.where(rows == step, pivot, work - work[..., step : step + 1] * pivot)
         return work[..., order:]
     return torch.inverse(matrix)
+
+
+def _solve(A: torch.Tensor, B: torch.Tensor) -> torch.Tensor:
+    """torch.linalg.solve; during export, a product with the inverse."""
+    if not torch.jit.is_scripting() and _exporting():  # type: ignore[attr-defined]
+        # Where B has one axis fewer, torch tells vectors from a matrix by their sizes. This product takes vectors.
+        if B.dim() == A.dim() - 1:
+            return (_inverse(A) @ B.reshape(list(A.shape[:-1]) + [1])).select(-1, 0)
+        return _inverse(A) @ B
+    solution: torch.Tensor = torch.linalg.solve(A, B)
+    return solution

@@ -54,7 +54,9 @@ class _Parts:
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = function.__name__.strip("_")
-        if name.startswith("fft_") and "shift" not in name:
+        if name.endswith("fftshift"):
+            return _shift(name == "fft_ifftshift", *args, **(kwargs or {}))
+        if name.startswith("fft_"):
             return _fourier(name[4:], *args, **(kwargs or {}))
         if _on_parts(name):
             return _on_parts(name)(*args, **(kwargs or {}))
@@ -101,6 +103,11 @@ class _Parts:
 
     def abs(self) -> Any:
         return (self.real * self.real + self.imag * self.imag).sqrt()
+
+    def angle(self) -> Any:
+        # The exporter's own atan2 divides 0 by 0, and is -pi on the negative real axis.
+        slope = (self.imag / torch.where(self.real == 0, torch.full_like(self.real, 1e-30), self.real)).atan()
+        return torch.where(self.real < 0, torch.where(self.imag < 0, slope - math.pi, slope + math.pi), slope)
 
     def exp(self) -> Any:
         return _polar(self.real.exp(), self.imag)
@@ -166,6 +173,16 @@ def _fourier(
     return x
 
 
+def _shift(inverse: bool, input: "_Parts", dim: Any = None) -> Any:
+    """torch.fft.fftshift, or its inverse."""
+    x = input.real if input.given_imag is None else input
+    for axis in range(x.dim()) if dim is None else [dim] if isinstance(dim, int) else dim:
+        length = x.shape[axis]
+        order = torch.arange(length, device=x.device) + (length // 2 if inverse else (length + 1) // 2)
+        x = x.index_select(axis % x.dim(), order % length)
+    return x
+
+
 def _transform_axis(kind: str, x: "_Parts", axis: int, length: Any, norm: Optional[str]) -> Any:
     """A transform along one axis as a product with its matrix, which the graph builds for the length at hand."""
     given, inverse = x.shape[axis], kind.startswith("i")
@@ -184,7 +201,9 @@ def _transform_axis(kind: str, x: "_Parts", axis: int, length: Any, norm: Option
     elif inverse != (norm == "forward"):
         weight = weight / length
     x = _Parts(*(part.transpose(axis, -1) for part in (x.real, x.given_imag) if part is not None))
-    result = (x @ _polar(weight, angle)).transpose(axis, -1)
+    # A half turn has no sine at all, so that a real frequency stays real and keeps its angle.
+    matrix = _Parts(weight * angle.cos(), weight * angle.sin() * (2 * turns != length).to(angle.dtype))
+    result = (x @ matrix).transpose(axis, -1)
     return result.real if kind == "irfft" else result
 
 
@@ -207,6 +226,7 @@ def _on_parts(name: str) -> Any:
         "real": lambda input: input.real,
         "imag": lambda input: input.imag,
         "abs": _Parts.abs,
+        "angle": _Parts.angle,
         "conj": _Parts.conj,
         "exp": _Parts.exp,
         "add": lambda input, other: _parts(input) + other,

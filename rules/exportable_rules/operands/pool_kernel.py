@@ -39,7 +39,9 @@ def layer_built_in_forward(call: ast.Call, code: Code) -> Iterator[Report]:
         )
         use = code.parent(reads[0]) if is_current else None
     if isinstance(use, ast.Call) and len(use.args) == 1 and code.origin(use.func) is call:
-        yield from _report(code, use, {"input": use.args[0], **given}, *_LAYERS[name])
+        choice = code.parent(use)
+        if not (isinstance(choice, ast.IfExp) and choice.orelse is use and code.during_export(choice.test)):
+            yield from _report(code, use, {"input": use.args[0], **given}, *_LAYERS[name])
     else:
         yield from _report(code, call, given, *_LAYERS[name])
 

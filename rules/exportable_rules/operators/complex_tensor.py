@@ -33,6 +33,20 @@ def check_call(call: ast.Call, code: Code) -> Iterator[Report]:
             yield Report(call, _MESSAGE, pair(operand), hint=not code.watched)
 
 
+@rule.on(ast.Constant)
+def check_literal(literal: ast.Constant, code: Code) -> Iterator[Report]:
+    """In `2j * pi * angles`, the first tensor that the literal meets."""
+    node: ast.AST = literal
+    while isinstance(literal.value, complex) and isinstance(parent := code.parent(node), (ast.BinOp, ast.UnaryOp)):
+        other = (parent.left if parent.right is node else parent.right) if isinstance(parent, ast.BinOp) else None
+        if other and (is_paired(other) or seen_complex(other, code)):
+            return
+        if other and code.value(other).is_tensor:
+            yield Report(parent, _MESSAGE, None if _is_kept(other, code) else pair(other), hint=not code.watched)
+            return
+        node = parent
+
+
 def _is_kept(node: ast.expr, code: Code) -> bool:
     """Whether a value goes into an attribute, where a pair would outlive the export."""
     statement = code.statement(node)

@@ -13,6 +13,7 @@ from exportable_rules.swaps import runs
 rule = Rule("fft", Harm.FAILS, exporters=("torchscript",))
 
 _TRANSFORMS = [kind + axes for kind in ("fft", "ifft", "rfft", "irfft") for axes in ("", "2", "n")]
+_TRANSFORMS += ["fftshift", "ifftshift"]
 _MESSAGE = "`torch.fft` exports only with `dynamo=True`"
 _LONGEST = 2048
 
@@ -41,6 +42,8 @@ def _is_transform(node: ast.expr, code: Code) -> bool:
 
 def _transformed(call: ast.Call, sizes: tuple[int | None, ...], code: Code) -> list[int | None]:
     """The sizes of the transformed axes, or of all where the source does not name them."""
+    if "shift" in (code.qualified(call.func) or ""):
+        return []
     dim = (code.arguments(call, "input", "size", "dim", "norm") or {}).get("dim")
     default = {"2": (-2, -1), "n": None}.get((code.qualified(call.func) or "")[-1], -1)
     axes = code.value(dim).constant if dim else default

@@ -15,7 +15,6 @@ _OUTSIDE = "Compute it before or after the graph, or in `__init__` if it depends
 _ADVICE = {
     **dict.fromkeys(["svd", "eigh", "qr", "cholesky", "matrix_exp"], _OUTSIDE),
     **dict.fromkeys(["pinv", "pinverse", "lstsq"], "At full column rank, `torch.linalg.inv(A.T @ A) @ A.T` has a fix."),
-    "solve": "For a small system write `torch.linalg.inv(A) @ B`, which has a fix.",
 }
 
 

@@ -21,7 +21,7 @@ from exportable_rules.sizes.evidence import TORCHSCRIPT, Evidence, evidence, may
 from exportable_rules.sizes.precision import Precision
 
 _SPELLINGS = {
-    "int": "builtins.int math.trunc numpy.int numpy.int32 numpy.int64 numpy.int_ numpy.trunc",
+    "int": "builtins.int math.trunc numpy.int numpy.int32 numpy.int64 numpy.int_",
     "float": "builtins.float numpy.float numpy.float32 numpy.float64",
     "ceil": "math.ceil numpy.ceil",
     "floor": "math.floor numpy.floor",
@@ -171,8 +171,7 @@ class Rewriter:
             self.assumes = "the result need not be a NumPy scalar"
         if rounded:
             whole = self._rounded(found.meaning, found.operands[0])
-            gives_float = found.numpy and "int" not in (last_name(found.call.func) or "").removeprefix("rint")
-            keeps_float = gives_float and last_name(found.call.func) != "astype" and not self._ends_as_int(found)
+            keeps_float = found.numpy and found.meaning != "int" and not self._ends_as_int(found)
             return Template("{n} * 1.0", n=whole) if keeps_float else whole
         if found.meaning in ("min", "max"):
             return self._extreme(found.meaning, found.operands)
@@ -192,7 +191,8 @@ class Rewriter:
         return Edited(node, *edits) if edits else node
 
     def _ends_as_int(self, found: Operation) -> bool:
-        return any(outer.meaning in ROUNDINGS and not outer.numpy for outer in _around(self.code, found.call))
+        around = _around(self.code, found.call)
+        return any(outer.meaning == "int" or (outer.meaning in ROUNDINGS and not outer.numpy) for outer in around)
 
     def _rounded(self, meaning: str, operand: ast.expr) -> Template:
         if is_whole(self.code, operand, through_numpy=True):

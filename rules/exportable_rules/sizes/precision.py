@@ -90,8 +90,8 @@ class Precision:
         value = code.value(node)
         if value.kind in (Kind.INT, Kind.BOOL):
             return False
-        if isinstance(node, ast.Call) and last_name(node.func) in (*_ROUNDERS, "float"):
-            return last_name(node.func) == "float" and any(map(self._is_rough, node.args))
+        if isinstance(node, ast.Call) and (name := last_name(node.func)) in (*_ROUNDERS, "float", "min", "max"):
+            return name not in _ROUNDERS and any(map(self._is_rough, node.args))
         if isinstance(node, ast.BinOp) and evidence(code, node):
             if isinstance(node.op, ast.Div):
                 return self._is_rough(node.left) or code.value(node.right).constant not in (1, 2, 4, 8, 16, 32, 64)

@@ -5,11 +5,13 @@ from exportable.edits import Replace
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
 from exportable.rule import Harm, Report, Rule, assumed, safe
+from exportable.syntax import last_name
 from exportable_rules.sizes.arithmetic import is_whole
 from exportable_rules.sizes.evidence import TORCHSCRIPT
 
 rule = Rule("size-changed-in-place", Harm.WRONG, exporters=TORCHSCRIPT)
 
+_NEW_NUMBERS = {"shape", "size", "numel", "len", "int", "float", "ceil", "floor", "_sym_int", "_ceil_div"}
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
 
 
@@ -66,8 +68,8 @@ def _is_new(value: ast.expr) -> bool:
     """Each read of a tensor's shape makes new tensors, as arithmetic does."""
     while isinstance(value, ast.Subscript):
         value = value.value
-    reads_shape = getattr(getattr(value, "func", value), "attr", None) in ("shape", "size", "numel")
-    return reads_shape or isinstance(value, (ast.BinOp, ast.UnaryOp, ast.Constant))
+    made_here = not isinstance(value, ast.Name) and last_name(getattr(value, "func", value)) in _NEW_NUMBERS
+    return made_here or isinstance(value, (ast.BinOp, ast.UnaryOp, ast.Constant))
 
 
 def _keeps(code: Code, user: ast.AST | None) -> bool:
