@@ -74,7 +74,9 @@ class Cache:
         if not (stored := self._read("reach.json", key)):
             return None
         symbols = [Symbol(paths[file], name) for file, name in stored["symbols"]]
-        callers = {symbols[index]: [symbols[each] for each in callers] for index, callers in enumerate(stored["callers"])}
+        callers = {
+            symbols[index]: [symbols[each] for each in callers] for index, callers in enumerate(stored["callers"])
+        }
         return Reach(callers, *({symbols[index] for index in stored[name]} for name in ("scripted", "kernel_wrappers")))
 
     def store_reach(self, key: str, paths: Sequence[Path], reach: Reach) -> None:

@@ -18,7 +18,19 @@ from exportable.facts.values import UNKNOWN, Kind, Value, join, observed
 from exportable.index.names import Symbol
 from exportable.source import Source
 from exportable.suppression import Suppressions
-from exportable.syntax import FUNCTIONS, Function, bind, end, integer, last_name, parameters, same, start, statements, walk
+from exportable.syntax import (
+    FUNCTIONS,
+    Function,
+    bind,
+    end,
+    integer,
+    last_name,
+    parameters,
+    same,
+    start,
+    statements,
+    walk,
+)
 
 if TYPE_CHECKING:
     from exportable.project import Project

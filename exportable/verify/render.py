@@ -42,8 +42,8 @@ def diagnostics(verification: Verification) -> Iterator[Diagnostic]:
                     parts = [place.cause, fault.message, f"see the rule {place.rule}" if place.rule else ""]
                 parts.append((place and place.advice) or fault.advice)
                 message = "; ".join(" ".join(part.split()).rstrip(".") for part in parts if part)
-                where = (place.path, place.line, place.column) if place else (None, 1, 1)
-                yield Diagnostic(*where, fault.kind, message, fault in export.warnings)
+                path, line, column = (place.path, place.line, place.column) if place else (None, 1, 1)
+                yield Diagnostic(path, line, column, fault.kind, message, fault in export.warnings)
 
 
 def concise_lines(verification: Verification) -> list[str]:

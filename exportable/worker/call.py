@@ -104,7 +104,7 @@ class ExportCall:
         flat = self.graph_inputs(marked)
         names = {name: position[id(leaf)] for name, leaf in zip(given_names, flat) if id(leaf) in position}
         collector = AxisCollector(self.example)
-        shapes = self.options.get("dynamic_shapes")
+        shapes: Any = self.options.get("dynamic_shapes")
         if hasattr(shapes, "dynamic_shapes"):  # ShapesCollection or AdditionalInputs
             shapes = shapes.dynamic_shapes(self.model, self.args, self.kwargs)
         if shapes is not None:

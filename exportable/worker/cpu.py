@@ -34,8 +34,8 @@ def redirected() -> Iterator[None]:
         (torch.Tensor, "to", _taking_devices(torch.Tensor.to)),
         (torch.Tensor, "pin_memory", _stay),
         (torch.cuda, "device", lambda device: contextlib.nullcontext()),
-        (torch.cuda, "get_device_name", lambda device=None: "cpu"),
-        *((torch.cuda, name, lambda *args, **kwargs: 0) for name in ("set_device", "synchronize", "current_device")),
+        (torch.cuda, "get_device_name", _giving("cpu")),
+        *((torch.cuda, name, _giving(0)) for name in ("set_device", "synchronize", "current_device")),
         *((torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor")) for kind in _TENSOR_TYPES),
     ]
     for name in ("set_default_tensor_type", "set_default_device"):
@@ -47,6 +47,10 @@ def redirected() -> Iterator[None]:
     torch.cuda._lazy_init = lambda: None
     with _OnCpu():
         yield
+
+
+def _giving(result: object) -> Callable[..., object]:
+    return lambda *args, **kwargs: result
 
 
 def _stay(value: Any, *args: Any, **kwargs: Any) -> Any:

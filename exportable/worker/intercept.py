@@ -27,6 +27,7 @@ class Interceptor:
         """What `torch.export.export` or `torch.jit.trace` gave or raised, the function and its arguments, by id."""
 
     def install(self) -> None:
+        owner: Any
         for owner in (torch.onnx, getattr(torch.onnx, "utils", None)):
             if owner is not None and hasattr(owner, "export"):
                 owner.export = self._standing_in(owner.export)

@@ -24,7 +24,8 @@ class Snapshot:
         self._containers: list[tuple[Any, Any]] = []
         self._tensors: list[tuple[torch.Tensor, torch.Tensor]] = []
         self._compiled: list[tuple[Any, str, Any]] = []
-        pending, seen = [model, plain_version(model)], set()
+        pending = [model, plain_version(model)]
+        seen: set[int] = set()
         while pending and len(seen) < _MOST_OBJECTS:
             value = pending.pop()
             if id(value) not in seen:

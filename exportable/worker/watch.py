@@ -9,7 +9,7 @@ import sys
 import weakref
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, Iterator
+from typing import Any, Iterator, cast
 
 import torch
 
@@ -186,7 +186,7 @@ class Watcher:
         if type(first) in (int, float) and type(second) in (int, float):
             pairs = self._run.pairs.setdefault(number, [])
             if len(pairs) < _MOST_PAIRS:
-                pairs.append((first, second))
+                pairs.append(cast("tuple[float, float]", (first, second)))
 
     def _path(self, run: Run) -> Path:
         path = Path({}, {})
@@ -219,7 +219,8 @@ class Watcher:
 
     def _traced_sites(self) -> set[int]:
         """The sites that hold a tensor while the TorchScript exporter traces."""
-        call, found = self._call, set()
+        call = self._call
+        found: set[int] = set()
         if call.dynamo or scripted.plain_version(call.model) is not call.model:
             return found
         if not isinstance(call.model, torch.nn.Module) or isinstance(call.model, torch.jit.ScriptModule):
@@ -250,7 +251,7 @@ def _decision(role: str, value: Any) -> Any:
     if isinstance(value, (zip, enumerate)):  # the length is hidden in the iterators that they hold
         inner = value.__reduce__()[1][0]
         return inner.__length_hint__() if hasattr(inner, "__length_hint__") else None
-    return len(value) if isinstance(value, (range, list, tuple)) or getattr(value, "ndim", 0) else None
+    return len(value) if isinstance(value, (range, list, tuple)) or getattr(value, "ndim", 0) > 0 else None
 
 
 def _numpy(value: Any) -> bool | None:

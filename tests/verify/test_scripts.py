@@ -116,7 +116,8 @@ def test_a_script_for_the_gpu_runs_on_the_cpu(repo):
         checkpoint.seek(0)
         torch.load(checkpoint, map_location="cuda")
         model = torch.nn.DataParallel(Model().to(torch.device("cuda"))).cuda()
-        torch.onnx.export(model, torch.randn(2, 8, device="cuda").type("torch.cuda.FloatTensor"), "a.onnx", dynamo=False)
+        x = torch.randn(2, 8, device="cuda").type("torch.cuda.FloatTensor")
+        torch.onnx.export(model, x, "a.onnx", dynamo=False)
         """,
     )
     verification = repo.verify()

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch.jit.annotations import BroadcastingList2  # type: ignore[attr-defined]
+from torch.jit.annotations import BroadcastingList2
 
 from .guard import _exporting
 

@@ -3,7 +3,7 @@
 from typing import Any, List, Optional
 
 import torch
-from torch.jit.annotations import BroadcastingList1, BroadcastingList2, BroadcastingList3  # type: ignore[attr-defined]
+from torch.jit.annotations import BroadcastingList1, BroadcastingList2, BroadcastingList3
 
 from .guard import _exporting
 
