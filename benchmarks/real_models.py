@@ -20,6 +20,7 @@ from pathlib import Path
 
 import model_catalogue
 from model_catalogue import CATALOGUE
+from pinned import fetch
 
 EXPORTERS = ("torchscript", "dynamo")
 VERDICTS = {0: "confirmed", 1: "not confirmed"}
@@ -37,21 +38,10 @@ class Result:
     """Wall time of the fix."""
 
 
-def fetch(requirement: str, cache: Path) -> Path:
-    """The unpacked package, without its dependencies."""
-    folder = cache / requirement
-    if not folder.exists():
-        partial = cache / f"{requirement}.partial"
-        options = ["--quiet", "--no-deps", "--no-compile", "--upgrade", "--target", str(partial)]
-        subprocess.run([sys.executable, "-m", "pip", "install", *options, requirement], check=True)
-        partial.rename(folder)
-    return folder
-
-
-def lay_out(name: str, repository: Path, cache: Path) -> None:
+def lay_out(name: str, repository: Path) -> None:
     shutil.rmtree(repository, ignore_errors=True)
     for requirement in CATALOGUE[name].packages:
-        shutil.copytree(fetch(requirement, cache), repository, dirs_exist_ok=True, ignore=shutil.ignore_patterns("bin"))
+        shutil.copytree(fetch(requirement), repository, dirs_exist_ok=True, ignore=shutil.ignore_patterns("bin"))
     shutil.copyfile(model_catalogue.__file__, repository / "export.py")
 
 
@@ -89,7 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(CATALOGUE)}")
     parser.add_argument("--exporter", choices=EXPORTERS, help="default: both")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the packages, fixed sources and logs here")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the fixed sources and logs here")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in CATALOGUE]:
         parser.error(f"unknown model: {', '.join(unknown)}")
@@ -101,7 +91,7 @@ def main() -> None:
             results = []
             for name in arguments.names or CATALOGUE:
                 repository = scratch / exporter / name
-                lay_out(name, repository, scratch / "packages")
+                lay_out(name, repository)
                 result = measure(name, exporter, repository)
                 results.append(result)
                 cells = [

@@ -33,7 +33,13 @@ def exported_nodes(code: Code) -> list[ast.AST]:
     else:
         names = code.session.project.reached.get(code.path, ())
         functions = [node for name in names for node in code.defined(name) if isinstance(node, FUNCTIONS)]
-    return [node for function in functions for node in _live(code, function, nested=not code.watched)]
+    nodes = [node for function in functions for node in _live(code, function, nested=not code.watched)]
+    # TorchScript compiles the statements that did not run too.
+    return (
+        [node for node in nodes if code.ran(node) or code.scripted(node) or node in functions]
+        if code.watched
+        else nodes
+    )
 
 
 def nodes_anywhere(code: Code, words: Collection[str]) -> list[ast.AST]:

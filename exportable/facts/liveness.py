@@ -30,8 +30,15 @@ def during_export(test: ast.expr, exporter: str | None = None) -> bool | None:
         truths = [during_export(value, exporter) for value in test.values]
         if deciding in truths:
             return deciding
+        if not deciding and True in truths:  # the guard is false in scripted code, so it implies this
+            truths = [truth for truth, value in zip(truths, test.values, strict=True) if not _is_not_scripting(value)]
         return None if None in truths else not deciding
     return None
+
+
+def _is_not_scripting(test: ast.expr) -> bool:
+    call = test.operand if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not) else None
+    return isinstance(call, ast.Call) and last_name(call.func) == "is_scripting"
 
 
 def live_arms(branch: ast.If, exporter: str | None = None) -> list[list[ast.stmt]]:

@@ -136,7 +136,8 @@ def _first_input(code: Code, forward: Function, parameter: ast.arg) -> Value:
     """A model's first input is a tensor, unless it is used as a list or dict would be."""
     for read in code.scope(forward).reads.get(parameter.arg, ()):
         use = code.parent(read)
-        by_item = isinstance(use, ast.Subscript) and not is_array_index(use.slice)
+        index = code.origin(use.slice) if isinstance(use, ast.Subscript) else None
+        by_item = index is not None and not is_array_index(index) and not isinstance(index, ast.Compare)
         unpacked = isinstance(use, ast.Assign) and isinstance(use.targets[0], (ast.Tuple, ast.List))
         measured = (
             isinstance(use, ast.Call) and isinstance(use.func, ast.Name) and use.func.id in ("len", "zip", "enumerate")

@@ -55,10 +55,7 @@ class _Loop:
     def run(self) -> GuidedFix:
         state, failure = self._start()
         before = state.trial.verification if failure is None else self._unrunnable(state, failure)
-        while self._count < _MOST_TRIALS and (following := self._round(state)) is not None:
-            if following is not state:
-                self._idle.clear()
-            state = following
+        state = self._with_fallbacks(self._climb([state]))
         after = conclude(self._trials, state.trial, state.checked.findings, fixes_are_open=False)
         if failure is not None:
             note = f"The original cannot run here ({failure.message}), so the graph was compared with {_STAND_IN}."
@@ -74,6 +71,29 @@ class _Loop:
             remaining=tuple(state.checked.findings),
             problems=tuple(dict.fromkeys([*self._project.read_problems, *self._problems, *state.checked.problems])),
         )
+
+    def _climb(self, states: list[_State]) -> list[_State]:
+        """These states, and each better one that follows."""
+        while self._count < _MOST_TRIALS and (following := self._round(states[-1])) is not None:
+            if following is not states[-1]:
+                self._idle.clear()
+                states = [*states, following]
+        return states
+
+    def _with_fallbacks(self, states: list[_State]) -> _State:
+        """A fix can help and still leave a fault at its own lines. Then its finding's next fix gets a turn."""
+        tried: set[str] = set()
+        while doubted := [f for f in states[-1].fixed if f.key not in tried and _is_doubted(f, states[-1].trial)]:
+            finding, before = doubted[0], (dict(self._refuted), dict(self._idle))
+            tried.add(finding.key)
+            self._refuted[finding.key] = Withdrawn(finding, "another fix did better")
+            self._idle.clear()
+            earlier = [state for state in states if all(done.key != finding.key for done in state.fixed)]
+            if earlier and is_better((others := self._climb(earlier))[-1].trial, states[-1].trial):
+                states = others
+            else:
+                self._refuted, self._idle = before
+        return states[-1]
 
     def _start(self) -> tuple[_State, CannotRun | None]:
         """The original, or else the least fixed version that runs, with the reason that the original does not."""
@@ -210,10 +230,9 @@ class _Loop:
         return [
             finding
             for finding in self._offered(state)
-            if finding.key not in left_out
-            and (
-                self._is_sure(finding) or finding.key in set(asked) - done or (set_back and _is_blamed(finding, trial))
-            )
+            # One fix can hand a dynamic size to a line that then needs its own.
+            if (set_back and _is_blamed(finding, trial))
+            or (finding.key not in left_out and (self._is_sure(finding) or finding.key in set(asked) - done))
         ]
 
     def _step(self, state: _State, batch: Sequence[Finding], export: bool) -> _State | str:
@@ -244,6 +263,16 @@ def _is_slow(trial: Trial) -> bool:
 def _is_blamed(finding: Finding, trial: Trial) -> bool:
     runs = [seen.files[finding.path] for seen in trial.observations if finding.path in seen.files]
     return any(line in run.blamed for run in runs for line in range(finding.line, finding.end_line + 1))
+
+
+def _is_doubted(fixed: Finding, trial: Trial) -> bool:
+    """Whether a fault leads to the lines of a fix that has a fallback, or to those that it added beside them."""
+    places = [place for fault in trial.verification.faults for place in fault.places]
+    lines = [line for place in places for line in ((place.path, place.line), *place.callers)]
+    return bool(fixed.fallbacks) and any(
+        path == fixed.path and fixed.line - 1 <= trial.project.original_line(path, line) <= fixed.end_line + 1
+        for path, line in lines
+    )
 
 
 def _overlap(one: Finding, other: Finding) -> bool:

@@ -70,6 +70,19 @@ def frozen_places(watched: Watched, attempt: Attempt, sizes: dict[int, Sizes], f
     return places
 
 
+def departures(watched: Watched, attempt: Attempt) -> set[int]:
+    """The probes on which the model decides otherwise than on the example, at a line that the exporter froze."""
+    stacks = [stack for _, stack in attempt.frozen] + [guard.stack for guard in attempt.guards if guard.stack]
+    frozen = {_statement(watched, stack) for stack in stacks}
+    example = watched.paths.get(0)
+    return {
+        number
+        for line, (role, ways) in (example.decisions.items() if example else ())
+        for number, path in watched.paths.items()
+        if line in frozen and _departs(ways, path.decisions.get(line, (role, ways))[1])
+    }
+
+
 def _departs(ways: list[object], others: list[object]) -> bool:
     """A test that only ran more or less often is the doing of a loop around it."""
     return any(one != other for one, other in zip(ways, others))

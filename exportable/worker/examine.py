@@ -26,6 +26,7 @@ from .watch import Watched, Watcher
 
 _MOST_PLACES = 6
 _MOST_WATCHED_FAILURES = 4
+_NOTABLE_ERROR, _NOTABLE_FACTOR = 1e-5, 100
 
 
 class Examination:
@@ -97,10 +98,23 @@ class Examination:
                     Fault("does-not-load", f"ONNX Runtime cannot load the graph: {self._error}", places)
                 )
             else:
+                self._distrust_departures(attempt, outcomes)
                 self._outcomes.update(outcomes)
                 self._explain_failures(graph, attempt, outcomes, pinned)
         if not perturbed:
             self._check_graph(graph)
+
+    def _distrust_departures(self, attempt: Attempt, outcomes: dict[int, Outcome]) -> None:
+        """Just past a threshold, a frozen branch can be wrong by less than the tolerance. It still stands out."""
+        errors = {number: one.error or 0.0 for number, one in outcomes.items() if one.kind == "right"}
+        if self._job["tolerance"] or max(errors.values(), default=0.0) <= _NOTABLE_ERROR:
+            return
+        departing = blame.departures(self._watch([]), attempt) & errors.keys()
+        usual = max((error for number, error in errors.items() if number not in departing), default=self._tolerance)
+        for number in departing:
+            if errors[number] > max(_NOTABLE_ERROR, _NOTABLE_FACTOR * usual):
+                detail = f"the output is off by {errors[number]:.0e}, and on the example's branch by {usual:.0e}"
+                outcomes[number] = Outcome("wrong", detail, errors[number])
 
     def _export_failed(self, attempt: Attempt) -> None:
         self._error = attempt.error
@@ -232,7 +246,7 @@ class Examination:
                             break
                 return watcher.report(runs)
 
-        if self._watched is None:
+        if self._watched is None or (failing and not self._watched.paths.keys() & set(failing)):
             self._watched = isolated(watch)
         return self._watched
 

@@ -59,6 +59,7 @@ class Search:
         self._axes, self._example = call.axes, call.example_sizes
         self._tried: dict[Any, _Result | None] = {}
         self._covered: set[Any] = set()
+        self._changed: set[tuple[int, int | None]] = set()
         self._finite = True
         self._deadline = math.inf
         self.kept: list[_Result] = []
@@ -298,6 +299,10 @@ class Search:
         if result not in self.kept:
             self.kept.append(result)
             self._covered |= result.outcomes
+            # A strided size changes only on some probes, and the rules must see each one change.
+            if changes := _changes(result.run, self.kept[0].run) - self._changed:
+                self._changed |= changes
+                result.plan.watched = True
 
     def _evaluate(self, plan: Plan, listed: bool) -> _Result | None:
         try:
@@ -347,6 +352,19 @@ def _new_numbers(run: Run, example: Run) -> set[Any]:
     return {
         (n, "differs") for n, samples in run.samples.items() if set(samples) != set(example.samples.get(n, samples))
     }
+
+
+def _changes(run: Run, example: Run) -> set[tuple[int, int | None]]:
+    """The sites whose number differs from the example's, and the axes of those whose shape does."""
+    found: set[tuple[int, int | None]] = set()
+    for number, samples in run.samples.items():
+        usual = example.samples.get(number, samples)
+        for ours, theirs in zip(samples, usual) if samples != usual else ():
+            if ours.shape is not None and theirs.shape is not None:
+                found.update((number, axis) for axis, (a, b) in enumerate(zip(ours.shape, theirs.shape)) if a != b)
+            elif ours.value != theirs.value:
+                found.add((number, None))
+    return found
 
 
 def _orders(first: float, second: float, divides: bool) -> list[int]:

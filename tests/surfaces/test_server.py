@@ -196,8 +196,8 @@ async def test_a_new_function_and_a_change_on_disk_are_both_seen(client, repo):
 @pytest.mark.parametrize("name", ["env/lib/site-packages/library/net.py", "net.pyi"])
 async def test_libraries_and_stubs_are_left_alone(client, repo, name):
     buffer = Buffer(client, repo / name)
-    assert await buffer.holds(SAFE) == []
-    assert await buffer.actions(7) == []
+    assert not await buffer.holds(SAFE)
+    assert not await buffer.actions(7)
 
 
 THREE = SAFE.replace("x * 2", "self.a(x) + self.b(x)") + "".join(

@@ -38,7 +38,8 @@ class Repo:
     def script(self, example="(torch.randn(2, 8),)", axes=None, names=("x",), options="dynamo=False", model="model"):
         axes = {"x": {0: "batch", 1: "length"}} if axes is None else axes
         return self.write(
-            "export.py", SCRIPT.format(model=model, example=example, names=list(names), axes=axes, options=options)
+            "export.py",
+            SCRIPT.format(model=model, example=example, names=list(names), axes=axes or None, options=options),
         )
 
     def verify(self, target="onnxruntime", **request):

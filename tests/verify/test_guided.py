@@ -85,11 +85,11 @@ def test_a_refuted_fix_gives_way_to_its_fallback(repo, offer):
 
 
 def test_one_fault_hides_the_next(repo, offer):
-    offer("torch.special.expit(x)", "x.sigmoid()")
+    offer("torch.special.exp2(x)", "2**x")
     offer("torch.special.expm1(y)", "(y.exp() - 1)")
     offer("float(x.shape[1])", "x.shape[1]")
     offer("y * 3", "y + y + y")
-    repo.model("y = torch.special.expit(x)\ny = torch.special.expm1(y)\ny = y * 3\nreturn y * float(x.shape[1])")
+    repo.model("y = torch.special.exp2(x)\ny = torch.special.expm1(y)\ny = y * 3\nreturn y * float(x.shape[1])")
     guided = repo.fix()
     assert guided.confirmed
     assert [finding.line for finding in guided.fixed] == [8, 9, 11]
@@ -102,6 +102,13 @@ def test_needless_assumed_fixes_are_left_out_where_the_blame_misses(repo, offer)
     guided = repo.model("y = x * 3\nz = torch.as_tensor(x.numpy())\nreturn y + z").fix()
     assert guided.confirmed
     assert "y = x * 3" in text(guided)
+
+
+def test_a_statement_that_did_not_run_is_not_edited(repo, offer):
+    offer("x * 3", "x + x + x", sure=True)
+    guided = repo.model("if self.spare:\n    return x * 3\nreturn x + 1", init="self.spare = False").fix()
+    assert guided.confirmed
+    assert guided.project.changes == {}
 
 
 def test_progress_is_kept_where_a_fault_remains(repo, offer):
@@ -119,8 +126,8 @@ def test_an_unseeded_script_is_compared_on_the_same_weights(repo, offer):
 
 
 def test_torchscript_compiles_the_rewritten_text(repo, offer):
-    offer("torch.special.expit(x)", "x.sigmoid()", sure=True)
-    guided = repo.script(model="torch.jit.script(model)").model("return torch.special.expit(x)").fix()
+    offer("torch.special.exp2(x)", "2**x", sure=True)
+    guided = repo.script(model="torch.jit.script(model)").model("return torch.special.exp2(x)").fix()
     assert (guided.before.confirmed, guided.after.confirmed) == (False, True)
 
 

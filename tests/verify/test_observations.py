@@ -2,6 +2,8 @@
 
 import ast
 
+from exportable.verify import trials
+
 FORWARD = """
     batch, length = x.shape
     width = self.width
@@ -25,6 +27,15 @@ def expressions(repo, observations):
             if span in run.expressions:
                 found[ast.get_source_segment(text, node)] = run.expressions[span]
     return found, lambda lines: {text.splitlines()[line - 1].strip() for line in lines}, run
+
+
+def test_a_size_that_a_stride_hides_is_seen_to_vary_in_later_runs(repo):
+    repo.model("rows = x[:, 7::8].shape[1]\nreturn x * rows")
+    project, request = repo._arguments("onnxruntime", {})
+    with trials.open_trials(request, None) as session:
+        session.run(project)
+        (run,) = session.run(project).observations[0].files.values()
+    assert any(seen.varies and seen.types == {"int"} for seen in run.expressions.values())
 
 
 def test_sizes_tensors_modules_and_lines(repo):

@@ -19,7 +19,7 @@ def check(repo, line, target, options="opset_version=16", **request):
         ("y = x[:, 1:]", "opset_version=16, do_constant_folding=False", "tensorrt-8", "axes of a Slice"),
         ("y = F.pad(x, (1, 1))", "opset_version=11", "tensorrt-7", "amounts of a Pad"),
         ("y = x[:1].reshape(x[:1].shape).squeeze(0)", "opset_version=16", "tensorrt-10", "differ in rank"),
-        ("y = (x > 0).cumsum(1)", "opset_version=16", "tensorrt-8", "only floats"),
+        ("y = (x > 0).long().cumsum(1)", "opset_version=16", "tensorrt-8", "only floats"),
     ],
 )
 def test_a_refused_node_is_a_fault_at_its_line(repo, line, options, target, reason):

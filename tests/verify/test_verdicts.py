@@ -161,7 +161,8 @@ def test_a_dynamo_guard_is_flipped_and_named(repo):
 
 
 def test_an_axis_that_dynamo_pins_is_caught(repo):
-    verification = repo.script(options=DYNAMO).model("rows = [row * 2 for row in x]\nreturn torch.stack(rows)").verify()
+    repo.script(axes={}, options="dynamo=True, dynamic_shapes=({0: torch.export.Dim('batch')},)")
+    verification = repo.model("rows = [row * 2 for row in x]\nreturn torch.stack(rows)").verify()
     assert kinds(verification) == ["pinned-axis"]
     assert repo.blamed(verification)[0] == "rows = [row * 2 for row in x]"
 

@@ -11,6 +11,7 @@ from exportable.facts.values import Kind
 from exportable.syntax import contains, last_name, walk
 
 from ._dependence import Dependence, dependence
+from ._fork import EXPORTING, Fork
 
 EITHER, BOTH, DIFFER = Helper("either", "_either"), Helper("both", "_both"), Helper("differ", "_differ")
 _SYMBOLS: dict[type, tuple[str, str]] = {
@@ -37,6 +38,26 @@ _GIVE_TRUTH = {
     "lt",
     "le",
 }
+
+
+def guarded(fork: Fork, when: str = EXPORTING.text) -> Hole:
+    """When a branch's export arm applies: the operands that are fixed during export keep their say."""
+    fixed = {f"it{number}": operand for number, operand in enumerate(fork.split(not _is_or(fork))[0])}
+    text = when + "".join(f" and {'not ' * _is_or(fork)}{{{name}}}" for name in fixed)
+    return EXPORTING if text == EXPORTING.text else Template(text, **fixed)
+
+
+def graph_condition(fork: Fork) -> tuple[Hole, bool] | None:
+    """The rest of a branch's test in the graph's terms, and whether that is its opposite."""
+    varying = fork.split(not _is_or(fork))[1]
+    for truth in (False, True) if isinstance(fork.test, ast.UnaryOp) else (True, False):
+        if varying and (condition := joined(fork.code, varying, _is_or(fork), truth)) is not None:
+            return condition, not truth
+    return None
+
+
+def _is_or(fork: Fork) -> bool:
+    return isinstance(fork.test, ast.BoolOp) and isinstance(fork.test.op, ast.Or)
 
 
 def recorded(code: Code, node: ast.expr, truth: bool = True) -> Hole | None:

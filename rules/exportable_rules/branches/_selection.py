@@ -13,7 +13,7 @@ from exportable.finding import Fix
 from exportable.rule import assumed, safe
 from exportable.syntax import dotted, integer, last_name, names_in, same, walk
 
-from ._conditions import joined
+from ._conditions import graph_condition, guarded
 from ._dependence import Dependence, dependence
 from ._fork import EXPORTING, Fork, binds, is_aside, leaves, stored
 from ._reader import EXITS, mutates
@@ -93,7 +93,7 @@ class _Selector:
 
     def fix(self) -> Fix:
         fork, node = self.fork, self.fork.node
-        guard = self._guard()
+        guard = guarded(fork)
         results = self._results()
         names, values = list(results), [outcome.spelled for outcome in results.values()]
         if isinstance(node, ast.IfExp):
@@ -129,7 +129,7 @@ class _Selector:
                 changed = part if isinstance(part.ctx, ast.Store) or mutates(getattr(part, "attr", "")) else None
             if isinstance(part, ast.Return) or (changed and any(map(fork.is_bound, names_in(changed)))):
                 raise _Unselectable
-        if self._guard() is not EXPORTING or isinstance(late, ast.Tuple) or isinstance(early, ast.Tuple):
+        if guarded(fork) is not EXPORTING or isinstance(late, ast.Tuple) or isinstance(early, ast.Tuple):
             raise _Unselectable
         condition, swapped = self._condition()
         outcomes = [_Outcome(early, early), _Outcome(Fresh("result"), late)]
@@ -163,7 +163,7 @@ class _Selector:
     def _chained(self, node: ast.If) -> dict[str, _Outcome]:
         """An `elif`, or the next of several early returns."""
         inner = _Selector(Fork(self.fork.code, node), self.lines, targets=self.targets, depth=self.depth + 1)
-        if inner._guard() is not EXPORTING or not inner.fork.is_editable:
+        if guarded(inner.fork) is not EXPORTING or not inner.fork.is_editable:
             raise _Unselectable
         results = inner._results()
         self.proven &= inner.proven
@@ -188,24 +188,10 @@ class _Selector:
     def _arms(fork: Fork) -> list[list[ast.stmt]]:
         return [fork.arm(True), fork.arm(False)]
 
-    @property
-    def _is_or(self) -> bool:
-        return isinstance(self.fork.test, ast.BoolOp) and isinstance(self.fork.test.op, ast.Or)
-
-    def _guard(self) -> Hole:
-        """When the export arm applies: the operands that are fixed during export keep their say."""
-        guard: Hole = EXPORTING
-        for operand in self.fork.split(not self._is_or)[0]:
-            guard = Template("{guard} and not {it}" if self._is_or else "{guard} and {it}", guard=guard, it=operand)
-        return guard
-
     def _condition(self) -> tuple[Hole, bool]:
-        """The rest of the test in the graph's terms, and whether that is its opposite."""
-        varying = self.fork.split(not self._is_or)[1]
-        for truth in (False, True) if isinstance(self.fork.test, ast.UnaryOp) else (True, False):
-            if varying and (condition := joined(self.fork.code, varying, self._is_or, truth)) is not None:
-                return condition, not truth
-        raise _Unselectable
+        if (condition := graph_condition(self.fork)) is None:
+            raise _Unselectable
+        return condition
 
     def _run(self, arm: Sequence[ast.stmt], suffix: str) -> dict[str, _Outcome]:
         """Add the statements that an arm needs, with its variables renamed. Returns what it leaves behind."""
@@ -230,7 +216,8 @@ class _Selector:
 
         for position, statement in enumerate(arm):
             later = arm[position + 1 :]
-            _refuse_effects(statement)
+            if has_effects(statement):
+                raise _Unselectable
             match statement:
                 case ast.Pass():
                     pass
@@ -395,13 +382,15 @@ def _stores_outside(node: ast.AST) -> bool:
     return is_call or (isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store))
 
 
-def _refuse_effects(statement: ast.stmt) -> None:
+def has_effects(statement: ast.stmt) -> bool:
+    """Whether a statement assigns inside an expression, or calls something that works in place."""
     for part in walk(statement):
         if isinstance(part, ast.NamedExpr):
-            raise _Unselectable
+            return True
         if isinstance(part, ast.Call):
             in_place = any(
                 keyword.arg in ("out", "inplace") and integer(keyword.value) != 0 for keyword in part.keywords
             )
             if in_place or (isinstance(part.func, ast.Attribute) and mutates(last_name(part.func) or "")):
-                raise _Unselectable
+                return True
+    return False

@@ -9,6 +9,7 @@ from exportable.facts.code import Code
 from exportable.rule import Harm, Report, Rule, assumed
 from exportable.syntax import last_name, walk
 
+from ._control_flow import control_flow
 from ._emptiness import emptiness
 from ._fork import Fork
 from ._kinds import Branch, fork_of
@@ -23,7 +24,7 @@ def shortcut_when_empty(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report
     fork = fork_of(Branch.EMPTY, code, node)
     if fork is None or (found := emptiness(fork)) is None:
         return
-    fixes = [selection(fork)]
+    fixes = [selection(fork), control_flow(fork)]
     if fork.is_editable and (fork.was(not found.truth) or _looks_like_a_shortcut(fork, found.truth)):
         assumption = "the general code gives the same result when there are no rows"
         fixes.insert(0, assumed("Skip the shortcut during export", assumption, *fork.forced(found.truth)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from exportable.facts.code import Code
 from exportable.rule import Harm, Report, Rule, assumed, safe
 
+from ._control_flow import control_flow
 from ._dependence import Dependence, dependence, mentions_guard
 from ._kinds import Branch, fork_of
 from ._selection import selection
@@ -16,7 +17,7 @@ rule = Rule("value-branch", Harm.WRONG)
 
 _ADVICE = (
     "Compute both arms and join them with torch.where; where one arm cannot run on the other's inputs, "
-    "use torch.cond with the dynamo exporter, or script this function for the TorchScript one."
+    "export with dynamo=True, where torch.cond records it, or script this function."
 )
 
 
@@ -34,6 +35,7 @@ def branch_on_values(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
         if fork.arm(truth) and fork.can_force(truth):
             assumption = "the arm that is skipped is only a shortcut"
             fixes.append(assumed("Always take one arm during export", assumption, *fork.forced(truth)))
+    fixes += filter(None, [control_flow(fork)])
     message = "The example's values decide which arm is in the graph, and torch.export stops here"
     yield Report(node, message, next(iter(fixes), None), _ADVICE, fallbacks=fixes[1:])
 

@@ -68,7 +68,9 @@ def _dependence(code: Code, array: ast.expr) -> ast.expr | None:
 
 
 def _holds_numbers(value: Value) -> bool:
-    return value.is_number or value.kind is Kind.SHAPE or (value.kind is Kind.SEQUENCE and value.item().is_number)
+    if value.kind is Kind.SEQUENCE:
+        return bool(value.seen.values) if value.seen else value.item().is_number
+    return value.is_number or value.kind is Kind.SHAPE
 
 
 def _operands(node: ast.expr) -> list[ast.expr]:

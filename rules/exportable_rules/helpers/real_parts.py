@@ -1,5 +1,7 @@
 """Complex arithmetic and Fourier transforms on pairs of real tensors, for the exporter that has no complex type."""
 
+# mypy: disable-error-code="attr-defined, no-untyped-call, return-value"
+
 import math
 import warnings
 from typing import Any, Callable, Optional
@@ -11,21 +13,21 @@ from .guard import _exporting
 
 def _real_parts(x: torch.Tensor) -> torch.Tensor:
     """`x` itself; while the TorchScript exporter traces, a stand-in whose complex results are pairs of reals."""
-    if not torch.jit.is_scripting() and _exporting() and torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-        return _parts(x)  # type: ignore[return-value]
+    if not torch.jit.is_scripting() and _exporting() and torch.jit.is_tracing():
+        return _parts(x)
     return x
 
 
 def _constant_parts(x: torch.Tensor) -> torch.Tensor:
     """As `_real_parts`, for a stored complex tensor: its values become constants of the graph."""
-    if not torch.jit.is_scripting() and _exporting() and torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    if not torch.jit.is_scripting() and _exporting() and torch.jit.is_tracing():
         if not isinstance(x, torch.Tensor) or not x.is_complex():
             return x
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # leaving the trace is the purpose
             values = x.detach().cpu().resolve_conj().numpy()
             real, imag = (torch.tensor(part, device=x.device) for part in (values.real, values.imag))
-        return _Parts(real, imag)  # type: ignore[return-value]
+        return _Parts(real, imag)
     return x
 
 

@@ -28,6 +28,8 @@ def _sym_fmax(a: Union[int, float], b: Union[int, float]) -> float:
     """max(a, b) where either may be a float, which stays dynamic during export."""
     if torch.jit.is_scripting():
         return max(float(a), float(b))
+    if _exporting() and (isinstance(a, torch.SymFloat) or isinstance(b, torch.SymFloat)):
+        return torch.sym_max(a, b)
     return _sym_max(a, b)
 
 
@@ -35,6 +37,8 @@ def _sym_fmin(a: Union[int, float], b: Union[int, float]) -> float:
     """min(a, b) where either may be a float, which stays dynamic during export."""
     if torch.jit.is_scripting():
         return min(float(a), float(b))
+    if _exporting() and (isinstance(a, torch.SymFloat) or isinstance(b, torch.SymFloat)):
+        return torch.sym_min(a, b)
     return _sym_min(a, b)
 
 

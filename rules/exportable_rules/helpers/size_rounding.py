@@ -94,4 +94,5 @@ def _exact_div(a: Union[int, float], b: Union[int, float]) -> float:
     """a / b, to be rounded. An exported graph then computes it with Python's precision."""
     if torch.jit.is_scripting():
         return float(a) / float(b)
-    return _float64(a) / _float64(b) if _exporting() else a / b
+    # Negated, because ONNX Runtime turns 1 / b * c into c / b, which rounds otherwise.
+    return -_float64(a) / -_float64(b) if _exporting() else a / b

@@ -25,7 +25,7 @@ def check(call: ast.Call, code: Code) -> Iterator[Report]:
         return
     # A complex operand is a pair already, once the place that made it is fixed.
     inverts_spectrum = not code.watched and ".irfft" in (code.qualified(call.func) or "")
-    if seen_complex(operand, code) or inverts_spectrum or _is_transform(code.origin(operand), code):
+    if seen_complex(operand, code) or inverts_spectrum or _gives_spectrum(code.origin(operand), code):
         return
     seen = code.seen(operand)
     if seen and any(size and size > _LONGEST for size in _transformed(call, seen.sizes or (), code)):
@@ -38,6 +38,16 @@ def check(call: ast.Call, code: Code) -> Iterator[Report]:
 def _is_transform(node: ast.expr, code: Code) -> bool:
     module, _, name = ((isinstance(node, ast.Call) and code.qualified(node.func)) or "").rpartition(".")
     return module == "torch.fft" and name in _TRANSFORMS
+
+
+def _gives_spectrum(node: ast.expr, code: Code) -> bool:
+    """A shift of a real tensor is real, and so is an inverse real transform."""
+    if not isinstance(node, ast.Call) or not _is_transform(node, code):
+        return False
+    name = (code.qualified(node.func) or "").rpartition(".")[2]
+    if name.endswith("shift"):
+        return (operand := first_operand(node)) is not None and _gives_spectrum(code.origin(operand), code)
+    return not name.startswith("irfft")
 
 
 def _transformed(call: ast.Call, sizes: tuple[int | None, ...], code: Code) -> list[int | None]:

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from branch_support import assert_cured, images
+from branch_support import assert_cured, assert_same_outside_export, images
 from support import build, findings, fixed, model
 
 INIT = "self.layer = nn.Conv2d(3, 3, 1)\nself.experts = nn.ModuleList(nn.Linear(3, 3) for _ in range(2))"
@@ -65,6 +65,28 @@ def test_on_dynamo(forward):
     assert_cured(model(forward, INIT), INPUTS, "dynamo", unsafe_fixes=True)
 
 
+ONE_ARM_ONLY = {
+    "an extreme": "big = x > 1\nif big.any():\n    y = x[big].max()\nelse:\n    y = x.min()\nreturn y",
+    "an early return": "kept = x[x > 1]\nif kept.numel() == 0:\n    return x.sum()\nreturn kept.max()",
+    "an expression": "big = x > 1\nreturn x - (x[big].min() if big.any() else self.layer(x).mean())",
+    "a setting and two results": """
+        big, y = x > 1, x
+        if self.layer is not None and not (~big).all():
+            peak = x[big].max()  # of the large ones
+            x, y = x / peak, self.layer(y)
+        return x + y
+    """,
+}
+
+
+@pytest.mark.parametrize("name", ONE_ARM_ONLY)
+def test_real_control_flow_becomes_torch_cond(name):
+    source = model(ONE_ARM_ONLY[name], INIT)
+    after = assert_cured(source, INPUTS, "dynamo", unsafe_fixes=True)
+    assert "torch.cond" in after
+    assert_same_outside_export(source, after, INPUTS)
+
+
 def test_a_message_is_skipped_during_export_only(capsys):
     after = fixed(model('if torch.isnan(x).any():\n    print("NaN")\nreturn x + 1'), "branches")
     build(after)(torch.tensor([torch.nan]))
@@ -81,15 +103,13 @@ def test_an_unused_arm_leaves_gradients_alone():
 @pytest.mark.parametrize(
     "forward",
     [
-        "big = x > 1\nif big.any():\n    y = x[big].max()\nelse:\n    y = x.min()\nreturn y",
-        "kept = x[x > 1]\nif kept.numel() == 0:\n    return x.sum()\nreturn kept[0]",
         "if x.max() > 1:\n    x.clamp_(max=1)\nreturn x",
         "if x.max() > 1:\n    self.overflows += 1\nreturn x",
         "if x.max() > 1:\n    return None\nreturn x",
         "while x.max() > 1:\n    x = x / 2\nreturn x",
     ],
 )
-def test_real_control_flow_gets_advice(forward):
+def test_an_arm_that_does_more_than_give_tensors_gets_advice(forward):
     [finding] = findings(model(forward), "branches")
     assert finding.fix is None
     assert finding.advice
