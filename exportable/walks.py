@@ -34,7 +34,7 @@ def exported_nodes(code: Code) -> list[ast.AST]:
         names = code.session.project.reached.get(code.path, ())
         functions = [node for name in names for node in code.defined(name) if isinstance(node, FUNCTIONS)]
     nodes = [node for function in functions for node in _live(code, function, nested=not code.watched)]
-    # TorchScript compiles the statements that did not run too.
+    # TorchScript also compiles the statements that did not run.
     return (
         [node for node in nodes if code.ran(node) or code.scripted(node) or node in functions]
         if code.watched

@@ -88,6 +88,32 @@ def test_other_inverses_are_left(forward):
 NORM = support.model("return self.norm(x)", "self.norm = nn.LocalResponseNorm(2)")
 
 
+@pytest.mark.parametrize(
+    "result",
+    [
+        "m.min(1).indices",
+        "torch.amax(m, 1)",
+        "m.cumsum(1)",
+        "torch.where(x > 1, m, n)",
+        "m.masked_fill(n, True)",
+        "torch.maximum(m, n)",
+        "m.sort(1)[0]",
+        "m + n",
+    ],
+)
+def test_masks_go_through_integers(result):
+    before = support.model(f"m, n = x > 0, x < -1\nreturn {result}")
+    after = support.fixed(before, "bool-operand", unsafe_fixes=True)
+    inputs, axes = [(torch.randn(3, 4),), (torch.randn(2, 7),)], [{0: "rows", 1: "columns"}]
+    assert support.export_fault(support.build(before), inputs, axes)
+    assert support.export_fault(support.build(after), inputs, axes, reference=support.build(before)) is None
+
+
+@pytest.mark.parametrize("result", ["x.max(1)", "m.any(1)", "torch.where(m, x, -x)", "x.masked_fill(m, 0)", "x + m"])
+def test_masks_that_export_are_left(result):
+    assert support.findings(support.model(f"m = x > 0\nreturn {result}"), "bool-operand") == []
+
+
 def test_local_response_norm_is_only_for_tensorrt_7():
     assert support.findings(NORM, "tensorrt", target="tensorrt-8") == []
     assert isinstance(

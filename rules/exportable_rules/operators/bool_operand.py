@@ -1,0 +1,53 @@
+"""An operator that ONNX has only for numbers is given a mask as integers during export."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.edits import Edited, Helper, Replace, Template
+from exportable.facts.code import Code
+from exportable.rule import Harm, Report, Rule, assumed
+
+rule = Rule("bool-operand", Harm.FAILS)
+
+_OPERANDS = {
+    **dict.fromkeys(("max", "min", "maximum", "minimum"), slice(0, 2)),
+    **dict.fromkeys(("amax", "amin", "sort", "cumsum", "masked_fill"), slice(0, 1)),
+    "where": slice(1, 3),
+}
+"""Where the masks stand among each operator's arguments."""
+_ASSUMES = "the operand is always a tensor of truth values"
+
+
+@rule.on_call(*_OPERANDS)
+def operator(call: ast.Call, code: Code) -> Iterator[Report]:
+    if not code.is_torch_call(call, *_OPERANDS):
+        return
+    name = (code.qualified(call.func) or ast.unparse(call.func)).rpartition(".")[2]
+    arguments = [*([] if code.qualified(call.func) else [getattr(call.func, "value")]), *call.args]  # noqa: B009
+    masks = [node for node in arguments[_OPERANDS[name]] if _is_mask(code, node)]
+    if not masks or (name == "where" and not code.qualified(call.func)):
+        return
+    gives_counts = name == "cumsum"
+    edits = [Replace(mask, "{mask}.long()" if gives_counts else "{mask}.int()", mask=mask) for mask in masks]
+    if name == "masked_fill" and isinstance(fill := code.value(arguments[-1]).constant, bool):
+        edits.append(Replace(arguments[-1], "{fill}", fill=int(fill)))
+    numbers = Edited(call, *edits)
+    new = numbers if gives_counts else Template("{f}({it})", f=Helper("truth_values", "_as_truth"), it=numbers)
+    edit = Replace(call, "{new} if {exporting}() else {call}", new=new, call=call)
+    fix = assumed("Compute on integers during export", _ASSUMES, edit)
+    yield Report(call, f"ONNX Runtime has no `{name}` for truth values", fix, hint=True)
+
+
+@rule.on(ast.BinOp)
+def addition(node: ast.BinOp, code: Code) -> Iterator[Report]:
+    if isinstance(node.op, ast.Add) and _is_mask(code, node.left) and _is_mask(code, node.right):
+        fix = assumed("Use `|`", _ASSUMES, Replace(node, "{a} | {b}", a=node.left, b=node.right))
+        yield Report(node, "ONNX has no `+` for truth values", fix, hint=True)
+
+
+def _is_mask(code: Code, node: ast.expr) -> bool:
+    if seen := code.seen(node):
+        return seen.types == {"tensor"} and seen.dtypes == {"bool"}
+    return not code.watched and isinstance(code.origin(node), ast.Compare) and code.value(node).is_tensor
