@@ -320,20 +320,24 @@ def randomise(model: torch.nn.Module) -> None:
                 weight.add_(torch.randn_like(weight), alpha=0.1)
 
 
+def example_of(name: str) -> tuple[torch.Tensor, ...]:
+    chosen = CATALOGUE[name]
+    shapes = [[axis if isinstance(axis, int) else axis[1] for axis in axes] for axes in chosen.inputs]
+    return tuple(torch.randint(chosen.tokens, shape) if chosen.tokens else torch.rand(shape) for shape in shapes)
+
+
 def export(name: str, exporter: str) -> None:
     torch.manual_seed(0)
     chosen = CATALOGUE[name]
     model = chosen.build()
     model.eval()
     randomise(model)
-    shapes = [[axis if isinstance(axis, int) else axis[1] for axis in axes] for axes in chosen.inputs]
-    example = tuple(torch.randint(chosen.tokens, shape) if chosen.tokens else torch.rand(shape) for shape in shapes)
     dynamic = {
         argument: {position: axis[0] for position, axis in enumerate(axes) if not isinstance(axis, int)}
         for argument, axes in zip("xy", chosen.inputs, strict=False)
     }
     options = {"input_names": list(dynamic), "dynamic_axes": dynamic, "opset_version": 18}
-    torch.onnx.export(model, example, "model.onnx", dynamo=exporter == "dynamo", **options)
+    torch.onnx.export(model, example_of(name), "model.onnx", dynamo=exporter == "dynamo", **options)
 
 
 if __name__ == "__main__":
