@@ -61,13 +61,13 @@ class _Loop:
             note = f"The original cannot run here ({failure.message}), so the graph was compared with {_STAND_IN}."
             after = replace(after, reference=_STAND_IN, notes=(note, *after.notes))
         settled = {finding.key.rstrip("+") for finding in state.fixed}
-        withdrawn = {**self._idle, **self._refuted}.values()
+        withdrawn = {key.rstrip("+"): one for key, one in {**self._idle, **self._refuted}.items()}
         return GuidedFix(
             project=state.trial.project,
             before=before,
             after=after,
             fixed=tuple(sorted(state.fixed, key=lambda finding: (finding.path, finding.line, finding.column))),
-            withdrawn=tuple(one for one in withdrawn if one.finding.key.rstrip("+") not in settled),
+            withdrawn=tuple(one for key, one in withdrawn.items() if key not in settled),
             remaining=tuple(state.checked.findings),
             problems=tuple(dict.fromkeys([*self._project.read_problems, *self._problems, *state.checked.problems])),
         )

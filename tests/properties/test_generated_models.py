@@ -37,11 +37,10 @@ def models(draw):
         margin = re.match(" *", lines[number])[0]
         lines[number] = draw(st.sampled_from([f"{lines[number]}  {comment}.", f"{margin}{comment}.\n{lines[number]}"]))
     body = "\n".join([*lines, "return x"])
-    head = draw(st.sampled_from(["", "def step(x):"]))
-    if head:
-        text = f"{head}\n{_indented(body, 1)}\n\n\nclass Model(nn.Module):\n    def forward(self, x):\n        return step(x)"
-    else:
-        text = f"class Model(nn.Module):\n    def forward(self, x):\n{_indented(body, 2)}"
+    text = ""
+    if draw(st.booleans()):
+        text, body = f"def step(x):\n{_indented(body, 1)}\n\n\n", "return step(x)"
+    text += f"class Model(nn.Module):\n    def forward(self, x):\n{_indented(body, 2)}"
     functional = draw(st.sampled_from(list(_IMPORTS)))
     text = re.sub(r"\bx\b", draw(st.sampled_from(["x", "input", "größe"])), text.replace("F.", functional))
     text = f"import math\nimport numpy as np\nimport torch\nfrom torch import nn\n{_IMPORTS[functional]}\n\n{text}\n"
