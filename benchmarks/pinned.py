@@ -25,5 +25,5 @@ def fetch(requirement: str, cache: Path = CACHE) -> Path:
 def copy_of(requirement: str, destination: Path) -> Path:
     """The package as a repository of its own, which may be changed."""
     shutil.copytree(fetch(requirement), destination, ignore=shutil.ignore_patterns("bin"))
-    (destination / "exportable.toml").touch()
+    (destination / ".git").mkdir()  # the mark of a project's root
     return destination

@@ -20,7 +20,7 @@ from pinned import copy_of
 
 TIMM, TRANSFORMERS, TORCHFIX = "timm==1.0.32", "transformers==5.27.1", "torchfix==0.7.0"
 ONE_FILE = "timm/models/coat.py"
-TOOL = [sys.executable, "-c", "import sys; from exportable.cli import main; sys.exit(main())"]
+TOOL = [sys.executable, "-c", "from exportable.cli import run; run()"]
 PARSER = "import ast, sys\nfor name in sys.argv[1:]: ast.parse(open(name, 'rb').read())"
 
 

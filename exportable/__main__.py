@@ -1,8 +1,6 @@
 """`python -m exportable`."""
 
-import sys
-
-from exportable.cli import main
+from exportable.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

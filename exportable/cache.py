@@ -45,30 +45,57 @@ class Cache:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._folder = settings.root / FOLDER
+        self._base: dict[str, Any] = {}
+        self._index: dict[str, Any] = {}
+        """By the digest of a file's content: the digest of its summary, and the summary."""
+        self._digests: dict[bytes, str] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(Cache(self._settings))
+
+    def _digest_of(self, content: bytes) -> str:
+        if content not in self._digests:
+            self._digests[content] = _digest(content)
+        return self._digests[content]
 
     def summaries(self, contents: Mapping[Path, bytes]) -> dict[Path, Summary | Problem]:
-        stored = self._read("index.json", "")
-        if not stored:
-            return {}
-        entries = {path: stored.get(_digest(content)) for path, content in contents.items()}
+        self._base = self._read("index.json", "")
+        self._index = {**self._base, **self._read("recent.json", "")}
+        entries = (
+            {path: self._index.get(self._digest_of(content)) for path, content in contents.items()}
+            if self._index
+            else {}
+        )
         return {
-            path: Problem(path, *entry) if isinstance(entry, list) else entry
+            path: Problem(path, *entry[1]) if isinstance(entry[1], list) else entry[1]
             for path, entry in entries.items()
             if entry
         }
 
     def store_summaries(self, known: Mapping[Path, tuple[bytes, Summary | Problem]]) -> None:
-        if self._settings.cache:
-            entries = {
-                _digest(content): [summary.line, summary.message] if isinstance(summary, Problem) else summary
-                for content, summary in known.values()
-            }
+        """A few edited files go into a small file of their own, so that a hook does not write the whole index."""
+        if not self._settings.cache:
+            return
+        entries = {}
+        for content, summary in known.values():
+            key = self._digest_of(content)
+            data = [summary.line, summary.message] if isinstance(summary, Problem) else summary
+            entries[key] = self._index.get(key) or [_digest(json.dumps(data).encode()), data]
+        self._index = entries
+        recent = {key: entry for key, entry in entries.items() if key not in self._base}
+        if len(recent) * 10 < len(entries):
+            self._write("recent.json", "", recent)
+        else:
             self._write("index.json", "", entries)
 
-    def summaries_key(self, summaries: Mapping[Path, Summary]) -> str:
+    def summaries_key(self, contents: Mapping[Path, bytes]) -> str:
+        """The same while no file's summary changes. Call it once the summaries are stored."""
         if not self._settings.cache:
             return ""
-        return _digest(json.dumps([[str(path), summary] for path, summary in summaries.items()]).encode())
+        files = sorted(
+            f"{str(path)!r} {self._index[self._digest_of(content)][0]}" for path, content in contents.items()
+        )
+        return _digest(ascii(files).encode())
 
     def reach(self, key: str, paths: Sequence[Path]) -> Reach | None:
         if not (stored := self._read("reach.json", key)):
@@ -97,7 +124,7 @@ class Cache:
             return ""
         settings = self._settings
         relevant = settings.select, settings.ignore, settings.per_file_ignores, settings.target, settings.asserts
-        files = sorted(f"{str(path)!r} {_digest(content)}" for path, content in contents.items())
+        files = sorted(f"{str(path)!r} {self._digest_of(content)}" for path, content in contents.items())
         return _digest(ascii((relevant, files)).encode())
 
     def findings(self, fingerprint: str) -> dict[Path, tuple[list[Finding], list[Problem]]]:

@@ -166,7 +166,7 @@ class Project:
     def reach(self) -> Reach:
         summaries = self.summaries
         # Most edits leave a file's summary as it was.
-        key = self.cache.summaries_key(summaries) if self._is_as_loaded else ""
+        key = self.cache.summaries_key(self.contents) if self._is_as_loaded else ""
         if not key or (reach := self.cache.reach(key, list(summaries))) is None:
             reach = find_reach(self.names, self.settings.root)
             if key:

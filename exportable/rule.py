@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from exportable.edits import Edit
 from exportable.finding import EXPORTERS, Fix, Harm
@@ -47,8 +47,7 @@ Inspector = Callable[[Any, "Code"], Iterable[Report]]
 _Inspector = TypeVar("_Inspector", bound=Inspector)
 
 
-@dataclass(frozen=True)
-class Trigger:
+class Trigger(NamedTuple):
     rule: Rule
     inspect: Inspector
     keys: tuple[type | str, ...]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import NoReturn
 
 from exportable.cli.parser import parse
 from exportable.cli.streams import Streams
@@ -46,6 +48,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     _return_piped_text(words, streams)
     streams.err.paragraph(("error: ", "bold red"), message, indent=0)
     return status
+
+
+def run() -> NoReturn:
+    """The installed command."""
+    if sys.argv[1:2] in (["check"], ["fix"]):
+        gc.disable()  # a short run, whose imports and trees are all kept to its end
+    status = main()
+    gc.freeze()  # the collection at exit would walk every tree, only for the system to free it all
+    sys.exit(status)
 
 
 def _return_piped_text(words: Sequence[str], streams: Streams) -> None:

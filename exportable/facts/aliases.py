@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from exportable.facts.flow import Definition
 from exportable.facts.values import Kind
@@ -39,8 +38,7 @@ _NOT_WRITES = ("requires_grad_", "share_memory_", "detach_", "squeeze_", "unsque
 _METADATA = frozenset("shape size dim ndim numel dtype device new_zeros new_ones new_full new_empty new_tensor".split())
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """An expression that sees the memory of `base`."""
 
     expression: ast.expr

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from exportable.facts.flow import Flow
@@ -134,10 +135,18 @@ class Links(Flow):
             places = [(cast("Code", self), outer)]
         else:
             callers = sorted(set(self.session.reach.callers.get(symbol, ())), key=self._nearest_first)
+            callers = [caller for caller in callers if self._may_know(caller.path, symbol)]
             places = [place for caller in callers[:_MAX_CALLERS] for place in self.lookup(caller)]
         for other, caller in places:
             for call in other._calls_in(caller).get(name, ()):
                 yield other, call
+
+    def _may_know(self, path: Path, function: Symbol) -> bool:
+        """A method is reached by its name alone. A file that never names its class tells little, and costs a parse."""
+        if path == self.path or (owner := self.names.owner(function)) is None:
+            return True
+        content = self.session.project.content(path)
+        return any(cls.name.encode() in content for cls in (owner, *self.names.subclasses.get(owner, ())))
 
     def _nearest_first(self, symbol: Symbol) -> tuple[bool, str, str]:
         return str(symbol.path) != str(self.path), str(symbol.path), symbol.name

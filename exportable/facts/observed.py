@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
 
 Span = tuple[int, int, int, int]
 """An expression's `lineno`, `col_offset`, `end_lineno` and `end_col_offset`, as `ast` gives them."""
 
 
-@dataclass(frozen=True)
-class Seen:
+class Seen(NamedTuple):
     """One expression, over every eager run at the example and at the probes."""
 
     types: frozenset[str]
@@ -42,11 +42,10 @@ class Seen:
     """For a call that built a module: that module's first argument, if the model ran it."""
 
 
-@dataclass(frozen=True)
-class FileRun:
+class FileRun(NamedTuple):
     """What ran in one file. Positions are those of the text that was run."""
 
-    expressions: Mapping[Span, Seen] = field(default_factory=dict)
+    expressions: Mapping[Span, Seen] = MappingProxyType({})
     """Expressions evaluated while the model was called, and calls that built a module at any time."""
     functions: frozenset[int] = frozenset()
     """The `def` lines of the functions that ran while the model was called."""
@@ -58,8 +57,7 @@ class FileRun:
     """Lines that an exporter error, a guard, a failing node or a target's refusal leads to, at any stack depth."""
 
 
-@dataclass(frozen=True)
-class Observations:
+class Observations(NamedTuple):
     """One export call of the user's script, as it was watched."""
 
     exporter: str

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from exportable.facts.observed import Seen
 
@@ -37,8 +37,7 @@ class Kind(Enum):
 NUMBERS = (Kind.INT, Kind.FLOAT, Kind.NUMBER)
 
 
-@dataclass(frozen=True)
-class Built:
+class Built(NamedTuple):
     """A call that builds a layer or another object."""
 
     code: Code

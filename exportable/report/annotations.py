@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from exportable.finding import Finding
 from exportable.report.findings import explanation
@@ -15,8 +14,7 @@ if TYPE_CHECKING:
     from exportable.verify import Verification
 
 
-@dataclass(frozen=True)
-class Annotation:
+class Annotation(NamedTuple):
     code: str
     level: Literal["error", "warning", "note"]
     message: str

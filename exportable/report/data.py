@@ -52,7 +52,7 @@ def _open_finding(finding: Finding, result: Result) -> dict[str, Any]:
     if finding.fix:
         project = result.project_of(finding.path)
         entry["fix"]["edits"] = [
-            {"path": str(path), "new_file": not project.holds(path), **asdict(edit)}
+            {"path": str(path), "new_file": not project.holds(path), **edit._asdict()}
             for path, edits in fix_edits(project, finding).items()
             for edit in edits
         ]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from exportable import engine
 from exportable.finding import Finding
@@ -13,8 +13,7 @@ from exportable.project import Project
 from exportable.source import split_lines
 
 
-@dataclass(frozen=True)
-class TextEdit:
+class TextEdit(NamedTuple):
     """Lines and columns count characters from 1, and the end is exclusive, as in a finding."""
 
     line: int

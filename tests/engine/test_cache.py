@@ -61,6 +61,17 @@ def test_an_edit_elsewhere_of_the_same_size_and_time_is_seen(folder):
     assert check(folder).findings == []
 
 
+def test_edits_to_a_few_of_many_files_are_kept_apart_and_seen(folder):
+    for number in range(30):
+        (folder / f"part{number}.py").write_text(f"size = {number}\n")
+    check(folder)
+    index = (folder / FOLDER / "index.json").read_bytes()
+    for forward in ("print(x)", "check(x + 1)", "print(x)"):
+        (folder / "net.py").write_text("from util import check\n" + model(forward))
+        assert check(folder) == check(folder, cache=False)
+    assert (folder / FOLDER / "index.json").read_bytes() == index
+
+
 def test_other_settings_are_seen(folder):
     check(folder)
     assert check(folder, ignore=("data-assert",)).findings == []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from exportable.facts.code import Code
 from exportable.syntax import dotted, last_name, walk
@@ -13,8 +13,7 @@ from ._dependence import Dependence, dependence
 from ._fork import Fork
 
 
-@dataclass(frozen=True)
-class Cache:
+class Cache(NamedTuple):
     truth: bool
     """The outcome that rebuilds."""
     state: frozenset[str]
@@ -115,8 +114,13 @@ def written(builders: Sequence[tuple[Code, ast.stmt]]) -> set[str]:
             if isinstance(part, ast.Call) and last_name(part.func) in ("register_buffer", "setattr"):
                 given = [getattr(argument, "value", None) for argument in part.args[:2]]
                 names |= {f"self.{name}" for name in given if isinstance(name, str)}
-            elif isinstance(getattr(part, "ctx", None), ast.Store):
+            elif isinstance(getattr(part, "ctx", None), ast.Store) and not _is_local(code, part):
                 while isinstance(part, ast.Subscript):
                     part = part.value
                 names |= {name} if (name := _state_name(code, part)) else set()
     return names
+
+
+def _is_local(code: Code, target: ast.AST) -> bool:
+    function = code.function(target) if isinstance(target, ast.Name) else None
+    return function is not None and getattr(target, "id", "") not in code.scope(function).shared

@@ -80,7 +80,7 @@ def _can_move(fork: Fork, arm: Sequence[ast.stmt], inputs: Sequence[str]) -> boo
             return False
         if isinstance(part, ast.Expr) and not is_aside(part, fork.code):
             return False
-        changed = part.target if isinstance(part, ast.AugAssign) else None
+        changed: ast.expr | None = part.target if isinstance(part, ast.AugAssign) else None
         if isinstance(part, (ast.Subscript, ast.Attribute)) and isinstance(part.ctx, ast.Store):
             changed = part
         while isinstance(changed, (ast.Subscript, ast.Attribute)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from exportable.facts.code import Code
 from exportable.syntax import integer, last_name, same, walk
@@ -15,8 +15,7 @@ _WHEN_FILLED = {(ast.Gt, 0): True, (ast.NotEq, 0): True, (ast.GtE, 1): True}
 _WHEN_FILLED |= {(ast.Eq, 0): False, (ast.LtE, 0): False, (ast.Lt, 1): False}
 
 
-@dataclass(frozen=True)
-class Emptiness:
+class Emptiness(NamedTuple):
     truth: bool
     """The outcome when there is something to work on."""
     selected: bool

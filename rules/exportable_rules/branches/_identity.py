@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from exportable.syntax import last_name, start, walk
 
@@ -17,8 +17,7 @@ from ._reader import NOTHING
 _MOST_AMOUNTS = 8
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     truth: bool
     """The outcome whose arm serves for both."""
     arm: Arm

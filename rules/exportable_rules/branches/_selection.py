@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from exportable.edits import Before, Edit, Edited, Fresh, Helper, Hole, Replace, Template
 from exportable.facts.values import Kind
@@ -32,8 +33,7 @@ class _Unselectable(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class _Outcome:
+class _Outcome(NamedTuple):
     """What an arm gives one variable: how to spell it, and an expression that tells what it is."""
 
     spelled: Hole

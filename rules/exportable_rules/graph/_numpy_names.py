@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 ENTRIES = {
     **dict.fromkeys(("from_numpy", "as_tensor", "tensor", "new_tensor"), ""),
@@ -24,8 +24,7 @@ TYPES = {
 KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "k": "diagonal", "dtype": "dtype"}
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(NamedTuple):
     parameters: str
     """NumPy's, in order. Those that `torch` has no hole for become keywords, by `KEYWORDS`."""
     torch: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from exportable.edits import Edit, Edited, Hole, Replace, Template
 from exportable.facts.aliases import history
@@ -24,8 +24,7 @@ class Untranslatable(Exception):
     """Holds the code that has no translation."""
 
 
-@dataclass(frozen=True)
-class _Term:
+class _Term(NamedTuple):
     hole: Hole
     dtype: str | None = None
     """What NumPy would give it, or its items; None for what is not an array."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from exportable.edits import Edited, Helper, Hole, Replace, Template
 from exportable.facts.code import Code
@@ -49,8 +49,7 @@ def last_names(*meanings: str) -> list[str]:
     return sorted({name.rpartition(".")[2] for name, meaning in _MEANINGS.items() if meaning in meanings})
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(NamedTuple):
     """A call that needs a plain number, and so freezes a size."""
 
     call: ast.Call

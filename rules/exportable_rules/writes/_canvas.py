@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from exportable.facts.aliases import reads_elements
 from exportable.facts.code import Code
@@ -16,8 +16,7 @@ _FACTORIES = (*_FILLS, *(f"new_{fill}" for fill in _FILLS), *(f"{fill}_like" for
 _CONVERSIONS = ("to", "cuda", "cpu", "float", "half", "double", "long", "type", "type_as", "contiguous")
 
 
-@dataclass(frozen=True)
-class Canvas:
+class Canvas(NamedTuple):
     statement: ast.Assign
     name: ast.Name
     writes: tuple[Write, ...]

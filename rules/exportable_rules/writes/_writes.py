@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from exportable.edits import Edited, Helper, Replace
 from exportable.facts.aliases import index_parts, indexes_tensor, is_basic, view_of, written_by
@@ -19,8 +19,7 @@ _GIVE_MASKS = ("isnan", "isinf", "isfinite", "bool", "eq", "ne", "lt", "le", "gt
 _KEEP_MASKS = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "expand", "expand_as", "clone", "detach", "t")
 
 
-@dataclass(frozen=True)
-class Write:
+class Write(NamedTuple):
     """`tensor[parts] = value`, `tensor[parts] += value`, or a statement such as `tensor[parts].clamp_(0)`."""
 
     statement: ast.stmt
