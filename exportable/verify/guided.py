@@ -24,6 +24,7 @@ _MOST_TRIALS = 40
 _MOST_FOLLOW_UPS = 5
 _MOST_STARTS = 4
 _PRUNING_SECONDS = 20.0
+_Site = tuple[str, Path, int]
 _STAND_IN = "the rewritten model run eagerly"
 
 
@@ -56,6 +57,8 @@ class _Loop:
         state, failure = self._start()
         before = state.trial.verification if failure is None else self._unrunnable(state, failure)
         state = self._with_fallbacks(self._climb([state]))
+        if state.trial.verification.confirmed and not before.confirmed:
+            state = self._thawed(state)
         after = conclude(self._trials, state.trial, state.checked.findings, fixes_are_open=False)
         if failure is not None:
             note = f"The original cannot run here ({failure.message}), so the graph was compared with {_STAND_IN}."
@@ -94,6 +97,18 @@ class _Loop:
             else:
                 self._refuted, self._idle = before
         return states[-1]
+
+    def _thawed(self, state: _State) -> _State:
+        """With the fixes for what the tracer still freezes. No probe was hurt by that, but another input may be."""
+        batch = [
+            finding
+            for finding in self._offered(state)
+            if any((finding.path, line) in state.trial.frozen for line in range(finding.line, finding.end_line + 1))
+        ]
+        result = self._attempt(state, batch) if batch else ""
+        if isinstance(result, str) or not result.trial.verification.confirmed:
+            return state
+        return result if len(result.trial.frozen) < len(state.trial.frozen) else state
 
     def _start(self) -> tuple[_State, CannotRun | None]:
         """The original, or else the least fixed version that runs, with the reason that the original does not."""
@@ -205,7 +220,7 @@ class _Loop:
     def _attempt(self, state: _State, batch: Sequence[Finding]) -> _State | str:
         """The state with the batch and the fixes that it opens the way to, or why that is no good."""
         left_out = {finding.key for finding in self._offered(state) if finding not in batch}
-        asked = {finding.key for finding in batch}
+        asked = {_site(state, finding) for finding in batch}
         result = self._step(state, batch, export=not _is_slow(state.trial))
         for _ in range(_MOST_FOLLOW_UPS):
             if isinstance(result, str):
@@ -222,7 +237,7 @@ class _Loop:
         return result if isinstance(result, str) else harm(result.trial, state.trial) or result
 
     def _follow_ups(
-        self, start: _State, state: _State, asked: Collection[str], left_out: Collection[str]
+        self, start: _State, state: _State, asked: Collection[_Site], left_out: Collection[str]
     ) -> list[Finding]:
         trial = state.trial
         done = {finding.key for finding in state.fixed}
@@ -232,7 +247,10 @@ class _Loop:
             for finding in self._offered(state)
             # One fix can hand a dynamic size to a line that then needs its own.
             if (set_back and _is_blamed(finding, trial))
-            or (finding.key not in left_out and (self._is_sure(finding) or finding.key in set(asked) - done))
+            or (
+                finding.key not in left_out
+                and (self._is_sure(finding) or (_site(state, finding) in asked and finding.key not in done))
+            )
         ]
 
     def _step(self, state: _State, batch: Sequence[Finding], export: bool) -> _State | str:
@@ -263,6 +281,11 @@ def _is_slow(trial: Trial) -> bool:
 def _is_blamed(finding: Finding, trial: Trial) -> bool:
     runs = [seen.files[finding.path] for seen in trial.observations if finding.path in seen.files]
     return any(line in run.blamed for run in runs for line in range(finding.line, finding.end_line + 1))
+
+
+def _site(state: _State, finding: Finding) -> _Site:
+    """Stays the same where another fix respells the code, as the key does not."""
+    return finding.rule, finding.path, _as_read(state, finding).line
 
 
 def _is_doubted(fixed: Finding, trial: Trial) -> bool:

@@ -43,6 +43,8 @@ class Trial:
     exported: bool
     graphs: tuple[str, ...]
     seconds: float
+    frozen: frozenset[tuple[Path, int]]
+    """The lines at which the tracer warned that it keeps the example's value."""
 
 
 class Trials:
@@ -100,6 +102,7 @@ class Trials:
             change=next((entry["change"] for entry in entries if entry["change"]), ""),
             exported=all(entry["exported"] for entry in entries),
             graphs=tuple(entry["graph"] for entry in entries),
+            frozen=frozenset((Path(path), line) for entry in entries for path, line in entry["frozen"]),
             seconds=time.monotonic() - started,
         )
 

@@ -14,7 +14,7 @@ from .compare import has_content
 from .divergence import first_divergence
 from .exporting import Attempt, attempt_export
 from .faults import Fault, Place, distinct
-from .frames import Stack
+from .frames import Line, Stack
 from .graph import Graph
 from .isolation import Crashed, isolated
 from .pooling import check_pooling
@@ -39,6 +39,7 @@ class Examination:
         self._outcomes: dict[int, Outcome] = {}
         self._watched: Watched | None = None
         self._suspects: list[Stack] = []
+        self._frozen: set[Line] = set()
         self._graph: Graph | None = None
         self._error = ""
         os.makedirs(folder)
@@ -79,6 +80,7 @@ class Examination:
             graph = Graph(path)
             if not perturbed:
                 self._graph = graph
+                self._frozen = {stack[0] for _, stack in attempt.frozen}
                 self._add_guard_probes(attempt)
             self._progress("running the graph in ONNX Runtime")
             pinned = self._pinned_axes(graph)
@@ -332,6 +334,7 @@ class Examination:
             "tolerance": self._tolerance,
             "error": self._error,
             "blamed": sorted({line for stack in blamed for line in stack}),
+            "frozen": sorted(self._frozen),
             "files": self._watch([]).files if self._job["observe"] else {},
             "graph": self.path,
         }

@@ -162,8 +162,8 @@ def _find_pair(node: ast.expr, site: Site) -> None:
         name = getattr(_unwrapped(node.func), "id", "")
         if name in ("min", "max") and len(node.args) == 2:
             operands, site.role = node.args, site.role or "choice"
-        elif name == "range" and len(node.args) == 3:
-            operands, site.divides = node.args[1:], True
+        elif (name, len(node.args)) in (("range", 3), ("divmod", 2)):
+            operands, site.divides = node.args[-2:], True
     if operands:
         first, second = (_operand(operand) for operand in operands)
         site.pair = (first, second)

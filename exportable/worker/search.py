@@ -24,6 +24,7 @@ from .watch import Run, Watcher
 PATTERN_BUDGET = 1.2
 AIMING_BUDGET = 10.0
 _MOST_AIMED = 24
+_SCANNED_SIZES = 33
 _LARGE_TENSOR = 2**22
 _FAR_TENSOR = 2**18
 _FAR_FACTOR = 64
@@ -79,6 +80,7 @@ class Search:
         for group in singles + groups[:1]:
             self._grow(group)
             self._shrink(group)
+            self._go_small(group)  # cheaper than the example, and where slices run empty
         self._mixed(slice(2))
         self._deadline = time.process_time() + AIMING_BUDGET
         self._aim(divisions=False)
@@ -92,6 +94,9 @@ class Search:
                 step()
         self._deadline = time.process_time() + spare
         self._aim(divisions=False)
+        self._deadline = min(self._deadline, time.process_time() + PATTERN_BUDGET)
+        self._scan(singles + groups[:1])
+        self._deadline = time.process_time() + AIMING_BUDGET
         for name, axis in self._axes.items():
             if axis.limited:
                 self._first([name], lambda n: 0)
@@ -106,9 +111,26 @@ class Search:
         yield partial(self._mixed, slice(2, None))
         yield from (partial(step, group) for group in groups[1:] for step in (self._grow, self._shrink))
         yield partial(self._aim, divisions=True)
-        yield from (partial(self._go_small, group) for group in singles + groups[:1])
         yield from (partial(self._double, group) for group in groups)
         yield from (partial(self._go_far, name) for name in self._axes)
+
+    def _scan(self, groups: list[list[str]]) -> None:
+        """Aiming follows comparisons and divisions. A test that gets its numbers in another way is met by trying."""
+        for step, group in itertools.product(range(2, _SCANNED_SIZES), groups):
+            if not self._has_time() or not self._has_one_way_test():
+                return
+            self._try(self._fit({name: self._example[name] + step for name in group}), "redrawn", only_if_new=True)
+
+    def _has_one_way_test(self) -> bool:
+        """Whether a test has always gone one way, although a number in its statement follows the sizes."""
+        sites = self._watcher.sites
+        moving = {(sites[number].path, sites[number].statement) for number, axis in self._changed if axis is None}
+        return any(
+            sites[number].role == "test"
+            and (sites[number].path, sites[number].statement) in moving
+            and not {(number, True), (number, False)} <= self._covered
+            for number in self.kept[0].run.decisions
+        )
 
     def _reads_values(self) -> bool:
         """Whether other values might take the model down a path, or to a result, that has not been seen."""
@@ -143,10 +165,16 @@ class Search:
     def _first(self, group: list[str], *changes: Callable[[int], int], watched: bool = False) -> bool:
         """Keep the first change of the group's sizes that the model accepts."""
         for change in changes:
-            sizes = self._fit({name: change(self._example[name]) for name in group})
+            sizes = self._fit({name: self._moved_with(group, name, change(self._example[name])) for name in group})
             if sizes != self._fit(self._example) and self._try_sizes(sizes, watched=watched):
                 return True
         return False
+
+    def _moved_with(self, group: list[str], name: str, size: int) -> int:
+        """Where the sides must grow by 32, a batch that grew as much would only cost time."""
+        sides = [self._example[other] for other in group if not self._is_batch(other)]
+        is_apart = self._is_batch(name) and sides and self._example[name] not in sides
+        return min(size, self._example[name] + 1) if is_apart else size
 
     def _grow(self, group: list[str]) -> None:
         steps = [partial(operator.add, step) for step in _STEPS]
@@ -178,9 +206,12 @@ class Search:
                 self._try_sizes(self._fit(sizes))
 
     def _go_small(self, group: list[str]) -> None:
-        smallest = min(self._example[name] for name in group)
+        sides = [name for name in group if not self._is_batch(name)] or group
+        smallest = min(self._example[name] for name in sides)
         for size in _SMALL:
-            if size >= smallest or self._try_sizes(self._fit(dict.fromkeys(group, size))) or not self._has_time():
+            if size >= smallest or self._try_sizes(
+                self._fit({**dict.fromkeys(group, 1), **dict.fromkeys(sides, size)})
+            ):
                 return
 
     def _go_far(self, name: str) -> None:

@@ -61,10 +61,10 @@ def test_adaptive_pool(x, size, mode):
 
 
 @quick
-@given(images, pairs, st.none() | pairs, st.integers(0, 1), modes)
-def test_window_pool(x, kernel, stride, padding, mode):
-    pool = getattr(F, f"{mode}_pool2d")
-    agree(lambda: _window_pool(x, 2, mode, kernel, stride, padding), lambda: pool(x, kernel, stride, padding))
+@given(images, pairs, st.none() | pairs, st.integers(0, 1), modes, st.booleans())
+def test_window_pool(x, kernel, stride, padding, mode, ceil):
+    pool, window = getattr(F, f"{mode}_pool2d"), (kernel, stride, padding)
+    agree(lambda: _window_pool(x, 2, mode, *window, ceil), lambda: pool(x, *window, ceil_mode=ceil))
 
 
 @quick

@@ -197,3 +197,34 @@ def test_len_keeps_working_for_a_list():
     assert after != before
     views = [torch.ones(2), torch.ones(4)]
     assert support.build(after)(1, views) == 3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x + torch.FloatTensor(b, c, h, w).zero_() + x.new(x.size()).fill_(1) + torch.Tensor(h, 1).fill_(2)",
+        "return x.index_select(3, torch.LongTensor(list(range(w - 1, -1, -1))))",
+        "return x + torch.tensor([(i + 0.5) / w for i in range(w)], dtype=x.dtype)",
+        "rows = list(range(b))\nreturn x[rows, x.mean((2, 3)).argmax(1)]",
+        "y = x[:, :, :, :1] * x[:, :, None, :, 0]\ny[:, :, range(h), range(h)] = 0\nreturn y",
+    ],
+)
+def test_blank_tensors_and_ranges_follow_the_input(body):
+    inputs = [(torch.randn(shape),) for shape in SHAPES[:3]]
+    original, after = support.build(source(body)), support.build(rewritten(body, unsafe_fixes=True))
+    assert support.export_fault(original, inputs, AXES)
+    assert support.export_fault(after, inputs, AXES, reference=original) is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x[range(2)]",
+        "rows = list(range(b))\nrows.reverse()\nreturn x[rows]",
+        "return torch.tensor([i for i in range(w) if i % 2])",
+        "return torch.tensor([self.table[i] for i in range(w)])",
+        "return torch.FloatTensor(3, 4)",
+    ],
+)
+def test_other_ranges_and_constructors_are_not_rewritten(body):
+    assert rewritten(body, unsafe_fixes=True) == source(body)

@@ -111,6 +111,20 @@ def test_a_statement_that_did_not_run_is_not_edited(repo, offer):
     assert guided.project.changes == {}
 
 
+def test_a_frozen_value_that_no_probe_moves_is_fixed_only_beside_a_fault(repo, offer):
+    offer("float(x.shape[1])", "x.shape[1]")
+    offer("max(x.shape[0], 0)", "x.shape[0]")
+    assert repo.model("return x * max(x.shape[0], 0)").fix().fixed == ()
+    assert len(repo.model("y = x * max(x.shape[0], 0)\nreturn y * float(x.shape[1])").fix().fixed) == 2
+
+
+def test_a_fix_that_only_helps_gives_way_to_its_fallback(repo, offer):
+    offer("torch.special.exp2(x)", "2 ** x * len(x) / x.shape[0]", "2**x")
+    guided = repo.model("return torch.special.exp2(x)").fix()
+    assert guided.confirmed
+    assert "return 2**x\n" in text(guided)
+
+
 def test_progress_is_kept_where_a_fault_remains(repo, offer):
     offer("float(x.shape[1])", "x.shape[1]")
     guided = repo.model("y = x * float(x.shape[1])\nreturn y * len(x)").fix()

@@ -34,7 +34,7 @@ def test_a_size_that_a_stride_hides_is_seen_to_vary_in_later_runs(repo):
     project, request = repo._arguments("onnxruntime", {})
     with trials.open_trials(request, None) as session:
         session.run(project)
-        (run,) = session.run(project).observations[0].files.values()
+        run = session.run(project).observations[0].files[repo.root / "model.py"]
     assert any(seen.varies and seen.types == {"int"} for seen in run.expressions.values())
 
 

@@ -44,6 +44,14 @@ def test_what_the_tracer_froze_is_found_and_named(repo, guilty, rest):
     assert repo.blamed(verification)[0] == guilty
 
 
+@pytest.mark.parametrize(
+    "rest", ["divmod(int(x.shape[1]), 23)[1]", "int(math.fmod(x.shape[1], 23))", "x.shape[1] & 31 ^ 27"]
+)
+def test_a_branch_at_rare_sizes_is_reached(repo, rest):
+    repo.model(f"rest = {rest}\nif rest:\n    x = x + 1\nreturn x * 2", above="import math")
+    assert kinds(repo.verify()) == ["wrong-output"]
+
+
 def test_a_warning_on_a_right_graph_is_no_fault(repo):
     repo.model("assert x.shape[1] > 0\nif x.shape[1] > 4:\n    x = x * 1\nreturn x + 1")
     assert repo.verify().confirmed

@@ -31,7 +31,7 @@ def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
     if fork is None or (found := identity(fork)) is None:
         return
     step = found.arm.steps[0]
-    fixes = [fix for fix in (_always(fork, found), selection(fork)) if fix]
+    fixes = [fix for fix in (_always(fork, found) or _as_written(fork, found), selection(fork)) if fix]
     yield Report(
         node,
         f"The example's size decides whether this {step} is in the graph",
@@ -66,6 +66,14 @@ def _always(fork: Fork, found: Identity) -> Fix | None:
     if arm.resized and (doubt := _doubt_about_resize(fork, block)):
         return assumed(title, doubt, *edits)
     return safe(title, *edits)
+
+
+def _as_written(fork: Fork, found: Identity) -> Fix | None:
+    """Where the source does not show that the amounts are 0 when the arm is skipped, a run can."""
+    if not fork.can_force(found.truth):
+        return None
+    title = f"Always {found.arm.steps[0]} during export"
+    return assumed(title, "it changes nothing where it was skipped", *fork.forced(found.truth))
 
 
 def _zero_when_skipped(fork: Fork, found: Identity, taken: Known, amount: ast.expr) -> Replace | None:

@@ -31,19 +31,28 @@ def _adaptive_pool(x: torch.Tensor, output_size: Any, axes: int, mode: str) -> t
 
 
 def _window_pool(
-    x: torch.Tensor, axes: int, mode: str, kernel: Any, stride: Any = None, padding: Any = 0
+    x: torch.Tensor, axes: int, mode: str, kernel: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False
 ) -> torch.Tensor:
-    """Plain "avg" or "max" pooling of the last `axes` axes, for export with a dynamic kernel or stride."""
+    """Plain "avg", "sum" or "max" pooling of the last `axes` axes, for export with a dynamic kernel or stride."""
     assert not torch.jit.is_scripting()  # so TorchScript compiles no further
     given = [kernel, kernel if stride is None else stride, padding]
     given = [list(value) if isinstance(value, (list, tuple)) else [value] for value in given]
     for axis, (width, step, margin) in enumerate(zip(*[(value * axes)[:axes] for value in given]), x.dim() - axes):
+        size = x.shape[axis]
         if not isinstance(margin, int) or margin:
             amounts = [0, 0] * (x.dim() - axis - 1) + [margin, margin]
             x = torch.nn.functional.pad(x, amounts, value=float("-inf") if mode == "max" else 0.0)
-        starts = torch.arange((x.shape[axis] - width) // step + 1, device=x.device) * step
-        windows = x[(slice(None),) * axis + (starts[:, None] + torch.arange(width, device=x.device),)]
-        x = windows.amax(axis + 1) if mode == "max" else windows.mean(axis + 1)
+        starts = torch.arange((x.shape[axis] - width + (step - 1) * int(ceil_mode)) // step + 1, device=x.device) * step
+        if ceil_mode:  # the last window may be cut short, but must start before the far padding
+            starts = starts[: (size + margin + step - 1) // step]
+        places = starts[:, None] + torch.arange(width, device=x.device)
+        inside = places < x.shape[axis]
+        windows = x[(slice(None),) * axis + (torch.where(inside, places, places[:, :1]) if ceil_mode else places,)]
+        if mode == "avg" and ceil_mode:
+            inside = inside[(...,) + (None,) * (x.dim() - axis - 1)]
+            x = windows.masked_fill(~inside, 0).sum(axis + 1) / inside.to(x.dtype).sum(1)
+        else:
+            x = windows.amax(axis + 1) if mode == "max" else getattr(windows, mode.replace("avg", "mean"))(axis + 1)
     return x
 
 

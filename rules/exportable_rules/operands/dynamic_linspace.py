@@ -3,12 +3,13 @@ from collections.abc import Iterator
 
 from exportable.edits import Helper
 from exportable.facts.code import Code
+from exportable.finding import EXPORTERS
 from exportable.rule import Harm, Report, Rule
 from exportable.syntax import bind
 from exportable_rules.operands.export_path import during_export, in_order
 from exportable_rules.sizes.evidence import DYNAMO, evidence
 
-rule = Rule("dynamic-linspace", Harm.FAILS, exporters=DYNAMO)
+rule = Rule("dynamic-linspace", Harm.FAILS)
 
 
 @rule.on_call("linspace")
@@ -17,10 +18,15 @@ def linspace(call: ast.Call, code: Code) -> Iterator[Report]:
     if code.qualified(call.func) != "torch.linspace" or not given or not evidence(code, given.get("steps")):
         return
     message = "dynamo fixes the number of steps of `linspace`, and with it the axis that it comes from"
+    exporters = EXPORTERS if code.blamed(call) else DYNAMO
+    if code.exporter == "torchscript":
+        message = "the exported `linspace` divides by zero where it has one step"
     if set(given) - {"start", "end", "steps", "dtype", "device"}:
-        yield Report(call, message, advice="scale a `torch.arange(steps)` instead", hint=not code.watched)
+        yield Report(
+            call, message, advice="scale a `torch.arange(steps)` instead", hint=not code.watched, exporters=exporters
+        )
         return
     arguments = in_order(given, start="", end="", steps="", dtype="None", device="None")
     assumes = "the number of steps is dynamic, and float32 is precise enough"
     fix = during_export(call, Helper("linspace", "_linspace"), *arguments, title="scale an `arange`", assumes=assumes)
-    yield Report(call, message, fix, hint=not code.watched)
+    yield Report(call, message, fix, hint=not code.watched, exporters=exporters)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from exportable.edits import Helper, Replace
 from exportable.facts.code import Code
 from exportable.finding import Fix
-from exportable.rule import Harm, Report, Rule, safe
+from exportable.rule import Harm, Report, Rule, assumed, safe
 from exportable.syntax import bind, integer
 from exportable_rules.operands.export_path import during_export, in_order
 from exportable_rules.sizes.evidence import Evidence, evidence
@@ -14,6 +14,9 @@ rule = Rule("pool-kernel", Harm.FAILS)
 _FUNCTIONS = {f"{mode}_pool{axes}d": (mode, axes) for mode in ("avg", "max") for axes in (1, 2, 3)}
 _LAYERS = {f"{mode.title()}Pool{axes}d": (mode, axes) for mode, axes in _FUNCTIONS.values()}
 _WINDOW = ("kernel_size", "stride", "padding")
+_HELPER = Helper("pooling", "_window_pool")
+_MESSAGE = "ONNX pools only with a constant kernel, and this one comes from a size"
+_TITLE, _ASSUMES = "gather the windows in the graph", "the kernel is dynamic"
 _NEUTRAL = {"ceil_mode": False, "return_indices": False, "count_include_pad": True, "dilation": 1}
 
 
@@ -22,6 +25,23 @@ def function(call: ast.Call, code: Code) -> Iterator[Report]:
     name = (code.qualified(call.func) or "").rpartition(".")[2]
     if code.is_torch_call(call, *_FUNCTIONS) and name and (given := bind(call, ("input", *_WINDOW))):
         yield from _report(code, call, given, *_FUNCTIONS[name])
+
+
+@rule.on_call("lp_pool1d", "lp_pool2d", "lp_pool3d")
+def power_average(call: ast.Call, code: Code) -> Iterator[Report]:
+    name = code.qualified(call.func) or ""
+    given = bind(call, ("input", "norm_type", "kernel_size", "stride")) or {}
+    if not name.startswith("torch.") or not (strength := evidence(code, *map(given.get, _WINDOW))):
+        return
+    if "ceil_mode" in given or not code.is_pure(given["norm_type"]):
+        yield Report(call, _MESSAGE, advice="sum the powers over the axes instead", hint=strength.hint)
+        return
+    text = '{f}({x} ** {p}, {axes}, "sum", {window}) ** (1.0 / {p}) if {exporting}() else {call}'
+    window = in_order(given, kernel_size="", stride="")
+    edit = Replace(
+        call, text, f=_HELPER, x=given["input"], p=given["norm_type"], axes=name[-2], window=window, call=call
+    )
+    yield Report(call, _MESSAGE, assumed(_TITLE, _ASSUMES, edit), hint=strength.hint)
 
 
 @rule.on_call(*_LAYERS)
@@ -53,7 +73,7 @@ def _report(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, a
     fix = _fix(code, call, given, mode, axes)
     advice = None if fix else "use adaptive pooling, or a kernel that does not depend on the input's size"
     is_hint = strength is not Evidence.SEEN and not (fix and fix.safe) and strength.hint
-    yield Report(call, "ONNX pools only with a constant kernel, and this one comes from a size", fix, advice, is_hint)
+    yield Report(call, _MESSAGE, fix, advice, is_hint)
 
 
 def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes: int) -> Fix | None:
@@ -61,6 +81,7 @@ def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes
     options = {name: code.value(node).constant for name, node in given.items() if name not in ("input", *_WINDOW)}
     if not padded:
         options.pop("count_include_pad", None)
+    ceil_mode = options.get("ceil_mode") is True and options.pop("ceil_mode")
     if "input" not in given or any(name not in _NEUTRAL or _NEUTRAL[name] != value for name, value in options.items()):
         return None
     x = given["input"]
@@ -70,10 +91,8 @@ def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes
         and all(code.is_pure(given[name]) for name in _WINDOW if name in given)
     ):
         return safe("pool globally", Replace(call, f"{{F}}.adaptive_{mode}_pool{axes}d({{x}}, 1)", x=x))
-    window = in_order(given, kernel_size="", stride="None", padding="0")
-    helper = Helper("pooling", "_window_pool")
-    title = "gather the windows in the graph"
-    return during_export(call, helper, x, axes, f'"{mode}"', *window, title=title, assumes="the kernel is dynamic")
+    window = in_order(given, kernel_size="", stride="None", padding="0", **({"ceil_mode": ""} if ceil_mode else {}))
+    return during_export(call, _HELPER, x, axes, f'"{mode}"', *window, title=_TITLE, assumes=_ASSUMES)
 
 
 def _is_whole_input(code: Code, x: ast.expr, kernel: ast.expr, axes: int) -> bool:

@@ -9,14 +9,15 @@ from exportable_rules.sizes.evidence import TORCHSCRIPT, Evidence, evidence, is_
 
 rule = Rule("size-as-constant", Harm.FAILS)
 
-_EACH_RANK = """avg_pool max_pool adaptive_avg_pool adaptive_max_pool AvgPool MaxPool AdaptiveAvgPool AdaptiveMaxPool"""
+_EACH_RANK = """avg_pool max_pool lp_pool
+    adaptive_avg_pool adaptive_max_pool AvgPool MaxPool AdaptiveAvgPool AdaptiveMaxPool"""
 _WITH_OWN_RULE = {"roll", "unfold", "layer_norm", "interpolate"} | {
     f"{name}{n}d" for name in _EACH_RANK.split() for n in (1, 2, 3)
 }
 _WITHOUT_CURE = {
     *("fold", "Unfold", "Fold", "pixel_shuffle", "pixel_unshuffle", "PixelShuffle", "PixelUnshuffle"),
     *("group_norm", "chunk", "local_response_norm", "LayerNorm", "Upsample"),
-    *(f"{name}{n}d" for name in ("conv", "conv_transpose", "lp_pool") for n in (1, 2, 3)),
+    *(f"{name}{n}d" for name in ("conv", "conv_transpose") for n in (1, 2, 3)),
 }
 _MAY_BE_DYNAMIC = {
     "interpolate": (1, "size"),

@@ -58,7 +58,19 @@ def _seen_larger(x: Value, dim: Value) -> bool:
 def _bare(call: ast.Call, tensor: ast.expr, x: Value, code: Code) -> Iterator[Report]:
     if x.is_tensor:
         message = "`squeeze()` with no axis also drops a batch of 1, so the graph's rank depends on its input"
-        yield Report(call, message, advice="Name the axes to drop, as in `flatten(1)` or `squeeze(-1)`.", hint=True)
+        advice = "Name the axes to drop, as in `flatten(1)` or `squeeze(-1)`."
+        yield Report(call, message, None if code.scripted(call) else _fixed_axes(call, tensor, x), advice, hint=True)
+
+
+def _fixed_axes(call: ast.Call, tensor: ast.expr, x: Value) -> Fix | None:
+    """Only the axes that were 1 in every run. That is right where later code puts a dropped batch axis back."""
+    squeezed: Hole = tensor
+    for axis, size in reversed(list(enumerate((x.seen and x.seen.sizes) or ()))):
+        if size == 1:
+            squeezed = Template("{f}({x}, {axis})", f=Helper("squeeze", "_squeeze"), x=squeezed, axis=axis)
+    edit = Replace(call, "{new} if {exporting}() else {call}", new=squeezed, call=call)
+    assumes = "the result does not depend on whether a dynamic axis of size 1 is dropped"
+    return None if squeezed is tensor else assumed("Drop only the fixed axes during export", assumes, edit)
 
 
 def _proven(call: ast.Call, tensor: ast.expr, x: Value, axes: tuple[int, ...], code: Code) -> Fix | None:

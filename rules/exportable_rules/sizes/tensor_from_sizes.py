@@ -8,6 +8,7 @@ from exportable.finding import EXPORTERS
 from exportable.rule import Harm, Report, Rule, assumed, safe
 from exportable.syntax import bind
 from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence
+from exportable_rules.sizes.ranges import counted
 
 rule = Rule("tensor-from-sizes", Harm.WRONG)
 
@@ -55,6 +56,34 @@ def legacy_constructor(call: ast.Call, code: Code) -> Iterator[Report]:
     yield from _report(code, call, data, options, EXPORTERS)
 
 
+@rule.on_call("Tensor", "new", "ByteTensor", "BoolTensor", *_TYPED)
+def legacy_blank(call: ast.Call, code: Code) -> Iterator[Report]:
+    """`torch.Tensor(b, h, w)` and `x.new(x.size())`, whose numbers are a shape."""
+    values = [code.value(argument) for argument in call.args]
+    is_shape = len(values) > 1 or any(isinstance(each, ast.Starred) for each in call.args)
+    is_whole_shape = not is_shape and any(value.kind is Kind.SHAPE for value in values)
+    if call.keywords or code.scripted(call) or not (strength := evidence(code, *call.args)):
+        return
+    if not (is_shape or is_whole_shape or values[0].kind is Kind.INT):
+        return
+    module, _, name = (code.qualified(call.func) or "").rpartition(".")
+    sizes = call.args[0] if is_whole_shape else Template("[{sizes}]", sizes=call.args)
+    if module in ("torch", "torch.cuda"):
+        dtype = {**_TYPED, "ByteTensor": "uint8", "BoolTensor": "bool"}.get(name)
+        options = f', dtype={{torch}}.{dtype}, device="{"cuda" if module == "torch.cuda" else "cpu"}"' if dtype else ""
+        edit = Replace(call, f"{{torch}}.empty({{sizes}}{options})", sizes=sizes)
+        proven = True
+    elif isinstance(call.func, ast.Attribute) and code.is_torch_call(call, "new"):
+        edit = Replace(call, "{x}.new_empty({sizes})", x=call.func.value, sizes=sizes)
+        proven = code.value(call.func.value).proven
+    else:
+        return
+    proven &= len(values) > 1 or values[0].proven
+    title = "make it with `empty`"
+    fix = safe(title, edit) if proven else assumed(title, "this makes a blank tensor of these sizes", edit)
+    yield Report(call, "the export keeps the example's shape for this blank tensor", fix, hint=strength.hint)
+
+
 def _like(x: ast.expr) -> dict[str, Hole]:
     return {"dtype": Template("{x}.dtype", x=x), "device": Template("{x}.device", x=x)}
 
@@ -63,7 +92,7 @@ def _report(
     code: Code, call: ast.Call, data: ast.expr, options: dict[str, Hole], exporters: tuple[str, ...]
 ) -> Iterator[Report]:
     value = code.value(data)
-    if code.scripted(call) or value.kind is Kind.ARRAY or not (strength := evidence(code, data)):
+    if code.scripted(call) or value.kind is Kind.ARRAY or counted(code, data) or not (strength := evidence(code, data)):
         return
     keywords = "".join(f", {name}={{{name}}}" for name in options)
     blamed = code.blamed(call)
