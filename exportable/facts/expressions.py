@@ -83,7 +83,7 @@ def arithmetic(op: ast.operator, left: Value, right: Value) -> Value:
     operands = (left, right)
     if left.is_tensor or right.is_tensor:
         if isinstance(op, ast.MatMult):
-            return Value(Kind.TENSOR, left.proven or right.proven)
+            return shapes.product(left, right)
         result = shapes.broadcast(operands)
         return replace(result, floating=True) if isinstance(op, ast.Div) else result
     if Kind.ARRAY in (left.kind, right.kind):

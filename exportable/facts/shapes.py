@@ -80,6 +80,8 @@ def _unit_axes(x: Value) -> list[bool] | None:
 
 def operation(name: str, x: Value, arguments: Arguments) -> Value:
     """The result of `x.name(...)` or `torch.name(x, ...)`."""
+    if name == "split" and not arguments.unpacks and arguments.constant(0, "split_size", "split_size_or_sections") == 1:
+        return sequence_of(_with_one(x, arguments.constant(1, "dim", default=0)))
     if name in _SPLITS:
         return sequence_of(TENSOR)
     if arguments.unpacks:
@@ -99,7 +101,9 @@ def operation(name: str, x: Value, arguments: Arguments) -> Value:
     if name in ("interpolate", "upsample"):
         return resized(x, arguments.value(0, "size"), arguments.constant(2, "mode"))
     if name == "grid_sample":
-        return replace(fresh(x), ones=x.ones & {0, 1}, floating=True)
+        grid = arguments.value(0, "grid") or UNKNOWN
+        ones = x.ones & {0, 1} | {axis + 1 for axis in grid.ones if axis > 0}
+        return replace(fresh(x), ones=ones, floating=True).with_rank(x.rank or grid.rank)
     return _RESHAPES.get(name, lambda *_: fresh(UNKNOWN))(x, arguments)
 
 
@@ -164,7 +168,8 @@ def windowed(
 
 def resized(x: Value, size: Value | None, mode: object) -> Value:
     rank = _RANK_OF_MODE.get(str(mode)) or (size and size.items and len(size.items) + 2) or x.rank
-    ones = x.with_rank(rank).ones & {0, 1}
+    sides = (size and size.items) or ()
+    ones = x.with_rank(rank).ones & {0, 1} | {axis for axis, side in enumerate(sides, 2) if side.constant == 1}
     return Value(Kind.TENSOR, True, None, ones, x.batched_rank, True, x.floating).with_rank(rank)
 
 
@@ -260,9 +265,33 @@ def _flatten(x: Value, arguments: Arguments) -> Value:
 
 
 def _narrow(x: Value, arguments: Arguments) -> Value:
-    axis = arguments.constant(0, "dim")
-    ones = [axis] if type(axis) is int and arguments.constant(2, "length") == 1 else []
-    return replace(fresh(x), ones=frozenset(ones)).with_rank(x.rank)
+    return _with_one(x, arguments.constant(0, "dim") if arguments.constant(2, "length") == 1 else None)
+
+
+def _with_one(x: Value, axis: object) -> Value:
+    return replace(fresh(x), ones=frozenset([axis] if type(axis) is int else [])).with_rank(x.rank)
+
+
+def _pad(x: Value, arguments: Arguments) -> Value:
+    amounts = (arguments.value(0, "pad") or UNKNOWN).items
+    if amounts is None:
+        return _keep_rank(x, arguments)
+    padded = {-1 - place // 2 for place, amount in enumerate(amounts) if amount.constant != 0}
+    return replace(fresh(x), ones=frozenset(axis for axis in x.ones - padded if axis < 0)).with_rank(x.rank)
+
+
+def _gather(x: Value, arguments: Arguments) -> Value:
+    index = arguments.value(1, "index") or UNKNOWN
+    return replace(fresh(x), ones=index.ones).with_rank(x.rank or index.rank)
+
+
+def product(left: Value, right: Value) -> Value:
+    """`left @ right`. A vector would drop an axis, so both must be known to be matrices."""
+    result = Value(Kind.TENSOR, left.proven or right.proven)
+    if not all((each.rank or 0) > 1 or any(axis not in (0, -1) for axis in each.ones) for each in (left, right)):
+        return result
+    rank = left.rank and right.rank and max(left.rank, right.rank)
+    return replace(result, ones=left.ones & {-2} | right.ones & {-1}).with_rank(rank)
 
 
 def _keep_rank(x: Value, arguments: Arguments) -> Value:
@@ -293,10 +322,13 @@ _RESHAPES: dict[str, Callable[[Value, Arguments], Value]] = {
     "narrow": _narrow,
     "stack": _stack,
     "bmm": _matrices,
+    "matmul": lambda x, arguments: replace(product(x, arguments.value(0, "other") or UNKNOWN), proven=True),
+    "pad": _pad,
+    "gather": _gather,
     **dict.fromkeys(("view", "reshape"), _reshape),
     **dict.fromkeys(("expand", "repeat"), _expand),
     **dict.fromkeys(("cat", "concat", "concatenate"), _cat),
-    **dict.fromkeys(("pad", "gather", "index_select", "scatter", "pixel_shuffle"), _keep_rank),
+    **dict.fromkeys(("index_select", "scatter", "pixel_shuffle"), _keep_rank),
 }
 
 

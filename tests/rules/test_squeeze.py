@@ -32,6 +32,12 @@ AXES = [{0: "batch", 2: "height", 3: "width"}]
         "self.fc(x.permute(0, 2, 3, 1)).squeeze(-1)",
         "self.pool(x).squeeze(-1).squeeze(-1)",
         "x.reshape(x.shape[0], 1, -1).transpose(1, 2).squeeze(2)",
+        "F.pad(x[..., -1:], (0, 0, 1, 1)).squeeze(-1)",
+        "F.interpolate(x, size=(1, x.shape[3])).squeeze(2)",
+        "x.split(1, dim=1)[2].squeeze(1)",
+        "x.gather(1, x.argmax(1, keepdim=True)).squeeze(1)",
+        "F.grid_sample(x, x[:, :2, :1].permute(0, 2, 3, 1), align_corners=False).squeeze(2)",
+        "(x.flatten(2).mean(2).unsqueeze(1) @ x.flatten(2)).squeeze(1)",
         "torch.stack([x[:, i : i + 1].squeeze(1) for i in range(3)])",
     ],
 )
@@ -42,6 +48,25 @@ def test_proven(result):
     assert export_fault(build(after), INPUTS, AXES, forbid=("If", "Squeeze"), reference=build(source)) is None
     torch.testing.assert_close(torch.jit.script(build(after))(*INPUTS[1]), build(source)(*INPUTS[1]))
     torch.testing.assert_close(torch.fx.symbolic_trace(build(after))(*INPUTS[1]), build(source)(*INPUTS[1]))
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "F.pad(x[..., -1:], (0, 1)).squeeze(-1)",
+        "x.split(2, 1)[0].squeeze(1)",
+        "(x[..., :1, :] @ x[0, 0, 0]).squeeze(-2)",
+    ],
+)
+def test_an_axis_that_an_operation_may_change_is_not_proven(result):
+    assert fixed(model(f"return {result}"), RULE) == model(f"return {result}")
+
+
+def test_a_squeeze_in_place_is_an_assumed_fix():
+    source = model("y = x.reshape(x.shape[0], -1, 1, x.shape[3]) * 2\ny.squeeze_(2)\nreturn y")
+    assert fixed(source, RULE) == source
+    after = build(fixed(source, RULE, unsafe_fixes=True))
+    assert export_fault(after, INPUTS, AXES, forbid=("If",), reference=build(source)) is None
 
 
 def test_a_convolution_of_one_unbatched_sample_is_as_before():

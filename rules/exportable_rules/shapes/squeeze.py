@@ -46,6 +46,22 @@ def check(call: ast.Call, code: Code) -> Iterator[Report]:
         yield Report(call, _MESSAGE, _assumed(call, tensor, x, dim, code), hint=hint)
 
 
+@rule.on_call("squeeze_")
+def in_place(call: ast.Call, code: Code) -> Iterator[Report]:
+    """Made an ordinary squeeze, which then gets its own fix."""
+    if not (isinstance(call.func, ast.Attribute) and code.is_torch_call(call, "squeeze_") and call.args):
+        return
+    tensor, statement = call.func.value, code.parent(call)
+    if isinstance(statement, ast.Expr) and isinstance(tensor, ast.Name):
+        edit = Replace(statement, "{x} = {x}.squeeze({axes})", x=tensor, axes=call.args)
+    elif isinstance(tensor, ast.Call) and not isinstance(statement, ast.Expr):
+        edit = Replace(call, "{x}.squeeze({axes})", x=tensor, axes=call.args)
+    else:
+        return
+    fix = assumed("Squeeze out of place", "no other name holds this tensor", edit)
+    yield Report(call, _MESSAGE, fix, hint=not code.target.startswith("tensorrt"))
+
+
 def _seen_larger(x: Value, dim: Value) -> bool:
     """Whether a run refutes that the axis is 1."""
     axes = [dim.constant] if dim.seen is None else dim.seen.values

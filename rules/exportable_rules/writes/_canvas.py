@@ -69,7 +69,8 @@ def loops_between(code: Code, canvas: Canvas, write: Write) -> list[ast.For | as
 
 def is_padded(code: Code, canvas: Canvas) -> bool:
     """Whether each write puts a tensor into a window of the canvas, once."""
-    called = {last_name(node) for node in walk(canvas.statement.value)}
+    fills = [code.parent(use) for use in canvas.other_uses]
+    called = {last_name(node) for node in (*walk(canvas.statement.value), *filter(None, fills))}
     is_filled = called & {"zero_", "fill_"} or not called & {"empty", "new_empty", "empty_like"}
     return bool(is_filled) and all(
         stores_tensor(code, write)
