@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from rich.text import Text
 
 from exportable.verify.results import Export, Fault, GuidedFix, Place, Probe, Verification
 
+_MOST_ROWS_ALIKE = 5
 _NOTABLE_OPERATORS = ("If", "Loop", "ScatterND")
 _OUTCOME_STYLES = {"right": "green", "wrong": "red", "error": "red", "unstable": "yellow"}
 
@@ -133,9 +135,7 @@ def _show_export(console: Console, columns: dict[str, Export], target: str) -> N
         table.add_row(f"{target} graph check", *map(_target_cell, exports))
     labelled = [{probe.label: probe for probe in export.probes} for export in exports]
     if any(export.operators for export in exports):
-        for label, probe in labelled[-1].items():
-            if probe.outcome != "rejected":
-                table.add_row(Text(label), *(_probe_cell(probes.get(label)) for probes in labelled))
+        _add_probe_rows(table, labelled)
     console.print(Padding(table, (0, 0, 1, 2), expand=False))
     for fault in last.faults:
         _show_fault(console, fault, "red")
@@ -148,6 +148,24 @@ def _show_export(console: Console, columns: dict[str, Export], target: str) -> N
         first = rejected[0]
         notes.append(f"Inputs that the model itself rejects: {len(rejected)}, such as {first.label} ({first.detail}).")
     _show_notes(console, notes)
+
+
+def _add_probe_rows(table: Table, columns: list[dict[str, Probe]]) -> None:
+    """A few rows for each kind of outcome, and a count of the rest. The JSON output has them all."""
+    alike: Counter[tuple[str, ...]] = Counter()
+    rest: list[Counter[str]] = [Counter() for _ in columns]
+    for label in (label for label, probe in columns[-1].items() if probe.outcome != "rejected"):
+        row = [probes.get(label) for probes in columns]
+        outcomes = tuple(probe.outcome if probe else "skipped" for probe in row)
+        alike[outcomes] += 1
+        if alike[outcomes] <= _MOST_ROWS_ALIKE:
+            table.add_row(Text(label), *map(_probe_cell, row))
+        else:
+            for counts, outcome in zip(rest, outcomes, strict=True):
+                counts[outcome] += 1
+    if more := sum(rest[0].values()):
+        cells = [", ".join(f"{n} {kind}" for kind, n in counts.items() if kind in _OUTCOME_STYLES) for counts in rest]
+        table.add_row(f"{more} more input{'s' * (more > 1)}", *(cell or "-" for cell in cells), style="dim")
 
 
 def _export_cell(export: Export) -> Text:

@@ -20,7 +20,8 @@ def _adaptive_pool(x: torch.Tensor, output_size: Any, axes: int, mode: str) -> t
             index = torch.arange(count, device=x.device)[:, None]
             divisor = index[-1:] + 1
             first, last = index * size // divisor, ((index + 1) * size - 1) // divisor
-            places = first + torch.arange(size // count + 2, device=x.device)
+            widest = 2 * ((size + count - 1) // count) - size // count  # windows overlap unless count divides size
+            places = first + torch.arange(widest, device=x.device)
             windows = x[(slice(None),) * axis + (torch.min(places, last),)]
             if mode == "max":
                 x = windows.amax(axis + 1)
