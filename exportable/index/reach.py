@@ -10,7 +10,10 @@ from typing import NamedTuple
 from exportable.index.names import Names, Symbol
 
 _TRAINING_ONLY = re.compile(r"(Loss|Criterion)(es)?([A-Z0-9_]\w*)?$")
-_BESIDE_THE_MODEL = re.compile(r"loss(es)?|criterion|metrics?|data|datasets?|data_?loaders?|augment(ation)?s?")
+_TRAINING_STEP = re.compile(r"_?(loss(es)?(_\w+)?|\w+_loss(es)?|(get|build|prepare)_targets?(_\w+)?|forward_train)")
+_BESIDE_THE_MODEL = re.compile(
+    r"loss(es)?|criterion|metrics?|data|datasets?|data_?(loader|preprocessor)s?|augment(ation)?s?"
+)
 # On an unknown receiver these are nearly always a tensor's, a module's or a container's.
 _STOCK_METHODS = {
     *("to", "train", "eval", "cuda", "cpu", "get", "update", "append", "items", "keys", "values", "apply"),
@@ -70,7 +73,7 @@ class _Search:
         return any(isinstance(base, str) and base.startswith("torch.nn.") for base in self._names.lineage(cls))
 
     def _reach(self, function: Symbol | None, caller: Symbol | None = None) -> None:
-        if function is None:
+        if function is None or _TRAINING_STEP.fullmatch(function.name.rpartition(".")[2]):
             return
         if function not in self.callers:
             self.callers[function] = []

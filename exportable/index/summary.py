@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
 
-from exportable.facts.liveness import during_export, live_parts
+from exportable.facts.liveness import during_export, live_parts, live_statements
 from exportable.source import MAX_DEPTH, TOO_DEEP, Unreadable
 from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, dotted, last_name, statements, walk
 
@@ -215,7 +215,9 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
 
 def _function(node: Function, name: str, summary: Summary, depth: int) -> None:
     defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
-    uses = _uses([*node.body, *defaults], f"{name}.", summary, True, depth)
+    live = live_statements(node.body)
+    uses = _uses([*live, *defaults], f"{name}.", summary, True, depth)
+    _uses(node.body[len(live) :], f"{name}.", summary, True, depth)  # for what it stores, not for what it calls
     if earlier := summary["functions"].get(name):  # a setter, or the other arm of an `if`
         uses = Uses(calls=f"{earlier['calls']} {uses['calls']}", reads=f"{earlier['reads']} {uses['reads']}")
     summary["functions"][name] = uses

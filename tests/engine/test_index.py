@@ -50,6 +50,8 @@ def test_reaches_methods_of_plain_classes_and_overrides():
         {"net.py": model("return x", "check(torch.ones(1))", above=CHECK)},
         {"net.py": model("if self.training:\n    check(x)", above=CHECK)},
         {"net.py": model("assert x.min() > 0").replace("Model", "DiceLoss")},
+        {"net.py": model("if not self.training:\n    return x\ncheck(x)", above=CHECK)},
+        {"net.py": model("return box_loss(x)", above=CHECK.replace("check", "box_loss"))},
         {"data/augment.py": model("assert x.min() > 0")},
         {"net.py": "class Photos(Dataset):\n    def __getitem__(self, t):\n        assert t.min() > 0\n"},
     ],

@@ -228,3 +228,13 @@ def test_blank_tensors_and_ranges_follow_the_input(body):
 )
 def test_other_ranges_and_constructors_are_not_rewritten(body):
     assert rewritten(body, unsafe_fixes=True) == source(body)
+
+
+@pytest.mark.parametrize(
+    "argument",
+    ["x.shape[:2] + (h, w)", "x.shape", "list(x.shape)", "tuple(x.shape[2:])", "(h, w)", "[b] + [h] * 2", "b"],
+)
+def test_a_legacy_constructor_tells_a_shape_from_data_as_before(argument):
+    body = f"return torch.FloatTensor({argument}).shape, x.new({argument}).shape"
+    x = torch.ones(SHAPES[0])
+    assert support.build(rewritten(body, unsafe_fixes=True))(x) == support.build(source(body))(x)

@@ -11,7 +11,7 @@ from functools import cached_property
 from exportable.edits import Edit, Hole, Replace, Template
 from exportable.facts.code import Code
 from exportable.facts.liveness import live_parts
-from exportable.syntax import FUNCTIONS, contains, integer, last_name, names_in, same, start, walk
+from exportable.syntax import FUNCTIONS, blocks, contains, integer, last_name, names_in, same, start, walk
 
 from ._dependence import Dependence, dependence, mentions_guard
 from ._reader import EXITS, Reader
@@ -211,9 +211,7 @@ def _is_export_arm(guard: ast.expr, test: ast.expr) -> bool:
 
 
 def _only_checks(block: Sequence[ast.stmt]) -> bool:
-    checks = [
-        isinstance(s, ast.Assert) or (isinstance(s, ast.If) and _only_checks(s.body) and not s.orelse) for s in block
-    ]
+    checks = [isinstance(s, ast.Assert) or (isinstance(s, ast.If) and all(map(_only_checks, blocks(s)))) for s in block]
     return bool(block) and (isinstance(block[-1], ast.Raise) or all(checks))
 
 

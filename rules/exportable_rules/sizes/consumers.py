@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from exportable.edits import Edit
 from exportable.facts.code import Code
 from exportable.finding import Fix
 from exportable.rule import assumed, safe
+from exportable.syntax import last_name
 
 _TAKE_ANY_SIZE = tuple(
     """view reshape expand repeat narrow pad arange zeros ones empty new_zeros new_ones new_empty topk""".split()
 )
+_CHECK = re.compile(r"check|assert|validate", re.IGNORECASE)
 _CARRIERS = (ast.Tuple, ast.List, ast.keyword, ast.Starred)
 
 
@@ -52,7 +55,7 @@ def takes_dynamic(code: Code, node: ast.AST, negative: bool = False, depth: int 
 
 
 def only_steers(code: Code, node: ast.expr) -> bool:
-    """Whether a number goes straight into a test, a loop's count or a message, where no spelling keeps it dynamic."""
+    """Whether a number goes straight into a test, a check, a loop's count or a message, and so not into the graph."""
     child: ast.AST = node
     for user in code.ancestors(node):
         if getattr(user, "test", None) is child:
@@ -62,6 +65,8 @@ def only_steers(code: Code, node: ast.expr) -> bool:
             "builtins.print",
             "builtins.str",
         ):
+            return True
+        if isinstance(user, ast.Expr) and isinstance(child, ast.Call) and _CHECK.search(last_name(child.func) or ""):
             return True
         if isinstance(user, ast.stmt):
             break

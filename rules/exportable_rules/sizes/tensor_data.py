@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from exportable.edits import Replace
 from exportable.facts.code import Code
 from exportable.rule import Harm, Report, Rule, assumed, safe
+from exportable.syntax import last_name, same
 
 rule = Rule("tensor-data", Harm.WRONG)
 
@@ -20,6 +21,8 @@ def data(node: ast.Attribute, code: Code) -> Iterator[Report]:
     member = getattr(code.parent(node), "attr", None)
     if not value.is_tensor or value.weight or member in _SAME_FOR_EVERY_INPUT or _is_written(code, node):
         return
+    if _is_tested_for_a_class(code, node):
+        return
     message = "`.data` hides the tensor from the export, so the graph keeps the example's"
     if member in _METADATA:
         title, edit = "drop `.data`", Replace(node, "{x}", x=x)
@@ -28,6 +31,15 @@ def data(node: ast.Attribute, code: Code) -> Iterator[Report]:
     else:
         assumes = "the tensor is not changed in place while a backward pass still needs it"
         yield Report(node, f"{message} values", assumed("use `.detach()`", assumes, Replace(node, "{x}.detach()", x=x)))
+
+
+def _is_tested_for_a_class(code: Code, node: ast.Attribute) -> bool:
+    """`x.data if isinstance(x, Wrapper) else x` unwraps something else."""
+    holder = code.parent(node)
+    test = holder.test if isinstance(holder, ast.IfExp) and holder.body is node else None
+    if not (isinstance(test, ast.Call) and last_name(test.func) == "isinstance" and len(test.args) == 2):
+        return False
+    return same(test.args[0], node.value) and not (code.qualified(test.args[1]) or "").startswith("torch.")
 
 
 def _is_written(code: Code, node: ast.expr) -> bool:

@@ -6,7 +6,7 @@ from exportable.facts.code import Code
 from exportable.facts.values import Kind
 from exportable.finding import EXPORTERS
 from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import bind
+from exportable.syntax import bind, last_name
 from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence
 from exportable_rules.sizes.ranges import counted
 
@@ -42,7 +42,7 @@ def factory(call: ast.Call, code: Code) -> Iterator[Report]:
 @rule.on_call("Tensor", "new", *_TYPED)
 def legacy_constructor(call: ast.Call, code: Code) -> Iterator[Report]:
     # These take numbers and a `torch.Size` as the shape of an empty tensor.
-    if len(call.args) != 1 or call.keywords or code.value(data := call.args[0]).kind is not Kind.SEQUENCE:
+    if len(call.args) != 1 or call.keywords or not _is_plain_sequence(code, data := call.args[0]):
         return
     module, _, name = (code.qualified(call.func) or "").rpartition(".")
     options: dict[str, Hole]
@@ -61,7 +61,7 @@ def legacy_blank(call: ast.Call, code: Code) -> Iterator[Report]:
     """`torch.Tensor(b, h, w)` and `x.new(x.size())`, whose numbers are a shape."""
     values = [code.value(argument) for argument in call.args]
     is_shape = len(values) > 1 or any(isinstance(each, ast.Starred) for each in call.args)
-    is_whole_shape = not is_shape and any(value.kind is Kind.SHAPE for value in values)
+    is_whole_shape = not is_shape and any(_is_size_object(code, each) for each in call.args)
     if call.keywords or code.scripted(call) or not (strength := evidence(code, *call.args)):
         return
     if not (is_shape or is_whole_shape or values[0].kind is Kind.INT):
@@ -78,10 +78,29 @@ def legacy_blank(call: ast.Call, code: Code) -> Iterator[Report]:
         proven = code.value(call.func.value).proven
     else:
         return
-    proven &= len(values) > 1 or values[0].proven
+    proven &= len(values) > 1 or is_whole_shape or (values[0].proven and not is_shape)
     title = "make it with `empty`"
     fix = safe(title, edit) if proven else assumed(title, "this makes a blank tensor of these sizes", edit)
     yield Report(call, "the export keeps the example's shape for this blank tensor", fix, hint=strength.hint)
+
+
+def _is_plain_sequence(code: Code, node: ast.expr) -> bool:
+    origin = code.origin(node)
+    if isinstance(origin, ast.Call):
+        return code.qualified(origin.func) in ("builtins.list", "builtins.tuple")
+    if isinstance(origin, ast.BinOp):  # with a `torch.Size` on either side, the result is one
+        sides = [side for side in (origin.left, origin.right) if not code.value(side).is_number]
+        return bool(sides) and all(_is_plain_sequence(code, side) for side in sides)
+    return isinstance(origin, (ast.List, ast.Tuple, ast.ListComp))
+
+
+def _is_size_object(code: Code, node: ast.expr) -> bool:
+    origin = code.origin(node)
+    while isinstance(origin, ast.Subscript) and isinstance(origin.slice, ast.Slice):
+        origin = code.origin(origin.value)
+    if isinstance(origin, ast.Call):
+        return last_name(origin.func) == "size" and not origin.args and not origin.keywords
+    return isinstance(origin, ast.Attribute) and origin.attr == "shape"
 
 
 def _like(x: ast.expr) -> dict[str, Hole]:
