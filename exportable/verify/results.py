@@ -38,7 +38,8 @@ class Fault:
 
     kind: str
     """One of cannot-run, export-fails, does-not-load, runtime-error, wrong-output, pinned-axis, wrong-opset,
-    random-model, untested and target-refuses. Warnings also use target-warning and untested-branch."""
+    random-model, untested and target-refuses. Warnings are target-warning, untested-branch, untested-output and
+    unknown-axis."""
     message: str
     places: tuple[Place, ...] = ()
     """The likeliest first. Empty where the line is unknown."""

@@ -59,7 +59,7 @@ class Trials:
             "export_count": None,
             "reference": uuid.uuid4().hex,
         }
-        self._has_reference = self._late_references = False
+        self._has_reference = self._late_references = self._reworked = False
 
     def run(self, project: Project, stage: str = "", export: bool = True) -> Trial:
         """Without `export`, the model is only compared with the original and watched."""
@@ -86,7 +86,11 @@ class Trials:
             self._late_references = True
         if self._late_references:
             notes.append("The script reached a later export only after fixes, so that one is compared with fixed code.")
+        self._reworked |= result["reworked"]
+        if self._reworked:
+            notes.append("The script changes the graph after the export. Only the exporter's own graph was judged.")
         verification = Verification(
+            reference="the TorchScript module" if any(entry["compiled"] for entry in entries) else "the original model",
             exports=tuple(decode_export(entry, project) for entry in entries),
             target=project.settings.target,
             versions=result["versions"],

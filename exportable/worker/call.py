@@ -31,7 +31,9 @@ class ExportCall:
         kwargs = self.options.get("kwargs")
         if not kwargs and args and isinstance(args[-1], dict):
             args, kwargs = args[:-1], args[-1]
-        self.args: tuple[Any, ...] = args
+        self._numbers = {} if dynamo else _named_numbers(args, len(self.options.get("input_names") or ()))
+        """By position, the Python numbers that are named inputs of the graph. Probes vary them as tensors."""
+        self.args: tuple[Any, ...] = tuple(self._numbers.get(at, value) for at, value in enumerate(args))
         self.kwargs = self._in_signature_order(kwargs or {})
         self.example = trees.tensors((self.args, self.kwargs))
         self.axes = self._read_axes()
@@ -40,6 +42,11 @@ class ExportCall:
     def name(self) -> str:
         model = plain_version(self.model)
         return str(getattr(model, "__name__", type(model).__name__))
+
+    @property
+    def is_compiled(self) -> bool:
+        """A TorchScript module whose source was not seen. What an earlier trace froze is then part of the model."""
+        return isinstance(plain_version(self.model), torch.jit.ScriptModule)
 
     @property
     def example_sizes(self) -> Sizes:
@@ -61,6 +68,7 @@ class ExportCall:
         """The flattened outputs, and the inputs as the call left them."""
         tensors = [tensor.clone() for tensor in tensors]
         args, kwargs = self.arguments(tensors)
+        args = tuple(value.item() if at in self._numbers else value for at, value in enumerate(args))
         seed_everything(seed)
         with torch.no_grad():
             output = self.model(*args, **kwargs)
@@ -71,6 +79,7 @@ class ExportCall:
     def in_export_mode(self) -> Iterator[None]:
         """The TorchScript exporter sets the model's mode itself."""
         modules = list(self.model.modules()) if isinstance(self.model, torch.nn.Module) else []
+        modules = [module for module in modules if hasattr(module, "training")]  # a frozen one has no mode
         before = [module.training for module in modules]
         mode = getattr(self.options.get("training"), "name", "EVAL")
         if modules and not self.dynamo and mode != "PRESERVE":
@@ -125,6 +134,14 @@ class ExportCall:
         with contextlib.suppress(TypeError, ValueError):
             return dict(inspect.signature(getattr(model, "forward", model)).bind(*self.args, **self.kwargs).arguments)
         return {**{str(index): value for index, value in enumerate(self.args)}, **self.kwargs}
+
+
+def _named_numbers(args: tuple[Any, ...], names: int) -> dict[int, torch.Tensor]:
+    return {
+        at: torch.tensor(value, dtype=torch.int64 if type(value) is int else torch.float64)
+        for at, value in enumerate(args)
+        if type(value) in (int, float) and len(list(trees.leaves(args[:at]))) < names
+    }
 
 
 def seed_everything(seed: int) -> None:

@@ -9,6 +9,7 @@ import torch
 
 TOLERANCE = 1e-3
 HALF_PRECISION_TOLERANCE = 3e-2
+_SMALLEST_SLICE = 4
 EAGER_SHARE = 0.1
 """Two eager runs must agree more closely than an eager run and ONNX Runtime."""
 
@@ -17,6 +18,8 @@ class Difference(NamedTuple):
     error: float
     """The largest, as a share of the value plus a typical value. Infinite where the outputs are not comparable."""
     text: str = ""
+    share: float = 1.0
+    """Of the values that differ."""
 
 
 def default_tolerance(values: Sequence[Any]) -> float:
@@ -34,9 +37,9 @@ def as_array(value: Any) -> Any:
     return (value.float() if value.dtype == torch.bfloat16 else value).resolve_neg().numpy()
 
 
-def has_content(outputs: Sequence[Any]) -> bool:
-    """Outputs that are empty, zero or NaN throughout would match almost any graph."""
-    return any(np.any(np.isfinite(array) & (array != 0)) for array in map(as_array, outputs))
+def with_content(outputs: Sequence[Any]) -> set[int]:
+    """The numbers of the outputs that tell something. One that is empty, zero or NaN would match almost any graph."""
+    return {number for number, array in enumerate(map(as_array, outputs)) if np.any(np.isfinite(array) & (array != 0))}
 
 
 def difference(got: Sequence[Any], want: Sequence[Any]) -> Difference:
@@ -44,9 +47,9 @@ def difference(got: Sequence[Any], want: Sequence[Any]) -> Difference:
         return Difference(np.inf, f"there are {len(got)} outputs, not {len(want)}")
     worst = Difference(0.0)
     for index, (ours, theirs) in enumerate(zip(got, want)):
-        error, text = _difference(as_array(ours), as_array(theirs), isinstance(theirs, torch.Tensor))
+        error, text, share = _difference(as_array(ours), as_array(theirs), isinstance(theirs, torch.Tensor))
         if error > worst.error:
-            worst = Difference(error, f"{'the output' if len(want) == 1 else f'output {index}'} {text}")
+            worst = Difference(error, f"{'the output' if len(want) == 1 else f'output {index}'} {text}", share)
     return worst
 
 
@@ -57,20 +60,32 @@ def _difference(got: Any, want: Any, typed: bool) -> Difference:
         return Difference(np.inf, f"has the type {got.dtype}, not {want.dtype}")
     if want.dtype.kind != "f":
         count = np.count_nonzero(got != want)
-        return Difference(1.0, f"differs in {count} of {want.size} values") if count else Difference(0.0)
+        text = f"differs in {count} of {want.size} values"
+        return Difference(1.0, text, count / want.size) if count else Difference(0.0)
     finite = np.isfinite(want)
     if not finite.all() or not np.isfinite(got).all():
         if not np.array_equal(np.where(np.isfinite(got), 0, got), np.where(finite, 0, want), equal_nan=True):
             return Difference(1.0, "has NaN or infinity in other places")
-        got, want = got[finite], want[finite]
+        got, want = np.where(finite, got, 0), np.where(finite, want, 0)
     if not want.size:
         return Difference(0.0)
     wide = np.promote_types(want.dtype, np.float32)
-    got, want = got.astype(wide).ravel(), want.astype(wide).ravel()
+    got, want = np.atleast_1d(got.astype(wide)), np.atleast_1d(want.astype(wide))
     sizes = np.abs(want)
-    shares = np.abs(got - want) / (sizes + _typical(sizes))
-    at = int(shares.argmax())
-    return Difference(float(shares[at]), f"has {got[at]:.5g} where the model gives {want[at]:.5g}")
+    errors = np.abs(got - want) / (sizes + _scales(sizes))
+    at = int(errors.argmax())
+    text = f"has {got.flat[at]:.5g} where the model gives {want.flat[at]:.5g}"
+    return Difference(float(errors.flat[at]), text, float(np.mean(errors > TOLERANCE)))
+
+
+def _scales(sizes: Any) -> Any:
+    """What each error is measured against. A column of scores beside boxes in pixels gets a scale of its own."""
+    scales = typical = _typical(sizes)
+    for axis, length in enumerate(sizes.shape):
+        if length > 1 and sizes.size >= length * _SMALLEST_SLICE:
+            largest = sizes.max(tuple(other for other in range(sizes.ndim) if other != axis), keepdims=True)
+            scales = np.minimum(scales, np.maximum(4 * largest, typical / 100))
+    return scales
 
 
 def _typical(sizes: Any) -> float:

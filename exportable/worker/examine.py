@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 from . import blame, size_guards, targets
 from .builders import layer_places
 from .call import ExportCall
-from .compare import has_content
+from .coverage import stray_axes, untested_axes, untested_branches, untested_outputs
 from .divergence import first_divergence
 from .exporting import Attempt, attempt_export
-from .faults import Fault, Place, distinct
+from .faults import WARNINGS, Fault, Place, distinct
 from .frames import Line, Stack
 from .graph import Graph
 from .isolation import Crashed, isolated
@@ -40,6 +40,7 @@ class Examination:
         self._watched: Watched | None = None
         self._suspects: list[Stack] = []
         self._frozen: set[Line] = set()
+        self._guarded: set[Line] = set()
         self._graph: Graph | None = None
         self._error = ""
         os.makedirs(folder)
@@ -81,6 +82,7 @@ class Examination:
             if not perturbed:
                 self._graph = graph
                 self._frozen = {stack[0] for _, stack in attempt.frozen}
+                self._guarded = {guard.stack[0] for guard in attempt.guards if guard.stack}
                 self._add_guard_probes(attempt)
             self._progress("running the graph in ONNX Runtime")
             pinned = self._pinned_axes(graph)
@@ -109,11 +111,13 @@ class Examination:
     def _distrust_departures(self, attempt: Attempt, outcomes: dict[int, Outcome]) -> None:
         """Just past a threshold, a frozen branch can be wrong by less than the tolerance. It still stands out."""
         errors = {number: one.error or 0.0 for number, one in outcomes.items() if one.kind == "right"}
-        if self._job["tolerance"] or max(errors.values(), default=0.0) <= _NOTABLE_ERROR:
-            return
-        departing = blame.departures(self._watch([]), attempt) & errors.keys()
+        excused = {number for number, one in outcomes.items() if one.kind == "unstable" and not self._reference.random}
+        is_notable = not self._job["tolerance"] and max(errors.values(), default=0.0) > _NOTABLE_ERROR
+        departing = blame.departures(self._watch([]), attempt) if is_notable or excused else set()
+        for number in departing & excused:
+            outcomes[number] = Outcome("wrong", "the output differs, and the model takes another branch there")
         usual = max((error for number, error in errors.items() if number not in departing), default=self._tolerance)
-        for number in departing:
+        for number in departing & errors.keys() if is_notable else ():
             if errors[number] > max(_NOTABLE_ERROR, _NOTABLE_FACTOR * usual):
                 detail = f"the output is off by {errors[number]:.0e}, and on the example's branch by {usual:.0e}"
                 outcomes[number] = Outcome("wrong", detail, errors[number])
@@ -258,18 +262,17 @@ class Examination:
             advice = f"The exporter could not convert the graph. Ask for opset {graph.opset}, or pass dynamo=False."
             message = f"opset {asked} was asked for, but the graph has opset {graph.opset}"
             self._faults.append(Fault("wrong-opset", message, advice=advice))
-        names = {*(self.call.options.get("input_names") or ()), *(self.call.options.get("output_names") or ())}
-        strays = [name for name in self.call.options.get("dynamic_axes") or () if name not in names]
-        if strays and not self.call.axes:
-            message = f"dynamic_axes names {strays[0]!r}, which is not in input_names, so every axis is fixed"
-            self._faults.append(Fault("pinned-axis", message))
+        self._file(stray_axes(self.call, graph))
         found = list(targets.check(graph, self._job["target"], self.call))
         if self._job["target"] != "onnxruntime":
             right = [number for number, outcome in self._outcomes.items() if outcome.kind == "right"]
             found += check_pooling(self.call, graph, self._reference, right)
-        for fault in found:
-            self._suspects += [place.stack for place in fault.places]
-            (self._warnings if fault.kind == "target-warning" else self._faults).append(fault)
+        self._suspects += [place.stack for fault in found for place in fault.places]
+        self._file(found)
+
+    def _file(self, faults: Iterable[Fault]) -> None:
+        for fault in faults:
+            (self._warnings if fault.kind in WARNINGS else self._faults).append(fault)
 
     def _check_coverage(self) -> None:
         reference = self._reference
@@ -283,37 +286,17 @@ class Examination:
             self._faults.append(Fault("random-model", message, advice=advice))
         if self._faults:
             return
-        if reference.unreached:
-            places = [Place([line], cause) for line, cause in reference.unreached.items()][:_MOST_PLACES]
-            message = "the graph holds one branch of a test that no probe reversed"
-            advice = "If your inputs can reverse it, export from such an input too, or bound the sizes with --axis."
-            self._warnings.append(Fault("untested-branch", message, places, advice))
-        if not any(has_content(reference.record(number).outputs) for number in right):
-            message = "the model's outputs are empty, zero or NaN on every input, so they say nothing about the graph"
-            self._faults.append(Fault("untested", message, advice="Export with trained weights and a real input."))
         unstable = sum(outcome.kind == "unstable" for outcome in self._outcomes.values())
         if unstable:
             self._notes.append(
                 f"On {unstable} inputs rounding noise alone changes the model's output. They do not count."
             )
-        if unstable >= len(right):
-            message = "the model's output changes under rounding noise on most inputs, so the graph cannot be judged"
-            self._faults.append(Fault("untested", message, advice="Use trained weights, or raise --tolerance."))
-            return
-        for name, axis in self.call.axes.items():
-            if not axis.optional and axis.least < axis.most and not any(self._moves(number, name) for number in right):
-                refusals = [
-                    plan.rejected for n, plan in enumerate(reference.plans) if plan.rejected and self._moves(n, name)
-                ]
-                why = (
-                    f"the model rejects every other size that was tried ({refusals[0]})"
-                    if refusals
-                    else "no other size could be compared"
-                )
-                advice = f"Name the sizes that it takes with --axis {name}=MIN:MAX:STEP, or do not make it dynamic."
-                self._faults.append(
-                    Fault("untested", f"the axis {name} was only run at {axis.example}: {why}", advice=advice)
-                )
+        if reference.unreached:
+            statement_of = self._watch([]).statement_of
+            frozen = {(line[0], statement_of.get(line, line[1])) for line in self._frozen | self._guarded}
+            self._file(untested_branches(reference, frozen))
+        self._file(untested_outputs(reference, right))
+        self._file(untested_axes(self.call, reference, right, unstable))
 
     def _report(self) -> dict[str, Any]:
         call, graph = self.call, self._graph
@@ -321,6 +304,7 @@ class Examination:
         return {
             "call": call.where,
             "model": call.name,
+            "compiled": call.is_compiled,
             "exporter": "dynamo" if call.dynamo else "torchscript",
             "opset": graph.opset if graph else call.options.get("opset_version"),
             "asked_opset": call.options.get("opset_version") or (graph and graph.opset),

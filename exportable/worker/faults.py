@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 from .frames import Stack, is_installed
 
+WARNINGS = ("target-warning", "untested-branch", "untested-output", "unknown-axis")
+"""The kinds that are no bar to confirmation."""
+
 
 @dataclass
 class Place:

@@ -31,7 +31,11 @@ class Interceptor:
         for owner in (torch.onnx, getattr(torch.onnx, "utils", None)):
             if owner is not None and hasattr(owner, "export"):
                 owner.export = self._standing_in(owner.export)
-        for owner, name in ((getattr(torch, "export", None), "export"), (torch.jit, "trace")):
+        for owner, name in (
+            (getattr(torch, "export", None), "export"),
+            (torch.jit, "trace"),
+            (torch.jit, "trace_module"),
+        ):
             if hasattr(owner, name):
                 setattr(owner, name, self._remembering(getattr(owner, name)))
 
@@ -39,7 +43,7 @@ class Interceptor:
         """Where the script died in its own `torch.export.export`, judge that as the export."""
         if id(error) not in self._captures or "dynamo" not in inspect.signature(self._public).parameters:
             return False
-        if "mod" not in self._captures[id(error)][2]:
+        if self._captures[id(error)][1].__name__ != "export":
             return False
         stack = frames.traceback_stack(error)
         self._judge(self._public, {"model": error, "dynamo": True}, stack[-1:])
@@ -74,6 +78,7 @@ class Interceptor:
                 return None
             if destination is not None:
                 keep_graph(path, destination)
+                self._redirection.note_exported(destination)
             elif file is not None:
                 with open(path, "rb") as graph:
                     shutil.copyfileobj(graph, file)
@@ -89,7 +94,7 @@ class Interceptor:
             _, capture, captured = self._captures[id(given["model"])]
             export = _capturing_first(export, capture, captured)
             given["model"] = next(iter(captured.values()))
-            if "mod" in captured:
+            if capture.__name__ == "export":
                 dynamo = True
                 given.update({name: captured.get(name) for name in ("args", "kwargs", "dynamic_shapes")})
         elif type(given["model"]).__name__ == "ExportedProgram":

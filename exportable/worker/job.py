@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import dataclasses
 import os
 import platform
 import traceback
@@ -16,6 +17,7 @@ from . import builders, cpu, frames, isolation, launch, overlay, scripted
 from .advice import find_remedy
 from .call import ExportCall, seed_everything
 from .examine import Examination
+from .faults import Fault, Place
 from .intercept import Interceptor
 from .keep import keep_graph
 from .redirect import ExternalProgram, Redirection
@@ -62,6 +64,7 @@ class _Job:
             self._launch(interceptor)
         if os.getpid() != pid:  # a fork of the script's own has run to its end
             os._exit(0)
+        result["reworked"] = redirection.reworks_a_graph()
         result["libraries"] = isolation.loaded_libraries()
         versions = (platform.python_version(), str(torch.__version__), onnxruntime.__version__)
         result["versions"] = dict(zip(("python", "torch", "onnxruntime"), versions))
@@ -73,8 +76,10 @@ class _Job:
                 launch.run_script(self._job["script"])
             else:
                 launch.export_model(self._job["model"])
-        except ExternalProgram:
+        except ExternalProgram as stop:
             self._result["notes"].append("The script was stopped where it hands the graph to another program.")
+            if self._note_exports_ahead(stop):
+                return
         except SystemExit as stop:
             if stop.code not in (0, None):
                 status = f"status {stop.code}" if isinstance(stop.code, int) else repr(frames.one_line(str(stop.code)))
@@ -86,8 +91,22 @@ class _Job:
             return
         self._result["complete"] = True
 
+    def _note_exports_ahead(self, stop: BaseException) -> bool:
+        """A script that ended early is not confirmed while it has more to export."""
+        judged = [entry for entry in self._result["exports"] if isinstance(entry, dict)]
+        line = launch.export_ahead(frames.traceback_stack(stop)) if judged else None
+        if line:
+            advice = "Export each model in a run of its own, or move the step that stopped the script to its end."
+            fault = Fault(
+                "untested", "the script ended before a later export", [Place([line], "this did not run")], advice
+            )
+            judged[-1]["faults"].append(dataclasses.asdict(fault))
+        return bool(line)
+
     def _failed(self, how: str, error: BaseException) -> None:
         stack = frames.traceback_stack(error)
+        if all(isinstance(entry, dict) and entry["operators"] for entry in self._result["exports"]):
+            self._note_exports_ahead(error)
         self._result["needs_cpu"] = cpu.is_refusal(str(error))
         self._result["failure"] = {
             "message": f"the script {how}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import importlib
 import inspect
@@ -15,6 +16,7 @@ from typing import Any
 import torch
 
 from . import overlay
+from .frames import Line, Stack
 
 
 def run_script(words: list[str]) -> None:
@@ -30,6 +32,29 @@ def run_script(words: list[str]) -> None:
     vars(main).update(__file__=path, __builtins__=builtins)
     sys.modules["_exportable_worker.main"], sys.modules["__main__"] = sys.modules["__main__"], main
     exec(overlay.compiled(path), vars(main))
+
+
+def export_ahead(stack: Stack) -> Line | None:
+    """A call named like an export that the script would still have come to, in the frames that were running."""
+    for path, line in stack:
+        tree = ast.parse(overlay.source_of(path))
+        around = [
+            node
+            for node in ast.walk(tree)
+            if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
+        ]
+        functions = [node for node in around if isinstance(node, ast.FunctionDef)]
+        scope: Any = functions[-1] if functions else tree
+        loops = [node.lineno for node in around if isinstance(node, (ast.For, ast.While)) and node in ast.walk(scope)]
+        pending = list(scope.body)
+        for node in pending:
+            callee = getattr(node, "func", None)
+            name = getattr(callee, "attr", None) or getattr(callee, "id", "")
+            if "export" in name.lower() and (node.lineno > line or (loops and node.lineno >= loops[0])):
+                return path, node.lineno
+            if not isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+                pending += ast.iter_child_nodes(node)
+    return None
 
 
 def export_model(spec: dict[str, Any]) -> None:

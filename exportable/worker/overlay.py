@@ -13,7 +13,7 @@ import sys
 from types import CodeType
 from typing import Any, Sequence
 
-from .frames import is_installed, unwritten
+from .frames import Line, is_installed, unwritten
 
 _sources: dict[str, bytes] = {}
 
@@ -24,6 +24,11 @@ def source_of(path: str) -> bytes:
         return content
     with open(path, "rb") as file:
         return file.read()
+
+
+def text_at(line: Line) -> str:
+    lines = source_of(line[0]).splitlines()
+    return lines[line[1] - 1].decode(errors="replace").strip() if line[1] <= len(lines) else ""
 
 
 def compiled(path: str) -> CodeType:

@@ -13,10 +13,10 @@ import torch
 
 from . import compare, inputs, state
 from .call import ExportCall
-from .frames import Line, Stack, causes, describe, stack_in_text, traceback_stack
+from .frames import Stack, causes, describe, stack_in_text, traceback_stack
 from .guard import Guard
 from .isolation import Crashed, isolated, isolated_stream, tell_parent
-from .search import Plan, Search
+from .search import Plan, Search, Unreached
 from .watch import Watched, Watcher
 
 _MOST_CRASHES = 4
@@ -43,7 +43,7 @@ class Reference:
     folder: str
     plans: list[Plan] = field(default_factory=list)
     """A probe's number is its place here. The example comes first."""
-    unreached: dict[Line, str] = field(default_factory=dict)
+    unreached: dict[tuple[str, str], Unreached] = field(default_factory=dict)
     zero_weights: list[str] = field(default_factory=list)
     random: bool = False
     tolerance: float = compare.TOLERANCE
@@ -108,7 +108,7 @@ def record_reference(call: ExportCall, folder: str) -> tuple[Reference, Watched]
     return reference, watched
 
 
-def _search(call: ExportCall) -> tuple[list[Plan], dict[Line, str], Watched]:
+def _search(call: ExportCall) -> tuple[list[Plan], dict[tuple[str, str], Unreached], Watched]:
     fatal: list[Plan] = []
     while True:
         current = None
@@ -213,13 +213,13 @@ def _changes(call: ExportCall, reference: Reference, tolerance: float) -> Iterat
                     change = _change(call, record, snapshot, tolerance, exporting=True)
                     change = change and f"with the export guard on, {change}"
                     guard.on = False
-                    if change and is_unstable(call, record, snapshot, tolerance):
+                    if change and is_unstable(call, record, snapshot, compare.Difference(tolerance, share=0)):
                         continue
             yield change
         guard.on = False
         if reference.in_training is not None:
             outputs = _run_in_training(call, reference.record(0).inputs, snapshot) or []
-            error, text = compare.difference(outputs, reference.in_training)
+            error, text, _ = compare.difference(outputs, reference.in_training)
             yield f"in training mode, {text}" if error > strict else ""
 
 
@@ -240,7 +240,7 @@ def _change(call: ExportCall, record: Record, snapshot: state.Snapshot, toleranc
         return "" if exporting else f"the model raises {describe(error)}"
     finally:
         snapshot.restore()
-    error_size, text = compare.difference(outputs, record.outputs)
+    error_size, text, _ = compare.difference(outputs, record.outputs)
     if error_size > tolerance:
         return text
     if not exporting and compare.difference(after, record.inputs_after or record.inputs).error > tolerance:
@@ -248,8 +248,8 @@ def _change(call: ExportCall, record: Record, snapshot: state.Snapshot, toleranc
     return ""
 
 
-def is_unstable(call: ExportCall, record: Record, snapshot: state.Snapshot, error: float) -> bool:
-    """Whether rounding noise alone moves the model's output by about `error`, as at a tie in an argmax."""
+def is_unstable(call: ExportCall, record: Record, snapshot: state.Snapshot, found: compare.Difference) -> bool:
+    """Whether rounding noise alone moves the model's output about as far and as widely, as at a tie in an argmax."""
     for seed in range(4):
         try:
             with _noisy_layers(call.model, seed):
@@ -258,7 +258,8 @@ def is_unstable(call: ExportCall, record: Record, snapshot: state.Snapshot, erro
             continue
         finally:
             snapshot.restore()
-        if compare.difference(outputs, record.outputs).error * 2 >= error:
+        noise = compare.difference(outputs, record.outputs)
+        if noise.error * 2 >= found.error and noise.share * 10 >= found.share:
             return True
     return False
 

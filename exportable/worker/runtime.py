@@ -149,12 +149,12 @@ def _outcomes(call: ExportCall, path: str, reference: Reference, numbers: list[i
         except Exception as error:
             yield Outcome("error", gist(str(error)), message=str(error))
             continue
-        size, text = compare.difference(outputs, record.outputs)
+        size, text, _ = found = compare.difference(outputs, record.outputs)
         if size <= tolerance:
             yield Outcome("right", error=size)
         elif reference.random and np.isfinite(size):
             yield Outcome("unstable", "the model is random")
-        elif confirmed_wrong < 2 and is_unstable(call, record, snapshot, size):
+        elif confirmed_wrong < 2 and is_unstable(call, record, snapshot, found):
             yield Outcome("unstable", "rounding noise moves the model's own output as much")
         else:
             confirmed_wrong += 1

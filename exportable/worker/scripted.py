@@ -50,7 +50,7 @@ def transparent() -> Iterator[None]:
                 return call(self, *args, **kwargs)
             plain = plain_version(self)
             if isinstance(plain, torch.nn.Module):
-                plain.train(self.training)
+                plain.train(getattr(self, "training", False))
             depth += 1
             try:
                 return plain(*args, **kwargs)

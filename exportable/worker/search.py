@@ -8,14 +8,14 @@ import operator
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, NamedTuple
 
 import torch
 
-from . import inputs
+from . import inputs, overlay
 from .axes import Sizes
 from .call import ExportCall
-from .compare import has_content
+from .compare import with_content
 from .frames import Line, describe
 from .isolation import OutOfTime, cpu_limit
 from .watch import Run, Watcher
@@ -26,6 +26,8 @@ AIMING_BUDGET = 10.0
 _MOST_AIMED = 24
 _SCANNED_SIZES = 33
 _LARGE_TENSOR = 2**22
+_LARGEST_TENSOR = 2**25
+_LIKELY_INPUT = 2**26
 _FAR_TENSOR = 2**18
 _FAR_FACTOR = 64
 _STEPS = (1, 2, 4, 8, 16, 32, 64)
@@ -43,6 +45,14 @@ class Plan:
     """Among the few that later jobs watch."""
 
 
+class Unreached(NamedTuple):
+    """Why a test always went one way."""
+
+    cause: str
+    is_likely: bool = False
+    """Inputs of a size that people do serve go the other way."""
+
+
 @dataclass(eq=False)
 class _Result:
     plan: Plan
@@ -51,6 +61,7 @@ class _Result:
     outcomes: set[Any]
     """Pairs of a site and the way it went, and triples of a site, a turn and the order of its two numbers."""
     has_content: bool
+    """Every output tells something."""
 
 
 class Search:
@@ -61,12 +72,13 @@ class Search:
         self._tried: dict[Any, _Result | None] = {}
         self._covered: set[Any] = set()
         self._changed: set[tuple[int, int | None]] = set()
+        self._too_large: dict[int, Sizes] = {}
         self._finite = True
         self._deadline = math.inf
         self.kept: list[_Result] = []
         self.rejected: list[Plan] = []
-        self.unreached: dict[Line, str] = {}
-        """The tests that always went one way and might go the other, each with the reason."""
+        self.unreached: dict[tuple[str, str], Unreached] = {}
+        """The tests that always went one way and might go the other, by file and text, since fixes move lines."""
 
     def explore(self) -> None:
         """Raises the model's own error if it fails on the example."""
@@ -85,8 +97,9 @@ class Search:
         self._deadline = time.process_time() + AIMING_BUDGET
         self._aim(divisions=False)
         for values in inputs.EXTREME if self._reads_values() else ():
-            if self._has_time():
-                self._try(home, values, only_if_new=True)
+            if self._has_time() and self._try(home, values, only_if_new=True) in self.kept:
+                # What only these values bring out may be frozen to the example's size.
+                self._try(max((result.plan.sizes for result in self.kept[:20]), key=self._count_moved), values)
         spare = self._deadline - time.process_time()
         self._deadline = time.process_time() + PATTERN_BUDGET
         for step in self._further_steps(singles, groups):
@@ -94,6 +107,7 @@ class Search:
                 step()
         self._deadline = time.process_time() + spare
         self._aim(divisions=False)
+        self._try_special_sizes()
         self._deadline = min(self._deadline, time.process_time() + PATTERN_BUDGET)
         self._scan(singles + groups[:1])
         self._deadline = time.process_time() + AIMING_BUDGET
@@ -123,14 +137,23 @@ class Search:
 
     def _has_one_way_test(self) -> bool:
         """Whether a test has always gone one way, although a number in its statement follows the sizes."""
-        sites = self._watcher.sites
-        moving = {(sites[number].path, sites[number].statement) for number, axis in self._changed if axis is None}
-        return any(
-            sites[number].role == "test"
-            and (sites[number].path, sites[number].statement) in moving
-            and not {(number, True), (number, False)} <= self._covered
-            for number in self.kept[0].run.decisions
-        )
+        moving = {self._line(number) for number, axis in self._changed if axis is None}
+        tests = {self._line(n) for n in self.kept[0].run.decisions if self._watcher.sites[n].role == "test"}
+        return any(map(self._goes_one_way, moving & tests))
+
+    def _try_special_sizes(self) -> None:
+        """An empty axis where the model asks for that, and every item of a compared shape equal at once."""
+        equal: dict[int, Sizes] = {}
+        for number, turn in self._goals():
+            points = self._points(number, turn) if not self._watcher.sites[number].divides else []
+            for name, axis in self._axes.items() if len({first for _, first, _ in points}) > 1 else ():
+                if not axis.limited and all((first, second) == (sizes[name], 0) for sizes, first, second in points):
+                    self._try({**self._example, name: 0}, "redrawn", only_if_new=True)
+            for sizes in [sizes for sizes, first, second in points if first == second][:1]:
+                equal.setdefault(number, {}).update({name: sizes[name] for name in _moved(self._example, sizes)})
+        for number, moved in equal.items():
+            if len(moved) > 1 and self._goes_one_way(self._line(number)):
+                self._reach(number, self._fit(moved))
 
     def _reads_values(self) -> bool:
         """Whether other values might take the model down a path, or to a result, that has not been seen."""
@@ -143,8 +166,33 @@ class Search:
     def _note_unreversed(self) -> None:
         for number in self.kept[0].run.value_tests:
             if not {(number, True), (number, False)} <= self._covered:
-                site = self._watcher.sites[number]
-                self.unreached.setdefault((site.path, site.statement), "no probe's values made this go the other way")
+                self.unreached.setdefault(
+                    self._place(number), Unreached("no probe's values made this go the other way")
+                )
+        for number, sizes in self._too_large.items():
+            if self._goes_one_way(self._line(number)):
+                moved = " ".join(f"{name}={sizes[name]}" for name in _moved(self._example, sizes))
+                growth = math.prod(sizes.values()) / max(1, math.prod(self._example.values()))
+                is_likely = growth * max(tensor.numel() for tensor in self._call.example) <= _LIKELY_INPUT
+                cause = f"this should go the other way near {moved}, which is too large to probe"
+                self.unreached[self._place(number)] = Unreached(cause, is_likely)
+
+    def _line(self, number: int) -> Line:
+        return self._watcher.sites[number].path, self._watcher.sites[number].statement
+
+    def _place(self, number: int) -> tuple[str, str]:
+        return self._line(number)[0], overlay.text_at(self._line(number))
+
+    def _goes_one_way(self, line: Line) -> bool:
+        """Whether a statement holds a test, `min` or `max` that no kept probe has reversed."""
+        deciding = {number for result in self.kept for number in result.run.decisions if self._line(number) == line}
+        return any(
+            self._watcher.sites[number].role != "loop" and not {(number, True), (number, False)} <= self._covered
+            for number in deciding
+        )
+
+    def _count_moved(self, sizes: Sizes) -> int:
+        return len(_moved(self._example, sizes))
 
     def _has_time(self) -> bool:
         return time.process_time() < self._deadline
@@ -251,19 +299,26 @@ class Search:
         aimed = 0
         for number, turn in self._goals():
             site = self._watcher.sites[number]
-            for sizes in itertools.islice(self._solutions(number, turn), 6 * (site.divides == divisions)):
-                if aimed >= _MOST_AIMED or not self._has_time():
+            for sizes in itertools.islice(self._solutions(number, turn), 9 * (site.divides == divisions)):
+                if aimed >= _MOST_AIMED:
                     break
                 if self._tried.get(_key(sizes, "redrawn")) not in self.kept:
-                    before = len(self._covered)
-                    result = self._approach(sizes, _LARGE_TENSOR)
-                    aimed += result is not None
-                    if result is not None:
-                        result.plan.watched |= len(self._covered) > before and not site.divides
-                    elif _key(sizes, "redrawn") not in self._tried and not site.divides:
-                        self.unreached[site.path, site.statement] = (
-                            "this goes the other way only at sizes too large to probe"
-                        )
+                    aimed += self._reach(number, sizes)
+
+    def _reach(self, number: int, sizes: Sizes) -> bool:
+        """Try sizes that are aimed at a site. Returns whether they were kept."""
+        before, divides = len(self._covered), self._watcher.sites[number].divides
+        decides = not divides and self._goes_one_way(self._line(number))
+        result = self._approach(sizes, _LARGEST_TENSOR if decides else _LARGE_TENSOR)
+        if result is not None:
+            result.plan.watched |= len(self._covered) > before and not divides
+        elif (
+            decides
+            and _key(sizes, "redrawn") not in self._tried
+            and any(sizes[n] > 2 * s for n, s in self._example.items())
+        ):
+            self._too_large.setdefault(number, sizes)
+        return result is not None
 
     def _goals(self) -> list[tuple[int, int]]:
         found = {
@@ -281,6 +336,11 @@ class Search:
     def _solutions(self, number: int, turn: int) -> Iterator[Sizes]:
         """Sizes at which the pair should be in an order not seen yet. It looks again after each."""
         divides = self._watcher.sites[number].divides
+        reached = self._points(number, turn)[0][0]
+        for name in reached if reached != self._example and not divides else ():
+            # It lies behind another test, so only sizes near the ones that got there tell how it moves.
+            if len({first - second for _, first, second in self._points(number, turn)}) < 2:
+                yield self._fit({**reached, name: reached[name] + (1 if self._is_batch(name) else 32)})
         for wanted in (1, -1, 0):
             points = self._points(number, turn)
             if len({first - second for _, first, second in points}) < 2:
@@ -343,10 +403,11 @@ class Search:
             started = time.process_time()
             with cpu_limit(20 + 200 * self.kept[0].seconds if self.kept else None):
                 run, (outputs, _) = self._watcher.run(tensors, exporting=False, values=len(self.kept) < 6)
-                result = _Result(plan, run, time.process_time() - started, self._outcomes(run), has_content(outputs))
+                telling, seconds = with_content(outputs), time.process_time() - started
+                result = _Result(plan, run, seconds, self._outcomes(run), len(telling) == len(outputs))
                 if self.kept and plan.sizes == self._example:
                     result.outcomes |= _new_numbers(run, self.kept[0].run)
-                result.outcomes.add(("content", result.has_content))
+                result.outcomes |= {("content", number) for number in telling}
                 if self._watcher.guard.consulted:
                     self._watch_as_exported(result, tensors)
             if self._finite and not _all_finite(outputs):

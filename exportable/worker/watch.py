@@ -9,7 +9,7 @@ import sys
 import weakref
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, Iterator, cast
+from typing import Any, Iterator
 
 import torch
 
@@ -183,10 +183,12 @@ class Watcher:
         if site.role == "choice" and first is not None and second is not None:
             with contextlib.suppress(TypeError, RuntimeError):
                 self._run.decisions.setdefault(number, []).append(bool(first < second))
-        if type(first) in (int, float) and type(second) in (int, float):
-            pairs = self._run.pairs.setdefault(number, [])
-            if len(pairs) < _MOST_PAIRS:
-                pairs.append(cast("tuple[float, float]", (first, second)))
+        are_shapes = isinstance(first, tuple) and isinstance(second, tuple)
+        given: Any = zip(first, second) if are_shapes else [(first, second)]  # type: ignore[arg-type]
+        for one, other in given:
+            if type(one) in (int, float) and type(other) in (int, float):
+                pairs = self._run.pairs.setdefault(number, [])
+                pairs += [(one, other)] * (len(pairs) < _MOST_PAIRS)
 
     def _path(self, run: Run) -> Path:
         path = Path({}, {})

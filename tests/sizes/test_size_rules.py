@@ -150,7 +150,7 @@ def test_a_union_is_still_narrowed_for_torchscript():
         "return x[:, :, : h // 2, : (w - 1) // 2]",
         "return x * len([h, w])",
         "return max(x.sum(), x.mean())",
-        "return torch.Tensor(b, c).fill_(1), x.new(x.shape).zero_(), torch.tensor([1, 2])",
+        "return torch.Tensor(2, 3).fill_(1), torch.tensor([1, 2])",
         "h += 1\nreturn x.new_zeros(h)",
         "y = x.relu()\nz = y\nz *= h\nreturn y",
         "y = x.relu()\ny.data.mul_(2)\ny.data[0] = 1\nreturn y",

@@ -65,7 +65,7 @@ def test_a_branch_that_no_probe_reversed_is_a_warning(repo):
 
 
 def test_a_failing_node_leads_into_a_helper_in_another_file(repo):
-    repo.write("helpers.py", "def rows(x):\n    return x.reshape(2, -1) + x\n")
+    repo.write("helpers.py", "def rows(x):\n    return x.reshape(2, x.shape[1]) + x\n")
     verification = repo.model("return rows(x)", above="from helpers import rows").verify()
     assert verification.confirmed is False
     assert kinds(verification) == ["untested"]  # the model itself takes only a batch of 2
