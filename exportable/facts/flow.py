@@ -10,7 +10,7 @@ from typing import Any, Literal
 from exportable.facts.tree import Tree
 from exportable.index.summary import imported
 from exportable.source import Source
-from exportable.syntax import COMPREHENSIONS, FUNCTIONS, Function, blocks, contains, end, start, walk
+from exportable.syntax import COMPREHENSIONS, FUNCTIONS, Function, blocks, contains, end, same, start, walk
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
@@ -44,6 +44,7 @@ class Scope:
         """Nested functions' reads too."""
         self.shared: set[str] = set()
         """Named by `global` or `nonlocal`, so that other code may rebind them."""
+        self.stores: list[ast.Attribute | ast.Subscript] = []
         binders: list[Any] = []
         members: list[Any] = tree.members(function)
         for node in members[1:]:
@@ -52,6 +53,8 @@ class Scope:
                 self.reads.setdefault(node.id, []).append(node)
             elif kind in _BINDERS:
                 binders.append(node)
+            elif (kind is ast.Attribute or kind is ast.Subscript) and type(node.ctx) is ast.Store:
+                self.stores.append(node)
             elif kind is ast.Global or kind is ast.Nonlocal:
                 self.shared.update(node.names)
         self._binders: dict[str, list[ast.AST]] = {}
@@ -282,6 +285,8 @@ class Flow(Tree):
         loops = [node for node in (place, *self.ancestors(place)) if isinstance(node, _LOOPS) and node not in around]
         own = self.statement(expression)
         for name in walk(expression):
+            if isinstance(name, (ast.Attribute, ast.Subscript)) and self._is_stored_between(name, own, place, loops):
+                return False
             if not isinstance(name, ast.Name):
                 continue
             if any(contains(expression, d.node) for d in self.definitions(name)):
@@ -296,6 +301,23 @@ class Flow(Tree):
                 if between or any(contains(loop, binding.node) for loop in loops if loop is not place):
                     return False
         return True
+
+    def _is_stored_between(self, part: ast.expr, first: ast.stmt, place: ast.AST, loops: Sequence[ast.AST]) -> bool:
+        """Whether an attribute, or an item of the same container, is assigned on the way."""
+        function = self.function(part)
+        for store in self.scope(function).stores if function else ():
+            if start(first) <= start(store) < start(self.statement(place)) or any(
+                contains(loop, store) for loop in loops
+            ):
+                both_items = isinstance(store, ast.Subscript) and isinstance(part, ast.Subscript)
+                is_whole_item = both_items and not isinstance(getattr(store, "slice", None), (ast.Tuple, ast.Slice))
+                if (
+                    same(store.value, getattr(part, "value", part))
+                    if is_whole_item
+                    else not both_items and same(store, part)
+                ):
+                    return True
+        return False
 
     def dominators(self, node: ast.AST) -> list[ast.stmt]:
         """The statements that have always run, in this call, when a node is reached; nearest first."""

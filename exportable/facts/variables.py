@@ -37,10 +37,16 @@ def name_value(code: Code, name: ast.Name) -> Value:
     if value.kind is Kind.UNKNOWN and not value.sized and used_as_tensor(code, name):
         value = LIKELY_TENSOR
     if value.kind in (Kind.SEQUENCE, Kind.SHAPE, Kind.LAYER):
-        return _after_changes(code, value, uses) if attributes & _CHANGE_A_LIST or _item_stored(uses) else value
+        if attributes & _CHANGE_A_LIST or _item_stored(uses):
+            return _after_changes(code, value, uses)
+        is_list = any(isinstance(definition.expression, ast.List) for definition in definitions)
+        is_lent = is_list and any(isinstance(use, ast.Call) and code.callees(use) for _, use in uses)
+        return value.guessed() if is_lent else value
     if not value.is_tensor:
         return value
-    if attributes & _RESHAPE_IN_PLACE:
+    if attributes & _RESHAPE_IN_PLACE or any(
+        isinstance(use, ast.Attribute) and type(use.ctx) is ast.Store for _, use in uses
+    ):
         return Value(Kind.TENSOR, value.proven, floating=value.floating)
     return value.with_rank(_unpacked_rank(code, name, uses)) if value.rank is None else value
 

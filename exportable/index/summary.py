@@ -12,6 +12,7 @@ from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, dotted, last_na
 
 HELPER_MARK = "Added by exportable."
 HELPER_FILE_PREFIX = "_exportable_"
+_CHANGING = (".append", ".add_module", ".extend", ".insert", ".pop")
 REGISTERS = ("register_buffer", "register_parameter", "add_module", "setattr")
 _NEVER_FOLLOWED = {"torch", "numpy", "math", "typing", "functools", "collections", "itertools"}
 SCRIPTERS = frozenset({"script", "script_if_tracing", "_script_if_tracing", "script_method"})
@@ -167,11 +168,14 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                     below.append(node.value)
                 if type(node.ctx) is ast.Store:
                     (attributes if name == f"self.{node.attr}" else summary["stores"]).append(node.attr)
+                    summary["stores"] += [node.value.attr] if type(node.value) is ast.Attribute else []
             elif kind is ast.Call:
                 below += node.args
                 below += node.keywords
                 if name := dotted(node.func):
                     calls.add(name)
+                    if name.endswith(_CHANGING) and type(node.func.value) is ast.Attribute:
+                        summary["stores"].append(node.func.value.attr)
                     if name.endswith(REGISTERS):
                         attributes += [a.value for a in node.args[:2] if type(getattr(a, "value", None)) is str]
                     elif "script" in name and node.args and name.rpartition(".")[2] in SCRIPTERS:
@@ -200,6 +204,8 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
             else:
                 if kind is ast.ExceptHandler and in_function:
                     summary["handlers"].append(prefix[:-1])
+                elif kind is ast.Subscript and type(node.ctx) is not ast.Load and type(node.value) is ast.Attribute:
+                    summary["stores"].append(node.value.attr)
                 for field in CHILD_FIELDS[kind]:
                     child = getattr(node, field)
                     if type(child) is list:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from exportable.edits import Edit, Edited, Helper, Hole, Replace, Template
+from exportable.facts.aliases import written_by
 from exportable.facts.code import Code
 from exportable.finding import Fix
 from exportable.rule import Harm, Report, Rule, assumed, safe
 from exportable.syntax import dotted, last_name, walk
+from exportable_rules.sizes.fixed_sizes import held_back
 
 from ._conditions import joined
 from ._fork import EXPORTING, Fork, leaves
@@ -22,6 +25,7 @@ from ._terms import ZERO
 
 rule = Rule("shape-branch", Harm.WRONG)
 
+_WEIGHTED_LAYER = re.compile(r"self\.\w*(conv|up|block|layer|stage|stem|decode|encode|proj|norm|bn|lateral)", re.I)
 _MODES_OF_BOTH_EXPORTERS = {"nearest", "linear", "bilinear", "bicubic", "trilinear"}
 
 
@@ -31,7 +35,8 @@ def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
     if fork is None or (found := identity(fork)) is None:
         return
     step = found.arm.steps[0]
-    fixes = [fix for fix in (_always(fork, found) or _as_written(fork, found), selection(fork)) if fix]
+    offered = (_always(fork, found) or _as_written(fork, found), selection(fork))
+    fixes = [held_back(code, node, fix) for fix in offered if fix]
     yield Report(
         node,
         f"The example's size decides whether this {step} is in the graph",
@@ -65,7 +70,29 @@ def _always(fork: Fork, found: Identity) -> Fix | None:
         return assumed(title, "the amount cut from the end is positive wherever the branch is taken", *edits)
     if arm.resized and (doubt := _doubt_about_resize(fork, block)):
         return assumed(title, doubt, *edits)
+    if any(getattr(part, "value", None) == "circular" for part in walk(*block)) and not fork.code.watched:
+        return assumed(title, "the exporter takes a circular pad by a dynamic amount", *edits)
+    if name := _written_alias(fork, block):
+        return assumed(title, f"no other name needs to see the later write to `{name}`", *edits)
     return safe(title, *edits)
+
+
+def _written_alias(fork: Fork, block: list[ast.stmt]) -> str | None:
+    """A result that is changed in place, and that used to be another name's tensor where the arm was skipped."""
+    code = fork.code
+    for target in walk(*block):
+        if not (isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store)):
+            continue
+        earlier = code.definitions_at(target.id, code.statement(fork.node))
+        if all(isinstance(each.expression, (ast.Call, ast.BinOp)) for each in earlier):
+            continue
+        for use in code.uses(target):
+            user = code.parent(use)
+            is_stored = any(isinstance(getattr(part, "ctx", None), ast.Store) for part in (use, user))
+            is_changed = any(written_by(code, call) is use for call in code.ancestors(use))
+            if (is_stored and not code.value(use).is_number) or is_changed:
+                return target.id
+    return None
 
 
 def _as_written(fork: Fork, found: Identity) -> Fix | None:
@@ -123,15 +150,22 @@ def _is_activation(code: Code, tensor: ast.expr) -> bool:
     callee = origin.func if isinstance(origin, ast.Call) else None
     while isinstance(callee, ast.Subscript):
         callee = callee.value
-    return callee is not None and (dotted(callee) or "").startswith("self.") and not code.callees(origin)  # type: ignore[arg-type]
+    return callee is not None and bool(_WEIGHTED_LAYER.match(dotted(callee) or ""))
 
 
 def _doubt_about_resize(fork: Fork, block: list[ast.stmt]) -> str | None:
     for call in walk(*block):
         if isinstance(call, ast.Call) and last_name(call.func) in ("interpolate", "upsample"):
             options = {keyword.arg: getattr(keyword.value, "value", None) for keyword in call.keywords}
-            mode = options.get("mode", "nearest")
-            if options.get("antialias") or (isinstance(mode, str) and mode not in _MODES_OF_BOTH_EXPORTERS):
+            mode = getattr(call.args[3], "value", None) if call.args[3:] else options.get("mode", "nearest")
+            may_be_other = not isinstance(mode, str) and re.search(
+                r"[\"'](area|nearest-exact)[\"']", fork.code.source.text
+            )
+            if (
+                may_be_other
+                or options.get("antialias")
+                or (isinstance(mode, str) and mode not in _MODES_OF_BOTH_EXPORTERS)
+            ):
                 return "the exporter has this kind of resize"
             # ONNX Runtime copies at equal sizes. Another runtime may multiply an infinity by a weight of 0.
             if mode != "nearest" and fork.code.target != "onnxruntime":

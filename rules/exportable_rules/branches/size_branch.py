@@ -11,6 +11,7 @@ from exportable.facts.values import Kind
 from exportable.finding import Fix
 from exportable.rule import Harm, Report, Rule, assumed, safe
 from exportable.syntax import dotted, integer, last_name, names_in, walk
+from exportable_rules.sizes.fixed_sizes import held_back
 
 from ._conditions import recorded
 from ._dependence import Dependence, dependence, mentions_guard
@@ -48,7 +49,7 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
     if chosen and not chosen.safe and code.watched and not flipped:
         chosen = None  # nothing shows that the arms can run on each other's sizes
     is_amount = chosen is not None and chosen.safe and _sets_numbers(fork)
-    fixes = [fix for fix in (*([] if is_amount else _one_arm(fork)), chosen) if fix]
+    fixes = [held_back(code, node, fix) for fix in (*([] if is_amount else _one_arm(fork)), chosen) if fix]
     is_certain = flipped or (chosen is not None and chosen.safe) if code.watched else is_amount and _sets_a_pad(fork)
     yield Report(node, _FROZEN, next(iter(fixes), None), _ADVICE, hint=not is_certain, fallbacks=fixes[1:])
 

@@ -9,7 +9,7 @@ from exportable.edits import Edit, Replace
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
 from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import dotted, last_name, walk
+from exportable.syntax import dotted, integer, last_name, walk
 
 from ._caches import Cache, behind, cache, is_size, reads, written
 from ._dependence import dependence
@@ -38,7 +38,7 @@ def rebuilt_when_stale(node: ast.If, code: Code) -> Iterator[Report]:
         # A table that was built large enough is right, and cheaper than one that is built in the graph.
         fix = assumed(_TITLE, "a table built for this size is the start of a longer one", *edits)
         yield Report(node, _MESSAGE, fix, hint=not fork.was(found.truth) and _is_prebuilt(fork, found))
-    elif _depends_on_size_alone(found) and not _is_updated_elsewhere(fork, found):
+    elif _depends_on_size_alone(found) and not _is_updated_elsewhere(fork, found) and not _is_preset(fork, found):
         yield Report(node, _MESSAGE, safe(_TITLE, *edits))
     else:
         yield Report(node, _MESSAGE, assumed(_TITLE, "rebuilding gives what the cache held", *edits))
@@ -111,6 +111,37 @@ def _is_updated_elsewhere(fork: Fork, found: Cache) -> bool:
             if isinstance(getattr(part, "ctx", None), ast.Store) or mutates(getattr(holder, "attr", "")):
                 return True
     return False
+
+
+def _is_preset(fork: Fork, found: Cache) -> bool:
+    """Whether other code stores a value of its own there, such as a learned table that only other sizes replace."""
+    code, own = fork.code, set(walk(*(statement for _, statement in found.builders)))
+    builders = {last_name(part.func) for part in own if isinstance(part, ast.Call)}
+    for part in behind(code, fork.test):
+        if isinstance(part, ast.Attribute) and dotted(part) in found.state:
+            for other, store in code.attribute_stores(part):
+                value = (
+                    store.args[1:2]
+                    if isinstance(store, ast.Call)
+                    else [getattr(other.statement(store), "value", store)]
+                )
+                if store not in own and not all(_is_blank_or_built(other, each, builders) for each in value):
+                    return True
+    return False
+
+
+def _is_blank_or_built(code: Code, value: ast.expr, builders: set[str | None]) -> bool:
+    value = code.origin(value)
+    if isinstance(value, ast.Name) and code.value(value).kind in (Kind.TENSOR, Kind.UNKNOWN):
+        return False
+    for call in walk(value):
+        name = last_name(call.func) if isinstance(call, ast.Call) else "range"
+        is_placeholder = name in ("empty", "zeros") and all(
+            integer(size) in (0, 1) for size in getattr(call, "args", ())
+        )
+        if not (is_placeholder or name in ("range", "dict", "list", "OrderedDict") or name in builders):
+            return False
+    return True
 
 
 def _is_asked_only_its_form(node: ast.expr, holder: ast.AST | None) -> bool:

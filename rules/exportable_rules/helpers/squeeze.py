@@ -18,3 +18,10 @@ def _squeeze_batched(x: torch.Tensor, dim: int, rank: int) -> torch.Tensor:
     if (torch.jit.is_scripting() or _exporting()) and x.dim() == rank:  # type: ignore[attr-defined]
         return x.reshape(x.shape[:dim] + x.shape[dim + 1 :])
     return x.squeeze(dim)
+
+
+def _squeeze_slice(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """`x.squeeze(dim)`, where that axis is a slice of length 1. The exported graph fails if the slice is empty."""
+    if torch.jit.is_scripting() or _exporting():  # type: ignore[attr-defined]
+        return x.select(dim, 0)
+    return x.squeeze(dim)

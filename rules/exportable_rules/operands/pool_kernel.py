@@ -90,16 +90,21 @@ def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes
         and _is_whole_input(code, x, given["kernel_size"], axes)
         and all(code.is_pure(given[name]) for name in _WINDOW if name in given)
     ):
-        return safe("pool globally", Replace(call, f"{{F}}.adaptive_{mode}_pool{axes}d({{x}}, 1)", x=x))
+        # Adaptive pooling takes no integers, and without a batch axis `shape[2:]` is not the pooled sizes.
+        value, text = code.value(x), f"{{F}}.adaptive_{mode}_pool{axes}d({{x}}, 1)"
+        is_same = code.scripted(call) or (value.floating and value.rank == axes + 2)
+        return safe(
+            "pool globally", Replace(call, text + " if {exporting}() else {call}" * (not is_same), x=x, call=call)
+        )
     window = in_order(given, kernel_size="", stride="None", padding="0", **({"ceil_mode": ""} if ceil_mode else {}))
     return during_export(call, _HELPER, x, axes, f'"{mode}"', *window, title=_TITLE, assumes=_ASSUMES)
 
 
 def _is_whole_input(code: Code, x: ast.expr, kernel: ast.expr, axes: int) -> bool:
     """Whether the source proves that the kernel is the last sizes of the pooled tensor."""
-    kernel = code.origin(kernel)
-    if isinstance(kernel, ast.Subscript) and isinstance(cut := kernel.slice, ast.Slice) and not (cut.upper or cut.step):
-        shape = code.value(kernel.value).size_of
+    origin = code.origin(kernel)
+    if isinstance(origin, ast.Subscript) and isinstance(cut := origin.slice, ast.Slice) and not (cut.upper or cut.step):
+        shape = code.value(origin.value).size_of
         return integer(cut.lower) in (2, -axes) and shape is not None and code.same_value(shape[0], x)
     value = code.value(kernel)
     sizes = [item.size_of for item in value.items or [value]]

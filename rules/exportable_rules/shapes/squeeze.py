@@ -6,11 +6,13 @@ import ast
 from collections.abc import Iterator
 
 from exportable.edits import Before, Edit, Fresh, Helper, Hole, Replace, Template
+from exportable.facts.aliases import index_parts
+from exportable.facts.calls import index_part
 from exportable.facts.code import Code
 from exportable.facts.values import Value
 from exportable.finding import Fix
 from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import dotted, names_in
+from exportable.syntax import children, dotted, names_in
 
 rule = Rule("squeeze", Harm.NOT_PORTABLE, exporters=("torchscript",))
 
@@ -98,6 +100,13 @@ def _proven(call: ast.Call, tensor: ast.expr, x: Value, axes: tuple[int, ...], c
         inner_first = sorted({axis % x.rank if x.rank else axis for axis in axes}, key=abs, reverse=True)
         return safe("Select instead", Replace(call, "{x}" + "".join(f".select({a}, 0)" for a in inner_first), x=tensor))
     [axis] = axes
+    if not code.scripted(call) and _comes_from_a_slice(tensor, code):
+        helper = Helper("squeeze", "_squeeze_slice")
+        return (
+            safe("Select instead", Replace(call, "{f}({x}, {axis})", f=helper, x=tensor, axis=axis))
+            if x.is_tensor
+            else None
+        )
     # To ONNX's Reshape a size of 0 means "as before", which is right only for the axes that do not move.
     nothing_empty_moves = x.filled or axis == -1 or (x.rank is not None and axis == x.rank - 1)
     if nothing_empty_moves and (edits := _reshape(call, tensor, x, axis, code)):
@@ -106,6 +115,21 @@ def _proven(call: ast.Call, tensor: ast.expr, x: Value, axes: tuple[int, ...], c
         return safe("Select instead", Replace(call, "{x}.select({axis}, 0)", x=tensor, axis=axis))
     index = ", ".join([":"] * axis + ["0"] if axis >= 0 else ["...", "0"] + [":"] * (-axis - 1))
     return safe("Index instead", Replace(call, "{x}[{index}]", x=tensor, index=index))
+
+
+def _comes_from_a_slice(tensor: ast.expr, code: Code) -> bool:
+    """A slice of length 1 is empty where it lies outside its tensor, and a squeeze then leaves it alone."""
+    pending = [tensor]
+    for node in pending:
+        if isinstance(node, ast.Subscript) and any(index_part(code, part) == "one" for part in index_parts(node)):
+            return True
+        if isinstance(node, ast.Name):
+            pending += [each.value for each in code.definitions(node) if each.value and each.value not in pending]
+        elif code.is_torch_call(node, "split"):
+            return True
+        elif not code.is_torch_call(node, "unsqueeze", "view", "reshape"):
+            pending += [child for child in children(node) if isinstance(child, ast.expr)]
+    return False
 
 
 def _reshape(call: ast.Call, tensor: ast.expr, x: Value, axis: int, code: Code) -> list[Edit] | None:

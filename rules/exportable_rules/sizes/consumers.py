@@ -10,6 +10,7 @@ from exportable.facts.code import Code
 from exportable.finding import Fix
 from exportable.rule import assumed, safe
 from exportable.syntax import last_name
+from exportable_rules.sizes.fixed_sizes import held_back
 
 _TAKE_ANY_SIZE = tuple(
     """view reshape expand repeat narrow pad arange zeros ones empty new_zeros new_ones new_empty topk""".split()
@@ -22,7 +23,7 @@ def keeping_dynamic(code: Code, node: ast.expr, title: str, *edits: Edit, assume
     """The fix that keeps a number dynamic: safe where the source shows that all its uses can take that."""
     if assumes is None and not takes_dynamic(code, node):
         assumes = "the code that uses the result can take a dynamic size"
-    return safe(title, *edits) if assumes is None else assumed(title, assumes, *edits)
+    return held_back(code, node, safe(title, *edits)) if assumes is None else assumed(title, assumes, *edits)
 
 
 def takes_dynamic(code: Code, node: ast.AST, negative: bool = False, depth: int = 0) -> bool:

@@ -8,6 +8,7 @@ from exportable.finding import EXPORTERS
 from exportable.rule import Harm, Report, Rule, assumed, safe
 from exportable.syntax import bind, last_name
 from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence
+from exportable_rules.sizes.fixed_sizes import held_back
 from exportable_rules.sizes.ranges import counted
 
 rule = Rule("tensor-from-sizes", Harm.WRONG)
@@ -124,6 +125,14 @@ def _report(
     items = data.elts if isinstance(data, ast.Tuple) else None  # TorchScript tells the helper's lists apart
     spelled = Template("[{items}]", items=items) if items else data
     edit = Replace(call, f"{{f}}({{data}}{keywords})", f=_HELPER, data=spelled, **options)
+    if _depth(code.origin(data)) > 2:  # more than the helper compiles for
+        edit = Replace(call, "{new} if {exporting}() else {call}", new=edit.template, call=call)
     title = "stack the sizes during export"
     fix = safe(title, edit) if value.proven else assumed(title, f"`{code.text(data)}` is a list of numbers", edit)
+    fix = held_back(code, call, fix)
     yield Report(call, _MESSAGE, fix, hint=strength.hint, exporters=EXPORTERS if blamed else exporters)
+
+
+def _depth(data: ast.expr) -> int:
+    inner = [data.elt] if isinstance(data, ast.ListComp) else getattr(data, "elts", None)
+    return 0 if inner is None else 1 + max(map(_depth, inner), default=0)
