@@ -131,12 +131,19 @@ def fix(project: Project, wanted: Callable[[Finding], bool] | None = None) -> Fi
         known = {(problem.path, problem.message) for problem in problems}
         problems.update({p: None for p in (*applied.problems, *checked.problems) if (p.path, p.message) not in known})
     else:
-        restless = todo[0]
-        message = f"the fixes of rule {restless.rule} do not settle, which is a bug; nothing was changed"
-        return Fixed(project, [], check(project).findings, [Problem(restless.path, None, message, fatal=True)])
+        return _fix_without(project, wanted, {(finding.path, finding.rule) for finding in todo})
     result.remaining = [finding for path in sorted(by_path) for finding in by_path[path]]
     result.fixed.sort(key=lambda finding: (finding.path, finding.line, finding.column))
     result.problems = list(problems)
+    return result
+
+
+def _fix_without(project: Project, wanted: Callable[[Finding], bool] | None, restless: set[tuple[Path, str]]) -> Fixed:
+    """Start again, and leave out each rule in the file where its fixes never came to an end."""
+    result = fix(project, lambda each: (each.path, each.rule) not in restless and (wanted is None or wanted(each)))
+    for path, rule in sorted(restless):
+        message = f"the fixes of rule {rule} do not settle, which is a bug; none of them was made in this file"
+        result.problems.append(Problem(path, None, message, fatal=True))
     return result
 
 

@@ -145,8 +145,8 @@ def test_a_broken_rule_costs_only_its_own_fix(rewrite, fault):
     assert "trial" in result.problems[0].message
 
 
-def test_a_rule_that_never_settles_changes_nothing(rewrite):
-    rewrite(lambda call, code: [Before(call, "pass")])
-    result = engine.fix(support.project(model("old()")))
-    assert result.project.changes == {}
-    assert result.problems[0].fatal
+def test_a_rule_that_never_settles_costs_only_its_fixes_in_that_file(rewrite):
+    rewrite(lambda call, code: [Before(call, "pass") if call.args else Replace(call, "new()")])
+    result = engine.fix(support.project({"restless.py": model("old(1)"), "calm.py": model("old()")}))
+    assert {path.name: body(data.decode()) for path, data in result.project.changes.items()} == {"calm.py": "new()"}
+    assert [(problem.path.name, problem.fatal) for problem in result.problems] == [("restless.py", True)]

@@ -31,6 +31,10 @@ CASES = {
         "return self.head(x.mean((2, 3))).squeeze(-1)",
         "self.head = nn.Sequential(nn.Linear(4, 1))\nself.head.append(nn.Linear(1, 3))",
     ),
+    "a view's name that was bound again": (
+        "y = x * 1\nrow = y[0]\nif not self.training:\n    row = row + 1\n    y.copy_(x * 2)\nreturn y + row",
+        "",
+    ),
     "a list that a callee changes": ("shape = [x.shape[0], 1, -1]\nwiden(shape)\nreturn x.view(shape).squeeze(1)", ""),
 }
 X = torch.randn(2, 4, 8, 12)

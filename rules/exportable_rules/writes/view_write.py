@@ -132,8 +132,16 @@ def _views_of(code: Code, base: ast.expr, statement: ast.stmt) -> Iterator[tuple
             if not isinstance(name, ast.Name) or not isinstance(name.ctx, ast.Store) or name.id == base.id:
                 continue
             view = bound_view(code, stored(code, name)[0])
-            if view and view.base is read and made in code.dominators(statement) and _can_repeat(code, view, statement):
+            if view is None or view.base is not read or made not in code.dominators(statement):
+                continue
+            if _can_repeat(code, view, statement) and _holds_only(code, name, statement):
                 yield name, view
+
+
+def _holds_only(code: Code, target: ast.Name, statement: ast.stmt) -> bool:
+    """Whether a name is certain to hold, at a statement, what one assignment gave it."""
+    now = code.definitions_at(target.id, statement)
+    return all(definition.node is target or definition.kind == "augment" for definition in now)
 
 
 def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Subscript | None) -> Iterator[Report]:
