@@ -191,7 +191,11 @@ class Examination:
             for number, outcome in outcomes.items()
             if outcome.kind == "right" or number in failing
         }
-        places = blame.frozen_places(self._watch(failing), attempt, sizes, failing)
+        watched = self._watch(failing)
+        places = blame.frozen_places(watched, attempt, sizes, failing)
+        if 0 not in watched.unguarded and set() < watched.paths.keys() & set(failing) <= watched.unguarded:
+            self._suspects += [place.stack for place in places]  # a fix there may give way, but the node tells more
+            places = []
         wrong = [number for number in failing if outcomes[number].kind == "wrong"]
         if wrong and not places:
             passing = next((number for number in sizes if number not in failing), None)

@@ -30,6 +30,7 @@ _MOST_PAIRS = 6
 class Run:
     """One call of the model. Keys are the numbers of sites."""
 
+    exporting: bool = True
     samples: dict[int, list[Sample]] = field(default_factory=dict)
     decisions: dict[int, list[Any]] = field(default_factory=dict)
     pairs: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
@@ -60,6 +61,8 @@ class Watched:
     paths: dict[int, Path] = field(default_factory=dict)
     """By the number of the probe."""
     statement_of: dict[Line, int] = field(default_factory=dict)
+    unguarded: set[int] = field(default_factory=set)
+    """The probes that ran only with the export guard off. Their paths differ at every use of the guard."""
 
 
 class _Traced(BaseException):
@@ -94,7 +97,7 @@ class Watcher:
         self._check_finite, self.guard.on = values, exporting
         while True:
             self._snapshot.restore()
-            self._run = Run()
+            self._run = Run(exporting)
             self._checked.clear()
             previous = sys.gettrace()
             sys.settrace(self._note_file)
@@ -132,7 +135,8 @@ class Watcher:
         for entry in files.values():
             entry["expressions"] = list(entry["expressions"].items())
         paths = {number: self._path(run) for number, run in runs.items()}
-        return Watched(files, paths, self._instrumenter.statement_of)
+        unguarded = {number for number, run in runs.items() if not run.exporting}
+        return Watched(files, paths, self._instrumenter.statement_of, unguarded)
 
     def _note_file(self, frame: FrameType, event: str, argument: Any) -> None:
         if frame.f_code.co_name != "<module>":

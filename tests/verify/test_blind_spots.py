@@ -92,3 +92,10 @@ def test_the_users_graph_and_weights_are_spared(repo, before, after):
     assert verification.confirmed
     assert not any("After the export" in note for note in verification.notes)
     assert repo.files() == files
+
+
+def test_the_export_guard_is_not_blamed_for_a_failing_node(repo):
+    forward = "y = x[:, 4:]\nif not _exporting() and y.shape[1] == 0:\n    return y\nreturn y.reshape(-1, y.shape[1])"
+    guard = "def _exporting():\n    return torch.onnx.is_in_onnx_export()"
+    verification = repo.model(forward, above=guard).verify()
+    assert repo.blamed(verification) == ["return y.reshape(-1, y.shape[1])"]
