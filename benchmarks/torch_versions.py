@@ -18,7 +18,7 @@ from pathlib import Path
 SAMPLES = Path(__file__).resolve().parent.parent / "samples"
 TARGETS = {"patch_tracker": "tensorrt-7", "position_encoding": "tensorrt-8"}
 VERSIONS = {
-    "oldest": ["torch==2.0.1", "numpy<2", "onnx<1.17", "onnxruntime<1.20"],
+    "oldest": ["torch==2.0.1", "numpy<2", "onnx<1.17", "onnxruntime"],
     "current": ["torch==2.14.1", "onnx", "onnxruntime", "onnxscript"],
     "newest": ["torch", "onnx", "onnxruntime", "onnxscript"],
 }

@@ -27,7 +27,6 @@ def redirected() -> Iterator[None]:
 
     replacements: list[tuple[Any, str, Any]] = [
         (torch, "load", load),
-        (torch.jit, "load", _taking_devices(torch.jit.load)),
         (torch.nn.Module, "cuda", _stay),
         (torch.Tensor, "cuda", _stay),
         (torch.nn.Module, "to", _taking_devices(torch.nn.Module.to)),
@@ -38,9 +37,9 @@ def redirected() -> Iterator[None]:
         *((torch.cuda, name, _giving(0)) for name in ("set_device", "synchronize", "current_device")),
         *((torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor")) for kind in _TENSOR_TYPES),
     ]
-    for name in ("set_default_tensor_type", "set_default_device"):
-        if hasattr(torch, name):
-            replacements.append((torch, name, _taking_devices(getattr(torch, name))))
+    for owner, name in ((torch, "set_default_tensor_type"), (torch, "set_default_device"), (torch.jit, "load")):
+        if hasattr(owner, name):  # not every version of torch has them
+            replacements.append((owner, name, _taking_devices(getattr(owner, name))))
     for owner, name, replacement in replacements:
         setattr(owner, name, replacement)
     # Factories start CUDA while they parse their arguments, before any mode is asked.

@@ -12,7 +12,7 @@ class PositionEncoding(nn.Module):
         self.register_buffer("rates", math.pi * torch.arange(1.0, waves + 1))
 
     def forward(self, padding):
-        real = padding.logical_not().float()
+        real = (~padding).float()
         rows, cols = real.cumsum(1), real.cumsum(2)
         rows = rows / (rows[:, -1:, :] + 1)
         cols = cols / (cols[:, :, -1:] + 1)
