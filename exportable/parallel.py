@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def tuned_for_trees() -> Iterator[None]:
 
 def kept_source_bytes() -> int:
     """How much source one process keeps parsed. A tree too large to keep whole is read in order, so little will do."""
-    return _BYTES_PER_PROCESS if _worker_project is None else 2**20
+    return _BYTES_PER_PROCESS if _worker_project is None else 3 * 2**20
 
 
 def spread(work: Callable[[Project, Path], _Result], project: Project, paths: Sequence[Path]) -> list[_Result]:
@@ -51,10 +52,23 @@ def spread(work: Callable[[Project, Path], _Result], project: Project, paths: Se
 
         try:
             with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _adopt, (project,)) as pool:
-                return list(pool.map(_work_on, [work] * len(paths), paths, chunksize=16))
+                with _main_hidden():
+                    results = pool.map(_work_on, [work] * len(paths), paths, chunksize=16)
+                return list(results)
         except (OSError, BrokenProcessPool):
             pass  # no semaphores, or too little memory: one process can still do it
     return [work(project, path) for path in paths]
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """A spawned process imports the main module, which would run a script that calls the API a second time."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 def _cores() -> int:

@@ -64,12 +64,13 @@ class Session:
 
     def may_be_caught(self, function: Symbol) -> bool:
         """Whether some chain of callers passes a function that has a handler. Asking this parses nothing."""
-        chain = [function]
+        chain, met = [function], {function}
         for each in chain:
             for caller in self.reach.callers.get(each, ()):
                 if caller.name in self.names.summaries[caller.path]["handlers"]:
                     return True
-                if caller not in chain:
+                if caller not in met:
+                    met.add(caller)
                     chain.append(caller)
         return False
 

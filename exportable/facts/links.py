@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from exportable.facts.code import Code, Session
 
 _MAX_CALLERS = 6
+_MAX_RELATIVES = 16
 _RENAMED = {"torch.functional.F.": "torch.nn.functional.", "torch.nn.parameter.": "torch.nn.", "torch.torch.": "torch."}
 
 
@@ -30,7 +32,7 @@ class Links(Flow):
         self._stores: dict[ast.ClassDef, dict[str, list[ast.Attribute | ast.Call]]] = self._kept("stores")
         self._calls: dict[ast.AST, dict[str | None, list[ast.Call]]] = self._kept("calls")
         self._symbols: dict[ast.AST, Symbol] = self._kept("symbols")
-        self._attribute_stores: dict[tuple[object, ...], list[tuple[Code, ast.Attribute | ast.Call]]] = {}
+        self._storers: dict[tuple[object, ...], list[Symbol]] = {}
 
     def meaning(self, node: ast.AST) -> Meaning:
         """What a dotted name stands for: see `index.names`."""
@@ -135,8 +137,8 @@ class Links(Flow):
             places = [(cast("Code", self), outer)]
         else:
             callers = sorted(set(self.session.reach.callers.get(symbol, ())), key=self._nearest_first)
-            callers = [caller for caller in callers if self._may_know(caller.path, symbol)]
-            places = [place for caller in callers[:_MAX_CALLERS] for place in self.lookup(caller)]
+            informed = (caller for caller in callers if self._may_know(caller.path, symbol))
+            places = [place for caller in islice(informed, _MAX_CALLERS) for place in self.lookup(caller)]
         for other, caller in places:
             for call in other._calls_in(caller).get(name, ()):
                 yield other, call
@@ -146,7 +148,8 @@ class Links(Flow):
         if path == self.path or (owner := self.names.owner(function)) is None:
             return True
         content = self.session.project.content(path)
-        return any(cls.name.encode() in content for cls in (owner, *self.names.subclasses.get(owner, ())))
+        subclasses = self.names.subclasses.get(owner, [])[:_MAX_RELATIVES]
+        return any(cls.name.encode() in content for cls in (owner, *subclasses))
 
     def _nearest_first(self, symbol: Symbol) -> tuple[bool, str, str]:
         return str(symbol.path) != str(self.path), str(symbol.path), symbol.name
@@ -169,24 +172,28 @@ class Links(Flow):
 
     def attribute_stores(self, attribute: ast.Attribute) -> list[tuple[Code, ast.Attribute | ast.Call]]:
         """Each `self.name = ...` target or `register_buffer("name", ...)` call behind an instance's attribute."""
-        instances = self._classes_of_instance(attribute.value)
-        key = (attribute.attr, *instances)
-        if key not in self._attribute_stores:
-            classes = dict.fromkeys(member for cls in instances for member in self.names.family(cls))
-            self._attribute_stores[key] = self._stores_in(classes, attribute)
-        return self._attribute_stores[key]
-
-    def _stores_in(
-        self, classes: Iterable[Symbol], attribute: ast.Attribute
-    ) -> list[tuple[Code, ast.Attribute | ast.Call]]:
         return [
             (other, store)
-            for cls in classes
-            if attribute.attr in self.names.summaries[cls.path]["attributes"].get(cls.name, "").split()
+            for cls in self._storing_classes(attribute)
             for other, definition in self.lookup(cls)
             if isinstance(definition, ast.ClassDef)
             for store in other._stores_of(definition).get(attribute.attr, ())
         ]
+
+    def is_widely_stored(self, attribute: ast.Attribute) -> bool:
+        """Whether so many files set an attribute, as below a framework's base class, that reading them is no use."""
+        return len({cls.path for cls in self._storing_classes(attribute)}) > _MAX_RELATIVES
+
+    def _storing_classes(self, attribute: ast.Attribute) -> list[Symbol]:
+        instances = self._classes_of_instance(attribute.value)
+        key = (attribute.attr, *instances)
+        if key not in self._storers:
+            self._storers[key] = [
+                cls
+                for cls in dict.fromkeys(member for each in instances for member in self.names.family(each))
+                if attribute.attr in self.names.summaries[cls.path]["attributes"].get(cls.name, "").split()
+            ]
+        return self._storers[key]
 
     def _stores_of(self, cls: ast.ClassDef) -> dict[str, list[ast.Attribute | ast.Call]]:
         if cls not in self._stores:

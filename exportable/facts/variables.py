@@ -155,6 +155,8 @@ def _first_input(code: Code, forward: Function, parameter: ast.arg) -> Value:
 
 def attribute_value(code: Code, attribute: ast.Attribute) -> Value:
     """`self.name`, or an attribute of an instance of one of the project's classes."""
+    if code.is_widely_stored(attribute):
+        return UNKNOWN
     values = []
     for other, target in code.attribute_stores(attribute):
         if isinstance(target, ast.Call):

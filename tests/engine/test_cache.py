@@ -113,3 +113,13 @@ def test_check_imports_neither_torch_nor_libcst(folder):
         "import sys, exportable; assert exportable.check('.').findings; print({'torch', 'libcst'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_several_processes_do_not_run_the_callers_script_again(folder, tmp_path_factory):
+    script = tmp_path_factory.mktemp("caller") / "script.py"
+    script.write_text(
+        "import exportable\nfrom exportable import parallel\nprint('started')\n"
+        "parallel._BYTES_PER_PROCESS, parallel._cores = 1, lambda: 2\nexportable.check('.')\n"
+    )
+    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "started\n", "")
