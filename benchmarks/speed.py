@@ -1,6 +1,6 @@
 """What `check` and `fix --diff` cost, as multiples of a process that only parses the same files.
 
-    python benchmarks/speed.py [--rounds 3] [--large] [--torchfix]
+    python benchmarks/speed.py [--rounds 5] [--large] [--torchfix]
 
 Times are the CPU time of the whole process and its children: the least of several interleaved rounds. POSIX only.
 """
@@ -33,8 +33,11 @@ class Run:
     prepare: Callable[[], object] = lambda: None
     seconds: list[float] = field(default_factory=list)
     megabytes: float = 0
+    once: bool = False
 
     def measure(self, folder: Path) -> None:
+        if self.once and self.seconds:
+            return
         self.prepare()
         # An installed package has its bytecode, so the runs here may write theirs.
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
@@ -94,14 +97,17 @@ def torchfix_runs(scratch: Path, everything: Run, one: Run) -> list[Run]:
     subprocess.run([sys.executable, "-m", "venv", scratch / "peer"], check=True)
     subprocess.run([scratch / "peer/bin/python", "-m", "pip", "install", "--quiet", TORCHFIX], check=True)
     peer = [str(scratch / "peer/bin/torchfix"), "--select", "ALL"]
-    return [Run("`torchfix` of that file", [*peer, ONE_FILE], one), Run("`torchfix .`", [*peer, "."], everything)]
+    return [
+        Run("`torchfix` of that file", [*peer, ONE_FILE], one),
+        Run("`torchfix .`", [*peer, "."], everything, once=True),
+    ]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--large", action="store_true", help="also run on transformers")
-    parser.add_argument("--torchfix", action="store_true", help="also run torchfix, which takes minutes a round")
+    parser.add_argument("--torchfix", action="store_true", help="also run torchfix, which takes minutes")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = copy_of(TIMM, Path(name) / "timm")

@@ -33,6 +33,7 @@ class Names:
         self._meanings: dict[tuple[Path, str, bool], Meaning] = {}
         self._imports: dict[tuple[Path, str, bool, int], Meaning] = {}
         self._lineages: dict[Symbol, list[Symbol | str]] = {}
+        self._overrides: dict[tuple[Symbol, str], list[Symbol]] = {}
         self._modules: dict[tuple[str, ...], Path] = {}
         self._by_last_part: dict[str, list[tuple[str, ...]]] = {}
         for path in summaries:
@@ -167,8 +168,10 @@ class Names:
 
     def overrides(self, cls: Symbol, name: str) -> list[Symbol]:
         """Every method that `self.name` may mean in a class."""
-        found = (self.method(member, name) for member in (cls, *self.subclasses.get(cls, ())))
-        return list(dict.fromkeys(filter(None, found)))
+        if (cls, name) not in self._overrides:
+            found = (self.method(member, name) for member in (cls, *self.subclasses.get(cls, ())))
+            self._overrides[cls, name] = list(dict.fromkeys(filter(None, found)))
+        return list(self._overrides[cls, name])
 
     @cached_property
     def stored_from_outside(self) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -45,6 +46,7 @@ class Documents:
         self._roots: dict[Path, Path] = {}
         self._projects: dict[Path, Project] = {}
         self._read_from_disk: set[Path] = set()
+        self._frozen: set[Path] = set()
 
     def doubt_disk(self) -> None:
         """Files or configs may have changed, so the next question reads them again."""
@@ -82,7 +84,12 @@ class Documents:
         except ExportableError as error:
             document.settled = None
             return [Problem(document.path, None, str(error), fatal=True)]
-        checked = engine.check(project, only=[document.path])
+        with tuned_for_trees():
+            checked = engine.check(project, only=[document.path])
+            if document.settled is None and project.summaries.keys() - self._frozen:
+                # A pass of the collector over a project's trees would stall some later edit for a second.
+                self._frozen.update(project.summaries)
+                gc.freeze()
         document.findings, document.target = tuple(checked.findings), project.settings.target
         if document.path in project.summaries or not project.covers(document.path):
             document.settled = project, document.text, document.findings
