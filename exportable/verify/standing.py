@@ -52,6 +52,7 @@ def helps(new: Trial, old: Trial) -> bool:
 
 def _symptoms(trial: Trial) -> set[tuple[Path, int] | str]:
     faults = trial.verification.faults
-    lines = {(p.path, trial.project.original_line(p.path, p.line)) for fault in faults for p in fault.places}
+    places = {(place.path, place.line) for fault in faults for place in fault.places} | trial.doubted
+    lines = {(path, trial.project.original_line(path, line)) for path, line in places}
     errors = {re.sub(r"\d+", "", fault.message)[:120] for fault in faults if fault.kind == "export-fails"}
     return {*lines, *errors}

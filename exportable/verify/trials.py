@@ -45,6 +45,8 @@ class Trial:
     seconds: float
     frozen: frozenset[tuple[Path, int]]
     """The lines at which the tracer warned that it keeps the example's value."""
+    doubted: frozenset[tuple[Path, int]]
+    """The guarded tests on the way to a failing node. A fault that only moved from there to the node is not gone."""
 
 
 class Trials:
@@ -107,6 +109,7 @@ class Trials:
             exported=all(entry["exported"] for entry in entries),
             graphs=tuple(entry["graph"] for entry in entries),
             frozen=frozenset((Path(path), line) for entry in entries for path, line in entry["frozen"]),
+            doubted=frozenset((Path(path), line) for entry in entries for path, line in entry["doubted"]),
             seconds=time.monotonic() - started,
         )
 

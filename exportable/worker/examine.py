@@ -41,6 +41,7 @@ class Examination:
         self._suspects: list[Stack] = []
         self._frozen: set[Line] = set()
         self._guarded: set[Line] = set()
+        self._doubted: set[Line] = set()
         self._graph: Graph | None = None
         self._error = ""
         os.makedirs(folder)
@@ -195,6 +196,7 @@ class Examination:
         places = blame.frozen_places(watched, attempt, sizes, failing)
         if 0 not in watched.unguarded and set() < watched.paths.keys() & set(failing) <= watched.unguarded:
             self._suspects += [place.stack for place in places]  # a fix there may give way, but the node tells more
+            self._doubted.update(place.stack[0] for place in places)
             places = []
         wrong = [number for number in failing if outcomes[number].kind == "wrong"]
         if wrong and not places:
@@ -323,6 +325,7 @@ class Examination:
             "error": self._error,
             "blamed": sorted({line for stack in blamed for line in stack}),
             "frozen": sorted(self._frozen),
+            "doubted": sorted(self._doubted),
             "files": self._watch([]).files if self._job["observe"] else {},
             "graph": self.path,
         }

@@ -99,3 +99,9 @@ def test_the_export_guard_is_not_blamed_for_a_failing_node(repo):
     guard = "def _exporting():\n    return torch.onnx.is_in_onnx_export()"
     verification = repo.model(forward, above=guard).verify()
     assert repo.blamed(verification) == ["return y.reshape(-1, y.shape[1])"]
+
+
+def test_a_fix_that_only_moves_a_fault_is_not_kept(repo):
+    arms = "if x.shape[1] > 3:\n    x = F.pad(x, (3, 3), mode='reflect')\nelse:\n    x = F.pad(x, (3, 3))\n"
+    guided = repo.model(arms + "return x").fix()
+    assert (guided.confirmed, guided.project.changes) == (False, {})
