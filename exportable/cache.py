@@ -17,7 +17,7 @@ import exportable_rules
 from exportable.finding import Finding, Fix, Harm, Problem
 from exportable.index.names import Symbol
 from exportable.index.reach import Reach
-from exportable.index.summary import Summary
+from exportable.index.summary import Summary, without_places
 from exportable.settings import Settings
 
 FOLDER = ".exportable_cache"
@@ -80,7 +80,8 @@ class Cache:
         for content, summary in known.values():
             key = self._digest_of(content)
             data = [summary.line, summary.message] if isinstance(summary, Problem) else summary
-            entries[key] = self._index.get(key) or [_digest(json.dumps(data).encode()), data]
+            meaning = data if isinstance(data, list) else without_places(data)
+            entries[key] = self._index.get(key) or [_digest(json.dumps(meaning).encode()), data]
         self._index = entries
         recent = {key: entry for key, entry in entries.items() if key not in self._base}
         if len(recent) * 10 < len(entries):

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exportable.finding import Checked, Finding, Problem
-from exportable.parallel import spread, tuned_for_trees
+from exportable.parallel import fit_in_memory, spread, tuned_for_trees
 from exportable.project import Project
 
 if TYPE_CHECKING:
+    from exportable.codemod.rewrite import Rewritten
     from exportable.facts.observed import Observations
 
 __all__ = ["Applied", "Checked", "Fixed", "apply", "check", "fix"]
@@ -48,7 +49,9 @@ def check(project: Project, observations: Observations | None = None, only: Iter
     if missing := [path for path in paths if path not in results]:
         with tuned_for_trees():
             project.reached  # noqa: B018 (worked out once, before other processes get their copies)
-            fresh = spread(partial(_check_file, observations=observations), project, missing)
+            keep_edits = observations is not None or fit_in_memory(project, missing)
+            work = partial(_check_file, observations=observations) if keep_edits else _check_without_edits
+            fresh = spread(work, project, missing)
         results.update({path: (each.findings, each.problems) for path, each in zip(missing, fresh, strict=True)})
         if cached:
             project.cache.store_findings(fingerprint, results)
@@ -65,6 +68,12 @@ def _check_file(project: Project, path: Path, observations: Observations | None)
     return inspect_file(project, path, observations)
 
 
+def _check_without_edits(project: Project, path: Path) -> Checked:
+    """Edits hold parts of the tree."""
+    checked = _check_file(project, path, None)
+    return Checked([finding.without_edits() for finding in checked.findings], checked.problems)
+
+
 def apply(project: Project, findings: Iterable[Finding]) -> Applied:
     """Make the fixes of findings that `check` gave for this very project, in one pass."""
     by_path: dict[Path, list[Finding]] = {}
@@ -74,18 +83,23 @@ def apply(project: Project, findings: Iterable[Finding]) -> Applied:
     applied = Applied(project)
     if not by_path:
         return applied
-    from exportable.codemod.rewrite import rewrite_file
-
     contents: dict[Path, bytes] = {}
     with tuned_for_trees():
-        for path, group in by_path.items():
-            rewritten = rewrite_file(project, path, _with_edits(project, path, group), contents)
-            contents.update(rewritten.contents)
+        project.reached  # noqa: B018
+        for rewritten in spread(partial(_rewrite_file, by_path=by_path), project, list(by_path)):
+            # Two files may bring the same helper file, each with its own line ends. The first stands.
+            contents.update({path: content for path, content in rewritten.contents.items() if path not in contents})
             applied.fixed += rewritten.fixed
             applied.deferred += rewritten.deferred
             applied.problems += rewritten.problems
     applied.project = project.changed(contents)
     return applied
+
+
+def _rewrite_file(project: Project, path: Path, by_path: Mapping[Path, list[Finding]]) -> Rewritten:
+    from exportable.codemod.rewrite import rewrite_file
+
+    return rewrite_file(project, path, _with_edits(project, path, by_path[path]))
 
 
 def _with_edits(project: Project, path: Path, findings: list[Finding]) -> list[Finding]:

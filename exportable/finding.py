@@ -31,7 +31,7 @@ class Fix:
     """What it does, as an order: "Reshape instead"."""
     assumes: str | None = None
     edits: tuple[Edit, ...] = field(default=(), compare=False, repr=False)
-    """Empty in a finding that comes from the cache; the engine works them out again."""
+    """Empty in a finding that comes from the cache or a large project; the engine works them out again."""
 
     @property
     def safe(self) -> bool:
@@ -59,6 +59,10 @@ class Finding:
     """Fixes to try, in order, if a run refutes `fix`."""
     key: str = ""
     """Stays the same while other parts of the file are fixed."""
+
+    def without_edits(self) -> Finding:
+        fallbacks = tuple(replace(fix, edits=()) for fix in self.fallbacks)
+        return replace(self, fix=self.fix and replace(self.fix, edits=()), fallbacks=fallbacks)
 
     def fallback(self) -> Finding | None:
         """The same finding with its next fix, under a key of its own."""

@@ -26,7 +26,8 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
     rules = [rule for rule in selected(project.settings, path) if exporter in (None, *rule.exporters)]
     triggers = [trigger for rule in rules for trigger in rule.triggers if observations or not trigger.watched]
     content = project.content(path)
-    anywhere = [trigger for trigger in triggers if any(word.encode() in content for word in trigger.anywhere)]
+    present = {word for word in {word for trigger in triggers for word in trigger.anywhere} if word.encode() in content}
+    anywhere = [trigger for trigger in triggers if not present.isdisjoint(trigger.anywhere)]
     if not (anywhere or observations or path in project.reached):
         return Checked()
     with closing(Session(project, observations)) as session:

@@ -7,20 +7,23 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from exportable.sources import KEPT_BYTES
 
 if TYPE_CHECKING:
     from exportable.project import Project
 
 _Result = TypeVar("_Result")
 
-# Below this one process keeps every tree, and other processes would cost more than they save. A tree takes about
-# forty times its source.
-_BYTES_PER_PROCESS = 6 * 2**20
+# Below this one process keeps every tree, and other processes would cost more than they save.
+_BYTES_PER_PROCESS = KEPT_BYTES
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _RECURSION_LIMIT = 4000
-_worker_project: Any = None
+_job: Any = None
 
 
 @contextmanager
@@ -36,28 +39,50 @@ def tuned_for_trees() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def kept_source_bytes() -> int:
-    """How much source one process keeps parsed. A tree too large to keep whole is read in order, so little will do."""
-    return _BYTES_PER_PROCESS if _worker_project is None else 3 * 2**20
+def fit_in_memory(project: Project, paths: Sequence[Path]) -> bool:
+    """Whether the trees of all these files can be kept."""
+    return _size(project, paths) <= KEPT_BYTES
+
+
+def _size(project: Project, paths: Sequence[Path]) -> int:
+    return sum(len(project.content(path)) for path in paths)
 
 
 def spread(work: Callable[[Project, Path], _Result], project: Project, paths: Sequence[Path]) -> list[_Result]:
     """`work` for each path, in order; on all cores if there is enough of it."""
-    size = sum(len(project.content(path)) for path in paths)
+    size = _size(project, paths)
     processes = min(_cores(), 1 + size // _BYTES_PER_PROCESS)
     if processes > 1:
         import multiprocessing
         from concurrent.futures import ProcessPoolExecutor
         from concurrent.futures.process import BrokenProcessPool
 
+        context = multiprocessing.get_context("fork" if _can_fork() else "spawn")
         try:
-            with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _adopt, (project,)) as pool:
+            with ProcessPoolExecutor(processes, context, _adopt, (work, project)) as pool:
                 with _main_hidden():
-                    results = pool.map(_work_on, [work] * len(paths), paths, chunksize=16)
+                    results = pool.map(_work_on, paths, chunksize=16)
                 return list(results)
         except (OSError, BrokenProcessPool):
             pass  # no semaphores, or too little memory: one process can still do it
-    return [work(project, path) for path in paths]
+    each = work if fit_in_memory(project, paths) else partial(_streamed, work)
+    return [each(project, path) for path in paths]
+
+
+def _streamed(work: Callable[[Project, Path], _Result], project: Project, path: Path) -> _Result:
+    result = work(project, path)
+    project.release(path)
+    if gc.get_count()[0] > _OBJECTS_BETWEEN_COLLECTIONS:
+        gc.collect(0)
+    return result
+
+
+def _can_fork() -> bool:
+    """A fork shares the project's memory. It is safe only with no second thread, of Python or of a library."""
+    try:
+        return len(os.listdir("/proc/self/task")) == 1
+    except OSError:
+        return False
 
 
 @contextmanager
@@ -75,11 +100,13 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _adopt(project: Project) -> None:
-    global _worker_project
-    _worker_project = project
+def _adopt(work: Callable[[Project, Path], object], project: Project) -> None:
+    global _job
+    _job = work, project
+    gc.freeze()  # a pass of the collector would write to, and so copy, every page that a fork shares
 
 
-def _work_on(work: Callable[[Project, Path], _Result], path: Path) -> _Result:
+def _work_on(path: Path) -> Any:
+    work, project = _job
     with tuned_for_trees():
-        return work(_worker_project, path)
+        return _streamed(work, project, path)

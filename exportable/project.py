@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -11,29 +10,16 @@ from pathlib import Path
 from exportable.cache import Cache
 from exportable.discovery import context_files, python_files, resolved
 from exportable.finding import Problem
+from exportable.index.callers import Callers
 from exportable.index.names import Names
 from exportable.index.reach import Reach, find_reach
 from exportable.index.summary import Summary, summarise
-from exportable.parallel import kept_source_bytes, spread, tuned_for_trees
+from exportable.parallel import spread, tuned_for_trees
 from exportable.settings import Settings
 from exportable.source import MAX_BYTES, Source, Unreadable
+from exportable.sources import RecentSources
 
-_INDEX = ("summaries", "names", "reach", "reached")
-
-
-class _RecentSources:
-    def __init__(self) -> None:
-        self._sources: OrderedDict[tuple[Path, bytes], Source] = OrderedDict()
-        self._size = 0
-
-    def get(self, path: Path, content: bytes) -> Source:
-        if (key := (path, content)) not in self._sources:
-            self._sources[key] = Source(path, content)
-            self._size += len(content)
-            while self._size > kept_source_bytes() and len(self._sources) > 1:
-                self._size -= len(self._sources.popitem(last=False)[1].data)
-        self._sources.move_to_end(key)
-        return self._sources[key]
+_INDEX = ("summaries", "names", "reach", "reached", "callers")
 
 
 class Project:
@@ -50,7 +36,7 @@ class Project:
         self._originals = originals
         self._is_as_loaded = True
         self._covered = frozenset(self.files)
-        self._sources = _RecentSources()
+        self._sources = RecentSources()
         self._known: dict[Path, tuple[bytes, Summary | Problem]] = {}
         self._line_maps: dict[Path, list[int]] = {}
 
@@ -132,6 +118,10 @@ class Project:
         """Raises `Unreadable`. The trees of recently used files are kept."""
         return self._sources.get(path, self.content(path))
 
+    def release(self, path: Path) -> None:
+        """Let go of a file's tree, during a pass over more files than can be kept."""
+        self._sources.release(path, self.content(path))
+
     def summarise(self, path: Path) -> Summary | Problem:
         try:
             return summarise(self.source(path).tree)
@@ -174,6 +164,10 @@ class Project:
         return reach
 
     @cached_property
+    def callers(self) -> Callers:
+        return Callers(self.names, self.reach)
+
+    @cached_property
     def reached(self) -> Mapping[Path, list[str]]:
         """By file, the qualified names of the functions that a model reaches."""
         found: dict[Path, list[str]] = {}
@@ -183,7 +177,7 @@ class Project:
 
     def __getstate__(self) -> dict[str, object]:
         """Other processes parse for themselves."""
-        return {**self.__dict__, "_sources": _RecentSources()}
+        return {**self.__dict__, "_sources": RecentSources()}
 
     def __copy__(self) -> Project:
         project = object.__new__(Project)

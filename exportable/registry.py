@@ -23,13 +23,17 @@ def rules() -> Mapping[str, Rule]:
 
 def selected(settings: Settings, path: Path) -> list[Rule]:
     """The rules for one file. As in ruff the more exact name wins, and `ignore` wins a tie."""
-    silenced = settings.ignored_in(path)
+    return _selected(tuple(settings.select), tuple(settings.ignore), tuple(settings.ignored_in(path)), settings.target)
+
+
+@cache
+def _selected(select: tuple[str, ...], ignore: tuple[str, ...], silenced: tuple[str, ...], target: str) -> list[Rule]:
     return [
         rule
         for rule in rules().values()
-        if _exactness(rule, settings.select) > _exactness(rule, settings.ignore)
+        if _exactness(rule, select) > _exactness(rule, ignore)
         and not _exactness(rule, silenced)
-        and (not rule.targets or settings.target in rule.targets)
+        and (not rule.targets or target in rule.targets)
     ]
 
 

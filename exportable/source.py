@@ -14,11 +14,14 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from exportable.syntax import start
+
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 200
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _PYTHON_2 = re.compile(r"^\s*(print\s+[\"'\w]|except\s+[\w.]+\s*,\s*\w+\s*:|exec\s+[\"'\w])", re.MULTILINE)
 
 
@@ -40,7 +43,9 @@ class Splice(NamedTuple):
 
 def split_lines(text: str) -> list[str]:
     """Lines with their ends, as Python counts them: `str.splitlines` also breaks at form feeds."""
-    return _LINE.findall(text)
+    if any(character in text for character in _OTHER_BREAKS):
+        return _LINE.findall(text)
+    return text.splitlines(keepends=True)
 
 
 class Source:
@@ -55,6 +60,10 @@ class Source:
         self.data = data
         self.derived: dict[str, dict[Any, Any]] = {}
         """Tables that the facts keep with the tree."""
+        self.root = ast.Module.__new__(ast.Module)
+        """The node that `tree` gives. Until then it has no body, and is only the parent of the excerpts."""
+        self.excerpts: dict[tuple[int, int], ast.stmt] = {}
+        self.parsed_size = 0
         self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
         # The cookie is ASCII, and the rest of its lines need not be UTF-8.
         head = [re.sub(rb"[\x80-\xff]", b"?", line) for line in data[len(self._mark) : 4096].splitlines(True)[:2]]
@@ -69,22 +78,26 @@ class Source:
 
     @cached_property
     def tree(self) -> ast.Module:
-        text = re.sub(r"\r\n?", "\n", self.text) if "\r" in self.text else self.text
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return ast.parse(text)
-        except SyntaxError as error:
-            if "too many" in error.msg:
-                raise Unreadable(f"it is nested too deeply for Python ({error.msg})", error.lineno) from None
-            if _PYTHON_2.search(error.text or ""):
-                raise Unreadable(f"it is Python 2 ({error.msg})", error.lineno) from None
-            version = "{}.{}".format(*sys.version_info)
-            raise Unreadable(f"Python {version} cannot parse it ({error.msg})", error.lineno) from None
-        except (RecursionError, MemoryError):
-            raise Unreadable(TOO_DEEP) from None
-        except ValueError as error:
-            raise Unreadable(str(error)) from None
+        whole = _parse(self.text)
+        self.parsed_size = len(self.data)
+        self.root.body = [self.excerpts.get(start(statement), statement) for statement in whole.body]
+        self.root.type_ignores = whole.type_ignores
+        return self.root
+
+    @property
+    def is_parsed(self) -> bool:
+        return "tree" in vars(self)
+
+    def excerpt(self, first: int, last: int) -> ast.stmt:
+        """The top-level statement that has these lines to itself, parsed alone. It stays the same node in `tree`."""
+        for statement in self.excerpts.values():
+            if first <= statement.lineno <= last:
+                return statement
+        text = "".join(self.lines[first - 1 : last])
+        [statement] = _parse("\n" * (first - 1) + text).body
+        self.parsed_size += len(text)
+        self.excerpts[start(statement)] = statement
+        return statement
 
     @cached_property
     def lines(self) -> list[str]:
@@ -140,3 +153,21 @@ class Source:
                 spellings += [self.data[start:stop], *[b""] * (len(decoded) - 1)]
                 start = stop
         return spellings
+
+
+def _parse(text: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(re.sub(r"\r\n?", "\n", text) if "\r" in text else text)
+    except SyntaxError as error:
+        if "too many" in error.msg:
+            raise Unreadable(f"it is nested too deeply for Python ({error.msg})", error.lineno) from None
+        if _PYTHON_2.search(error.text or ""):
+            raise Unreadable(f"it is Python 2 ({error.msg})", error.lineno) from None
+        version = "{}.{}".format(*sys.version_info)
+        raise Unreadable(f"Python {version} cannot parse it ({error.msg})", error.lineno) from None
+    except (RecursionError, MemoryError):
+        raise Unreadable(TOO_DEEP) from None
+    except ValueError as error:
+        raise Unreadable(str(error)) from None

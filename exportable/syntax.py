@@ -27,6 +27,10 @@ CHILD_FIELDS: dict[type, tuple[str, ...]] = {
 } | {ast.Constant: (), ast.MatchSingleton: (), type(None): ()}
 """The fields that hold nodes. Walking by this table is three times as fast as `ast.walk`."""
 
+_COMPOUND = {kind for kind in CHILD_FIELDS if {"body", "cases"} & {*getattr(kind, "_fields", ())}}
+_COMPOUND -= {ast.IfExp, ast.Lambda, ast.Expression}
+_SAME_SCOPE = _COMPOUND - {*FUNCTIONS, ast.ClassDef}
+
 
 def children(node: ast.AST) -> list[ast.AST]:
     """The nodes directly below, without operators and load or store markers."""
@@ -42,9 +46,11 @@ def children(node: ast.AST) -> list[ast.AST]:
 
 def walk(*roots: ast.AST) -> list[ast.AST]:
     """The roots and all below them, parents first."""
-    found = list(roots)
+    found: list[Any] = list(roots)
     for node in found:
-        if type(node) is not ast.Name:
+        if (kind := type(node)) is ast.Attribute:
+            found.append(node.value)
+        elif kind is not ast.Name and kind is not ast.Constant:
             found += children(node)
     return found
 
@@ -82,6 +88,8 @@ def names_in(*roots: ast.AST) -> set[str]:
 
 
 def contains(outer: Any, inner: Any) -> bool:
+    if outer.lineno < inner.lineno and inner.end_lineno < outer.end_lineno:
+        return True
     return start(outer) <= start(inner) and end(inner) <= end(outer)
 
 
@@ -99,20 +107,19 @@ def first_line(statement: ast.stmt) -> int:
     return decorators[0].lineno if decorators else statement.lineno
 
 
-def blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
+def blocks(node: ast.AST) -> list[list[ast.stmt]]:
     """The statement lists directly inside a statement or module."""
-    for field in ("body", "orelse", "finalbody"):
-        if isinstance(block := getattr(node, field, None), list) and block:
-            yield block
-    for part in (*getattr(node, "handlers", ()), *getattr(node, "cases", ())):
-        yield part.body
+    if type(node) not in _COMPOUND:
+        return []
+    own = [block for field in ("body", "orelse", "finalbody") if (block := getattr(node, field, None))]
+    return own + [part.body for part in getattr(node, "handlers", None) or getattr(node, "cases", ())]
 
 
 def statements(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
     """Every statement of one scope, in order, without those inside nested functions and classes."""
     for statement in body:
         yield statement
-        if not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+        if type(statement) in _SAME_SCOPE:
             for block in blocks(statement):
                 yield from statements(block)
 

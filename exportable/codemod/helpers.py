@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 import libcst as cst
@@ -23,13 +22,12 @@ _GUARD = Helper("guard", "_exporting")
 
 
 class Helpers:
-    def __init__(self, code: Code, layout: Layout, imports: Imports, anchor: ast.stmt, added: Mapping[Path, bytes]):
+    def __init__(self, code: Code, layout: Layout, imports: Imports, anchor: ast.stmt) -> None:
         self._code = code
         self._layout = layout
         self._imports = imports
         self._anchor = anchor
         self._line = layout.above_comments(anchor)
-        self._added_elsewhere = added
         self._names: dict[Helper, str] = {}
         self._inlined: list[str] = []
         self._imported: dict[str, list[str]] = {}
@@ -84,7 +82,7 @@ class Helpers:
         content = library.standalone(helper.module).replace("\n", self._layout.newline(1)).encode()
         for stem in numbered(HELPER_FILE_PREFIX + helper.module):
             path = self._code.path.with_name(f"{stem}.py")
-            there = self.files.get(path) or self._added_elsewhere.get(path)
+            there = self.files.get(path)
             if there is None and project.holds(path):
                 there = project.content(path)
             elif there is None and os.path.lexists(path):

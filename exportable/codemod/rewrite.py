@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -33,18 +33,17 @@ class Rewritten:
     problems: list[Problem] = field(default_factory=list)
 
 
-def rewrite_file(project: Project, path: Path, findings: Sequence[Finding], added: Mapping[Path, bytes]) -> Rewritten:
-    """`added` holds the helper files that this pass has made so far."""
+def rewrite_file(project: Project, path: Path, findings: Sequence[Finding]) -> Rewritten:
     with closing(Session(project)) as session:
-        return _rewrite(session.code(path), findings, added)
+        return _rewrite(session.code(path), findings)
 
 
-def _rewrite(code: Code, findings: Sequence[Finding], added: Mapping[Path, bytes]) -> Rewritten:
+def _rewrite(code: Code, findings: Sequence[Finding]) -> Rewritten:
     layout = Layout(code)
     result = Rewritten()
     chosen: list[Finding] = []
     claimed: list[Splice] = []
-    trial = _Draft(code, layout, findings, added)
+    trial = _Draft(code, layout, findings)
     for finding in findings:
         try:
             splices = [splice for splice in trial.add(finding) if splice.text.strip() or not _is_gap(code, splice)]
@@ -60,7 +59,7 @@ def _rewrite(code: Code, findings: Sequence[Finding], added: Mapping[Path, bytes
     for attempt in [chosen, *([finding] for finding in chosen if len(chosen) > 1)] if chosen else []:
         try:
             # A fresh draft, so that a fix which was left out leaves no import behind.
-            draft = trial if len(attempt) == len(findings) else _Draft(code, layout, attempt, added).with_all(attempt)
+            draft = trial if len(attempt) == len(findings) else _Draft(code, layout, attempt).with_all(attempt)
             result.contents = draft.contents()
         except Exception as error:
             if len(attempt) == 1:
@@ -90,12 +89,12 @@ def _edits(finding: Finding) -> Sequence[Edit]:
 class _Draft:
     """The splices of some fixes, with the imports and helpers that they need."""
 
-    def __init__(self, code: Code, layout: Layout, findings: Sequence[Finding], added: Mapping[Path, bytes]) -> None:
+    def __init__(self, code: Code, layout: Layout, findings: Sequence[Finding]) -> None:
         self._code = code
         self._layout = layout
         anchor = _anchor(code, findings)
         self._imports = Imports(code, layout, anchor)
-        self._helpers = Helpers(code, layout, self._imports, anchor, added)
+        self._helpers = Helpers(code, layout, self._imports, anchor)
         self._taken_names: set[str] = set()
         self._splices: list[Splice] = []
 

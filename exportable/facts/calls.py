@@ -160,14 +160,16 @@ def _library_call(code: Code, call: ast.Call, name: str) -> Value:
         return (
             LIKELY_TENSOR if module.startswith(("einops", "torchvision.ops", "torchvision.transforms.f")) else UNKNOWN
         )
+    if module == "builtins" and function in ("isinstance", "hasattr", "callable", "issubclass"):
+        return Value(Kind.BOOL, True)
+    if module == "builtins" and function in ("getattr", "super", "type", "dict", "set", "str", "next", "slice"):
+        return UNKNOWN
     values = [code.value(argument) for argument in call.args]
     if name == "builtins.len":
         x = values[0] if values else UNKNOWN
         # What an unknown layer returns is as often a list of feature maps.
         is_tensor = x.is_tensor and (x.proven or x.seen is not None or used_as_tensor(code, call.args[0]))
         return shape_of(call.args[0], x).item(0) if is_tensor else Value(Kind.INT, True)
-    if module == "builtins" and function in ("isinstance", "hasattr", "callable", "issubclass"):
-        return Value(Kind.BOOL, True)
     if module == "builtins" and function in ("list", "tuple", "reversed", "sorted", "enumerate", "zip", "range", "map"):
         return _iterable(code, call, function, values)
     tensors = [value for value in values if value.is_tensor or value.item().is_tensor]

@@ -15,7 +15,6 @@ from exportable.facts.links import Links
 from exportable.facts.liveness import during_export
 from exportable.facts.observed import FileRun, Observations, Seen
 from exportable.facts.values import UNKNOWN, Kind, Value, join, observed
-from exportable.index.names import Symbol
 from exportable.source import Source
 from exportable.suppression import Suppressions
 from exportable.syntax import (
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
 
 _MAX_DEPTH = 60
 _MAX_FUNCTION_HOPS = 4
+_NOT_RUN = FileRun()
 
 
 class Session:
@@ -62,18 +62,6 @@ class Session:
         self._made.append(Code(source, self))
         return self._made[-1]
 
-    def may_be_caught(self, function: Symbol) -> bool:
-        """Whether some chain of callers passes a function that has a handler. Asking this parses nothing."""
-        chain, met = [function], {function}
-        for each in chain:
-            for caller in self.reach.callers.get(each, ()):
-                if caller.name in self.names.summaries[caller.path]["handlers"]:
-                    return True
-                if caller not in met:
-                    met.add(caller)
-                    chain.append(caller)
-        return False
-
     def close(self) -> None:
         """Lets go of the trees at once: the collector, which would find these cycles, is off."""
         for code in self._made:
@@ -96,7 +84,7 @@ class Code(Links):
         """`torchscript`, `dynamo`, or None where no run has told."""
         self.opset = observations.opset if observations else None
         self.error = observations.error if observations else ""
-        self.run = observations.files.get(self.path, FileRun()) if observations else FileRun()
+        self.run = observations.files.get(self.path, _NOT_RUN) if observations else _NOT_RUN
         self.given: Mapping[Function, Mapping[str, Callable[[], Value]]] = {}
         """The arguments of the one call that this `Code` was made for, if it was."""
         self._values: dict[ast.AST, Value] = {}
@@ -116,7 +104,7 @@ class Code(Links):
                 value = evaluate(self, node)
             finally:
                 session.depth -= 1
-        if seen := self.seen(node):
+        if self.watched and (seen := self.seen(node)):
             value = observed(value, seen)
         elif value.seen:
             value = replace(value, seen=None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Definition:
     """One place that binds a local name."""
 
@@ -143,16 +143,16 @@ def stored(tree: Tree, target: ast.expr) -> tuple[Definition, ast.AST | None]:
 class Flow(Tree):
     """Reaching definitions, found on demand by reading the function backwards. It errs towards more."""
 
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
+    def __init__(self, source: Source, places: Mapping[str, Sequence[int]] | None = None) -> None:
+        super().__init__(source, places)
         self._scopes: dict[Function, Scope] = self._kept("scopes")
         self._reaching: dict[ast.Name, list[Definition]] = self._kept("reaching")
         self._clause_variables: dict[ast.AST, Definition] = self._kept("clause variables")
 
     def scope(self, function: Function) -> Scope:
-        if function not in self._scopes:
-            self._scopes[function] = Scope(self, function)
-        return self._scopes[function]
+        if (scope := self._scopes.get(function)) is None:
+            scope = self._scopes[function] = Scope(self, function)
+        return scope
 
     def bindings(self, function: Function, name: str) -> list[Definition]:
         """Every binding of a name in a function."""
@@ -242,7 +242,7 @@ class Flow(Tree):
                 found += _in_header(inside, statement)
             else:
                 found += inside
-                is_simple = isinstance(statement, (*FUNCTIONS, ast.ClassDef)) or not any(blocks(statement))
+                is_simple = isinstance(statement, (*FUNCTIONS, ast.ClassDef)) or not blocks(statement)
                 if is_simple and not all(map(self._is_walrus, inside)):
                     return True
         return False
@@ -336,5 +336,5 @@ def _within(bindings: list[Definition], statement: ast.stmt) -> list[Definition]
 
 
 def _in_header(bindings: list[Definition], statement: ast.stmt) -> list[Definition]:
-    body = next(blocks(statement))
+    body = blocks(statement)[0]
     return [binding for binding in _within(bindings, statement) if start(binding.node) < start(body[0])]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
+from functools import lru_cache
 from typing import TYPE_CHECKING, cast
 
 from exportable.facts.flow import Flow
@@ -17,14 +16,21 @@ from exportable.syntax import FUNCTIONS, Function, bind, dotted, last_name, para
 if TYPE_CHECKING:
     from exportable.facts.code import Code, Session
 
-_MAX_CALLERS = 6
+_MAX_CALLEES = 6
 _MAX_RELATIVES = 16
 _RENAMED = {"torch.functional.F.": "torch.nn.functional.", "torch.nn.parameter.": "torch.nn.", "torch.torch.": "torch."}
 
 
+@lru_cache(maxsize=4096)
+def _usual_spelling(name: str) -> str:
+    if name.startswith("torch.nn.modules.") and (last := name.rpartition(".")[2])[:1].isupper():
+        return f"torch.nn.{last}"
+    return next((new + name[len(old) :] for old, new in _RENAMED.items() if name.startswith(old)), name)
+
+
 class Links(Flow):
     def __init__(self, source: Source, session: Session) -> None:
-        super().__init__(source)
+        super().__init__(source, session.project.summaries[source.path]["places"])
         self.path = source.path
         self.session = session
         self.names = session.names
@@ -32,7 +38,6 @@ class Links(Flow):
         self._stores: dict[ast.ClassDef, dict[str, list[ast.Attribute | ast.Call]]] = self._kept("stores")
         self._calls: dict[ast.AST, dict[str | None, list[ast.Call]]] = self._kept("calls")
         self._symbols: dict[ast.AST, Symbol] = self._kept("symbols")
-        self._storers: dict[tuple[object, ...], list[Symbol]] = {}
 
     def meaning(self, node: ast.AST) -> Meaning:
         """What a dotted name stands for: see `index.names`."""
@@ -65,11 +70,7 @@ class Links(Flow):
         An import that the project does not hold, such as an unbuilt extension, keeps its leading dots.
         """
         name = self.meaning(node)
-        if not isinstance(name, str):
-            return None
-        if name.startswith("torch.nn.modules.") and (last := name.rpartition(".")[2])[:1].isupper():
-            return f"torch.nn.{last}"
-        return next((new + name[len(old) :] for old, new in _RENAMED.items() if name.startswith(old)), name)
+        return _usual_spelling(name) if isinstance(name, str) else None
 
     def symbol(self, definition: Function | ast.ClassDef) -> Symbol:
         if definition not in self._symbols:
@@ -125,34 +126,25 @@ class Links(Flow):
             else:
                 for cls in self._classes_of_instance(callee.value):
                     symbols += self.names.overrides(cls, callee.attr)
-        definitions = [pair for symbol in symbols[:_MAX_CALLERS] for pair in self.lookup(symbol)]
+        definitions = [pair for symbol in symbols[:_MAX_CALLEES] for pair in self.lookup(symbol)]
         return [(other, function) for other, function in definitions if isinstance(function, FUNCTIONS)]
 
-    def call_sites(self, function: Function) -> Iterator[tuple[Code, ast.Call]]:
-        """Calls of a function from code that a model reaches: a few at most, and never known to be all."""
+    def call_sites(self, function: Function, catching: bool = False) -> Iterator[tuple[Code, ast.Call]]:
+        """Calls of a function from code that a model reaches: a few at most, and never known to be all.
+
+        With `catching`, those that no handler can be around are passed over.
+        """
         symbol = self.symbol(function)
         name = symbol.name.split(".")[-2] if function.name == "__init__" and "." in symbol.name else function.name
         places: list[tuple[Code, Function | ast.ClassDef]]
         if outer := self.function(function):
             places = [(cast("Code", self), outer)]
         else:
-            callers = sorted(set(self.session.reach.callers.get(symbol, ())), key=self._nearest_first)
-            informed = (caller for caller in callers if self._may_know(caller.path, symbol))
-            places = [place for caller in islice(informed, _MAX_CALLERS) for place in self.lookup(caller)]
+            callers = self.session.project.callers.nearest(symbol, catching)
+            places = [place for caller in callers for place in self.lookup(caller)]
         for other, caller in places:
             for call in other._calls_in(caller).get(name, ()):
                 yield other, call
-
-    def _may_know(self, path: Path, function: Symbol) -> bool:
-        """A method is reached by its name alone. A file that never names its class tells little, and costs a parse."""
-        if path == self.path or (owner := self.names.owner(function)) is None:
-            return True
-        content = self.session.project.content(path)
-        subclasses = self.names.subclasses.get(owner, [])[:_MAX_RELATIVES]
-        return any(cls.name.encode() in content for cls in (owner, *subclasses))
-
-    def _nearest_first(self, symbol: Symbol) -> tuple[bool, str, str]:
-        return str(symbol.path) != str(self.path), str(symbol.path), symbol.name
 
     def _calls_in(self, holder: ast.AST) -> dict[str | None, list[ast.Call]]:
         if holder not in self._calls:
@@ -186,14 +178,7 @@ class Links(Flow):
 
     def _storing_classes(self, attribute: ast.Attribute) -> list[Symbol]:
         instances = self._classes_of_instance(attribute.value)
-        key = (attribute.attr, *instances)
-        if key not in self._storers:
-            self._storers[key] = [
-                cls
-                for cls in dict.fromkeys(member for each in instances for member in self.names.family(each))
-                if attribute.attr in self.names.summaries[cls.path]["attributes"].get(cls.name, "").split()
-            ]
-        return self._storers[key]
+        return list(dict.fromkeys(cls for each in instances for cls in self.names.storers(each, attribute.attr)))
 
     def _stores_of(self, cls: ast.ClassDef) -> dict[str, list[ast.Attribute | ast.Call]]:
         if cls not in self._stores:
@@ -226,7 +211,7 @@ class Links(Flow):
         """What a module-level name of this file is first assigned."""
         if self.meaning(name) != Symbol(self.path, name.id):
             return None
-        for statement in self.module.body:
+        for statement in self.top_level(name.id):
             if isinstance(statement, ast.Assign) and dotted(statement.targets[0]) == name.id:
                 return statement.value
         return None

@@ -33,7 +33,7 @@ _RANK_OF_MODE = {"linear": 3, "bilinear": 4, "bicubic": 4, "trilinear": 5}
 _FLOAT_TYPES = {"float", "float16", "float32", "float64", "double", "half", "bfloat16"}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Arguments:
     """A call's arguments after the tensor itself, evaluated on demand."""
 

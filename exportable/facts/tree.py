@@ -4,32 +4,54 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_left
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
 
-from exportable.source import Source
+from exportable.source import Source, Unreadable
 from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, blocks, children, first_line, statements
 
 
 class Tree:
-    """Parents are worked out one function at a time, since most functions are never asked about."""
+    """Most of a file is never asked about. So parents are worked out one function at a time, and a definition that
+    `places` locates is parsed without the rest.
+    """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, places: Mapping[str, Sequence[int]] | None = None) -> None:
         self.source = source
-        self.module = source.tree
+        self._places = places or {}
         self._parents: dict[ast.AST, ast.AST] = self._kept("parents")
         self._members: dict[ast.AST, list[ast.AST]] = self._kept("members")
         self._functions: dict[ast.AST, Function | None] = self._kept("functions")
-        self._definitions: dict[tuple[ast.AST, str], list[Function | ast.ClassDef]] = self._kept("definitions")
+        self._definitions: dict[object, dict[str, list[Function | ast.ClassDef]]] = self._kept("definitions")
         self._lines: dict[ast.AST, list[int]] = self._kept("lines")
+
+    @property
+    def module(self) -> ast.Module:
+        return self.source.tree
+
+    def top_level(self, name: str) -> list[ast.stmt]:
+        """The statements of the module that may define or assign a name."""
+        if self.source.is_parsed or name not in self._places:
+            return self.module.body
+        try:
+            statement = self.source.excerpt(*self._places[name])
+        except Unreadable:  # it ends in a backslash, say
+            return self.module.body
+        self._parents[statement] = self.source.root
+        return [statement]
 
     def _kept(self, name: str) -> dict[Any, Any]:
         """A table of facts that depend on this file's text alone, and so live as long as its tree."""
         return self.source.derived.setdefault(name, {})
 
     def parent(self, node: ast.AST) -> ast.AST | None:
-        if (parent := self._parents.get(node)) is None and node is not self.module:
-            self._link(self.module, getattr(node, "lineno", None))
+        if (parent := self._parents.get(node)) is None and node is not self.source.root:
+            line = getattr(node, "lineno", None)
+            for statement in () if self.source.is_parsed else self.source.excerpts.values():
+                if not line or first_line(statement) <= line <= (statement.end_lineno or 0):
+                    self._link_statement(statement, line)
+            if node not in self._parents:
+                self._link(self.module, line)
             return self._parents.get(node)
         return parent
 
@@ -43,10 +65,13 @@ class Tree:
         for statement in holder.body[bisect_left(self._lines[holder], line or 0) :]:
             if line and first_line(statement) > line:
                 break
-            if isinstance(statement, ast.ClassDef):
-                self._link(statement, line)
-            else:
-                self.members(statement)
+            self._link_statement(statement, line)
+
+    def _link_statement(self, statement: ast.stmt, line: int | None) -> None:
+        if isinstance(statement, ast.ClassDef):
+            self._link(statement, line)
+        else:
+            self.members(statement)
 
     def members(self, root: ast.AST) -> list[ast.AST]:
         """A node and all below it, parents first."""
@@ -55,7 +80,9 @@ class Tree:
             parents, add = self._parents, found.append
             # `children`, written out: this loop is a tenth of a cold run.
             for node in found:
-                for field in CHILD_FIELDS[type(node)]:
+                if (kind := type(node)) is ast.Name:
+                    continue
+                for field in CHILD_FIELDS[kind]:
                     child = getattr(node, field)
                     if type(child) is list:
                         for item in child:
@@ -85,7 +112,9 @@ class Tree:
 
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The list of statements that this one is in."""
-        parent = self.parent(statement) or self.module
+        parent = self.parent(statement)
+        if parent is None or parent is self.source.root:
+            return self.module.body
         body: list[ast.stmt] = getattr(parent, "body", [])
         return body if statement in body else next(block for block in blocks(parent) if statement in block)
 
@@ -102,8 +131,10 @@ class Tree:
     def function(self, node: ast.AST) -> Function | None:
         """The innermost function around a node."""
         if node not in self._functions:
-            parent = self.parent(node)
-            self._functions[node] = parent if parent is None or isinstance(parent, FUNCTIONS) else self.function(parent)
+            parents, holder = self._parents, self.parent(node)
+            while holder is not None and type(holder) not in FUNCTIONS:
+                holder = parents.get(holder)
+            self._functions[node] = cast("Function | None", holder)
         return self._functions[node]
 
     def owner(self, node: ast.AST) -> ast.ClassDef | None:
@@ -124,15 +155,17 @@ class Tree:
 
     def defined(self, name: str) -> list[Function | ast.ClassDef]:
         """The functions or classes with a qualified name: more than one where they are redefined."""
-        found: list[Function | ast.ClassDef] = []
-        holders: list[ast.Module | Function | ast.ClassDef] = [self.module]
-        for part in name.split("."):
-            for holder in holders:
-                if (holder, "") not in self._definitions:
-                    self._definitions[holder, ""] = []
-                    for statement in statements(holder.body):
-                        if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
-                            self._definitions.setdefault((holder, statement.name), []).append(statement)
-            found = [definition for holder in holders for definition in self._definitions.get((holder, part), ())]
-            holders = list(found)
+        first, *inner = name.split(".")
+        top = self.top_level(first)
+        found = self._definitions_in(self.source.root if self.source.is_parsed else (top[0],), top).get(first, [])
+        for part in inner:
+            found = [each for holder in found for each in self._definitions_in(holder, holder.body).get(part, ())]
         return found
+
+    def _definitions_in(self, key: object, body: list[ast.stmt]) -> dict[str, list[Function | ast.ClassDef]]:
+        if key not in self._definitions:
+            found = self._definitions[key] = {}
+            for statement in statements(body):
+                if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+                    found.setdefault(statement.name, []).append(statement)
+        return self._definitions[key]

@@ -44,7 +44,7 @@ class Built(NamedTuple):
     call: ast.Call
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # never changed, but a frozen one takes six times as long to make
 class Value:
     """`kind`, `sized`, `valued` and `axes` are best guesses. `proven`, `rank`, `ones`, `filled`, `floating` and
     `constant` come from the source alone, hold for every caller, and can carry a safe fix.

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from exportable.facts.calls import is_array_index, used_as_tensor
 from exportable.facts.flow import Definition, stored
-from exportable.facts.values import LIKELY_TENSOR, TENSOR, UNKNOWN, Kind, Value, derived, join, sequence_of
-from exportable.syntax import Function, parameters
+from exportable.facts.values import LIKELY_TENSOR, NUMBERS, TENSOR, UNKNOWN, Kind, Value, derived, join, sequence_of
+from exportable.syntax import Function, dotted, parameters
 
 if TYPE_CHECKING:
     from exportable.facts.code import Code
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 _RESHAPE_IN_PLACE = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "t_", "transpose_", "set_", "as_strided_"}
 _CHANGE_A_LIST = {"append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear", "add_module"}
 _ANNOTATED = {"int": Kind.INT, "float": Kind.NUMBER, "bool": Kind.BOOL, "str": Kind.OTHER, "ndarray": Kind.ARRAY}
+_PLAIN = (*NUMBERS, Kind.BOOL, Kind.NONE, Kind.OTHER, Kind.OBJECT, Kind.ARRAY)
+"""What no later use of a name tells more about."""
+_FLAG_OR_TEXT = re.compile(r"(?:(?:\w+\.)?Optional\[)?(bool|str)(?:\]| \| None)?")
 
 
 def name_value(code: Code, name: ast.Name) -> Value:
@@ -27,9 +30,9 @@ def name_value(code: Code, name: ast.Name) -> Value:
         return code.value(constant).guessed() if constant else UNKNOWN
     if isinstance(name.ctx, ast.Store) and not isinstance(code.parent(name), ast.AugAssign):
         definitions = [stored(code, name)[0]]
-    value = join(_defined(code, definition) for definition in definitions)
+    value = join([_defined(code, definition) for definition in definitions])
     function = code.function(definitions[0].node)
-    if function is None:
+    if function is None or value.kind in _PLAIN:
         return value
     reads = code.scope(function).reads.get(name.id, [])
     uses = [(read, code.parent(read)) for read in reads]
@@ -114,7 +117,7 @@ def _parameter(code: Code, parameter: ast.arg) -> Value:
     function = code.function(parameter)
     if function is None or parameter in (function.args.vararg, function.args.kwarg):
         return UNKNOWN
-    annotation = ast.unparse(parameter.annotation).strip("'\"") if parameter.annotation else ""
+    annotation = _spelled(parameter.annotation) if parameter.annotation else ""
     if re.fullmatch(r"(\w+\.)?(Float|Long|Bool)?Tensor", annotation):
         return TENSOR
     if "Tensor" in annotation:
@@ -125,8 +128,8 @@ def _parameter(code: Code, parameter: ast.arg) -> Value:
     default = defaults[parameter.arg]
     if function.name == "forward" and default is None and list(defaults)[1:2] == [parameter.arg] and not annotation:
         return _first_input(code, function, parameter)
-    if annotation in ("bool", "str") or type(getattr(default, "value", None)) is str:
-        return Value(_ANNOTATED.get(annotation, Kind.OTHER))
+    if (flag := _FLAG_OR_TEXT.fullmatch(annotation)) or type(getattr(default, "value", None)) is str:
+        return Value(_ANNOTATED.get(flag[1] if flag else annotation, Kind.OTHER))
     if function in code.given:
         given = code.given[function].get(parameter.arg)
         value = (given() if given else code.value(default) if default else UNKNOWN).guessed()
@@ -136,6 +139,16 @@ def _parameter(code: Code, parameter: ast.arg) -> Value:
     if kind := _ANNOTATED.get(annotation.rpartition(".")[2]):
         return derived(kind, [value])
     return UNKNOWN if value.kind is Kind.NONE else value
+
+
+def _spelled(annotation: ast.expr) -> str:
+    """`ast.unparse`, which is slow, without the quotes of a string."""
+    match annotation:
+        case ast.BinOp(left=left, op=ast.BitOr(), right=right):
+            return f"{_spelled(left)} | {_spelled(right)}"
+        case ast.Constant(value=value):
+            return str(value)
+    return dotted(annotation) or ast.unparse(annotation)
 
 
 def _first_input(code: Code, forward: Function, parameter: ast.arg) -> Value:
@@ -158,7 +171,8 @@ def attribute_value(code: Code, attribute: ast.Attribute) -> Value:
     if code.is_widely_stored(attribute):
         return UNKNOWN
     values = []
-    for other, target in code.attribute_stores(attribute):
+    stores = code.attribute_stores(attribute)
+    for other, target in stores:
         if isinstance(target, ast.Call):
             values.append(replace(LIKELY_TENSOR, weight=True) if "register_" in ast.unparse(target.func) else UNKNOWN)
         else:
@@ -166,7 +180,7 @@ def attribute_value(code: Code, attribute: ast.Attribute) -> Value:
     value = join(values)
     function = code.function(attribute)
     if value.is_tensor and not value.weight and function is not None:
-        made_once = all(getattr(o.function(t), "name", "") == "__init__" for o, t in code.attribute_stores(attribute))
+        made_once = all(getattr(o.function(t), "name", "") == "__init__" for o, t in stores)
         value = replace(value, weight=made_once and code.is_self(attribute.value) and code.is_model(attribute.value))
     if not code.is_self(attribute.value) or code.may_be_replaced(attribute):
         return value.guessed()

@@ -34,6 +34,7 @@ class Names:
         self._imports: dict[tuple[Path, str, bool, int], Meaning] = {}
         self._lineages: dict[Symbol, list[Symbol | str]] = {}
         self._overrides: dict[tuple[Symbol, str], list[Symbol]] = {}
+        self._storers: dict[tuple[Symbol, str], list[Symbol]] = {}
         self._modules: dict[tuple[str, ...], Path] = {}
         self._by_last_part: dict[str, list[tuple[str, ...]]] = {}
         for path in summaries:
@@ -124,6 +125,9 @@ class Names:
     def is_function(self, symbol: Symbol) -> bool:
         return symbol.name in self.summaries[symbol.path]["functions"]
 
+    def is_memoised(self, function: Symbol) -> bool:
+        return function.name in self.summaries[function.path]["memoised"]
+
     def is_class(self, symbol: Symbol) -> bool:
         return symbol.name in self.summaries[symbol.path]["classes"]
 
@@ -159,6 +163,16 @@ class Names:
     def family(self, cls: Symbol) -> list[Symbol]:
         """The classes whose methods may run with the same `self`: the class, its bases and its subclasses."""
         return [base for base in self.lineage(cls) if isinstance(base, Symbol)] + self.subclasses.get(cls, [])
+
+    def storers(self, cls: Symbol, attribute: str) -> list[Symbol]:
+        """The classes of a family that assign or register an attribute."""
+        if (cls, attribute) not in self._storers:
+            word = f" {attribute} "
+            self._storers[cls, attribute] = [each for each in self.family(cls) if word in self._attributes(each)]
+        return self._storers[cls, attribute]
+
+    def _attributes(self, cls: Symbol) -> str:
+        return self.summaries[cls.path]["attributes"].get(cls.name, "") + " "
 
     def method(self, cls: Symbol, name: str, inherited: bool = False) -> Symbol | None:
         for base in self.lineage(cls)[inherited:]:

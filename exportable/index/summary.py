@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, TypedDict
 
 from exportable.facts.liveness import during_export, live_parts, live_statements
 from exportable.source import MAX_DEPTH, TOO_DEEP, Unreadable
-from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, dotted, last_name, statements, walk
+from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, dotted, first_line, last_name, statements, walk
 
 HELPER_MARK = "Added by exportable."
 HELPER_FILE_PREFIX = "_exportable_"
@@ -46,6 +47,15 @@ class Summary(TypedDict):
     """The functions that have an `except` clause."""
     stores: list[str]
     """Attributes that are assigned on something other than `self`."""
+    memoised: list[str]
+    """The functions with a decorator that has `cache` in its name."""
+    places: dict[str, list[int]]
+    """The first and last line of the top-level statement that defines or assigns a name, where there is just one."""
+
+
+def without_places(summary: Summary) -> Summary:
+    """What stays the same when lines merely move."""
+    return {**summary, "places": {}}
 
 
 def imported(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
@@ -78,12 +88,30 @@ def summarise(tree: ast.Module) -> Summary:
         scripted=[],
         handlers=[],
         stores=[],
+        memoised=[],
+        places=_places(tree),
     )
     _module_names(tree, summary)
     _uses(tree.body, "", summary)
     summary["stores"] = sorted(set(summary["stores"]))
     _drop_what_leads_nowhere(summary)
     return summary
+
+
+def _places(tree: ast.Module) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    first = 1
+    for statement, following in zip_longest(tree.body, tree.body[1:]):
+        last = statement.end_lineno or statement.lineno
+        is_alone = first <= statement.lineno and (following is None or last < first_line(following))
+        for inner in statements([statement]):
+            if isinstance(inner, (*FUNCTIONS, ast.ClassDef)):
+                names = [inner.name]
+            else:
+                names = [each.id for each in getattr(inner, "targets", ()) if isinstance(each, ast.Name)]
+            places.update({name: [first, last] if is_alone and name not in places else [] for name in names})
+        first = last + 1
+    return {name: lines for name, lines in places.items() if lines}
 
 
 def _drop_what_leads_nowhere(summary: Summary) -> None:
@@ -229,3 +257,5 @@ def _function(node: Function, name: str, summary: Summary, depth: int) -> None:
     summary["functions"][name] = uses
     if any(last_name(decorator) in SCRIPTERS for decorator in node.decorator_list):
         summary["scripted"].append(name)
+    if any("cache" in (last_name(getattr(each, "func", each)) or "") for each in node.decorator_list):
+        summary["memoised"].append(name)

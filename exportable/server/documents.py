@@ -11,6 +11,7 @@ from exportable.config import read_settings
 from exportable.discovery import find_root
 from exportable.errors import ExportableError
 from exportable.finding import Finding, Problem
+from exportable.index.summary import Summary, without_places
 from exportable.parallel import tuned_for_trees
 from exportable.project import Project
 from exportable.server.drafts import draft_findings
@@ -66,7 +67,7 @@ class Documents:
         for path, content in unsaved.items():
             if not project.settings.excludes(path) and (project.original(path) != content or not project.covers(path)):
                 project = project.with_content(path, content)
-        if last and project is not last and project.settings == last.settings and project.summaries == last.summaries:
+        if last and project is not last and project.settings == last.settings and _meanings(project) == _meanings(last):
             project.names, project.reach = last.names, last.reach
         self._projects[root] = project
         return project
@@ -99,6 +100,10 @@ class Documents:
         if document.path not in self._roots:
             self._roots[document.path] = find_root([document.path])
         return self._roots[document.path]
+
+
+def _meanings(project: Project) -> dict[Path, Summary]:
+    return {path: without_places(summary) for path, summary in project.summaries.items()}
 
 
 def _load(root: Path, unsaved: dict[Path, bytes], last: Project | None) -> Project:

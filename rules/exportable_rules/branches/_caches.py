@@ -25,7 +25,10 @@ class Cache(NamedTuple):
 def cache(fork: Fork) -> Cache | None:
     if not isinstance(fork.node, ast.If) or getattr(fork.code.function(fork.node), "name", "") == "__init__":
         return None
-    read = {name for part in behind(fork.code, fork.test) if (name := _state_name(fork.code, part))}
+    parts = behind(fork.code, fork.test)
+    if not any(map(_compared, parts)):
+        return None
+    read = {name for part in parts if (name := _state_name(fork.code, part))}
     if not read:
         return None
     found = []
@@ -42,13 +45,20 @@ def _is_keyed_on_size(fork: Fork, state: frozenset[str]) -> bool:
     """Whether one comparison or look-up holds both the state and a size that is not the state's own."""
     code = fork.code
     for part in behind(code, fork.test):
-        sides = [part.left, *part.comparators] if isinstance(part, ast.Compare) else []
-        if isinstance(part, ast.Call) and last_name(part.func) == "get":
-            sides = [part.func, *part.args[:1]]
+        sides = _compared(part)
         given = [side for side in sides if not reads(code, side, state)]
         if len(given) < len(sides) and any(is_size(code, inner) for side in given for inner in behind(code, side)):
             return True
     return False
+
+
+def _compared(node: ast.expr) -> list[ast.expr]:
+    """The sides of a comparison or look-up that may hold a size."""
+    if isinstance(node, ast.Call) and last_name(node.func) == "get":
+        return [node.func, *node.args[:1]]
+    if isinstance(node, ast.Compare) and not isinstance(node.ops[0], (ast.Is, ast.IsNot)):
+        return [node.left, *node.comparators]
+    return []
 
 
 def behind(code: Code, node: ast.expr, depth: int = 0) -> list[ast.expr]:

@@ -34,7 +34,7 @@ def control_flow(fork: Fork) -> Fix | None:
     names = [Fresh(f"{stem}_if"), Fresh(f"{stem}_else")]
     text = "\n\ndef {first}({inputs}):\n    {a}\n    {end}\n\n\ndef {second}({inputs}):\n    {b}\n    {end}"
     first, second = (_body(fork, arm) for arm in arms)
-    top = next(holder for holder in code.ancestors(fork.node) if code.parent(holder) is code.module)
+    top = next(holder for holder in code.ancestors(fork.node) if code.parent(holder) is code.source.root)
     assert isinstance(top, ast.stmt)
     end = f"return {', '.join(results)}" if results else ""
     functions = After(top, text, first=names[0], second=names[1], inputs=inputs, a=first, b=second, end=end)

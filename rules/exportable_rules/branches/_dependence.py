@@ -25,11 +25,11 @@ class Dependence(IntEnum):
 def dependence(code: Code, node: ast.expr, depth: int = 0) -> Dependence:
     if depth > 8 or isinstance(node, ast.Constant) or _is_about_types(node) or _is_counter(code, node):
         return Dependence.NONE
-    value = code.value(node)
     parts = _parts(code, node)
     inherited = max((dependence(code, part, depth + isinstance(node, ast.Name)) for part in parts), default=None)
     if inherited or isinstance(node, (ast.BoolOp, ast.UnaryOp, ast.Compare, ast.BinOp)):
         return inherited or Dependence.NONE
+    value = code.value(node)
     if value.is_tensor:
         return Dependence.VALUE if not value.weight and (value.seen or _reads_values(code, node)) else Dependence.NONE
     if value.valued or (isinstance(node, ast.Call) and last_name(node.func) in ("item", "equal", "allclose")):

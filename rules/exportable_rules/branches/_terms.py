@@ -7,36 +7,38 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 Monomial = tuple["Atom", ...]
 _LARGEST = 24  # monomials; a bigger product stays unexpanded
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Atom:
     """Something that arithmetic cannot take apart: a name, a size, a remainder, a tuple, a comparison."""
 
     kind: str
     parts: tuple[Term, ...] = ()
     label: str = ""
+    _digest: int = field(init=False, repr=False)
 
-    @cached_property
-    def _digest(self) -> int:
-        return hash((self.kind, self.parts, self.label))
+    def __post_init__(self) -> None:
+        self._digest = hash((self.kind, self.parts, self.label))
 
     def __hash__(self) -> int:
         return self._digest  # terms share their parts, so hashing afresh would take exponential time
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen one is slow to make
 class Term:
     """A sum of monomials, each with its integer coefficient."""
 
     summands: frozenset[tuple[Monomial, int]]
 
     def __add__(self, other: Term) -> Term:
+        if not (self.summands and other.summands):
+            return self if self.summands else other
         return _collect([*self.summands, *other.summands])
 
     def __neg__(self) -> Term:
@@ -46,6 +48,8 @@ class Term:
         return self + -other
 
     def __mul__(self, other: Term) -> Term:
+        if self is ONE and other.atom and other.atom.kind != "floor":
+            return other
         if len(self.summands) * len(other.summands) > _LARGEST:
             return atom("product", self, other)
         total = ZERO
@@ -73,7 +77,7 @@ class Term:
 
     def parts(self, kind: str) -> tuple[Term, ...] | None:
         """The parts of a lone atom of this kind."""
-        return self.atom.parts if self.atom and self.atom.kind == kind else None
+        return only.parts if (only := self.atom) and only.kind == kind else None
 
     def factors(self) -> set[Atom]:
         return {factor for monomial, _ in self.summands for factor in monomial}
@@ -113,12 +117,14 @@ class Term:
 
 
 def _collect(summands: Iterable[tuple[Monomial, int]]) -> Term:
-    total: Counter[Monomial] = Counter()
-    for monomial, coefficient in summands:
-        total[tuple(sorted(monomial, key=hash))] += coefficient
+    total: dict[Monomial, int] = {}
+    for factors, coefficient in summands:
+        monomial = tuple(sorted(factors, key=hash)) if len(factors) > 1 else factors
+        total[monomial] = total.get(monomial, 0) + coefficient
     return Term(frozenset(item for item in total.items() if item[1]))
 
 
+@lru_cache(maxsize=256)
 def constant(value: int) -> Term:
     return _collect([((), value)])
 

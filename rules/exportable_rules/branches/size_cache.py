@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from exportable.edits import Edit, Replace
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
+from exportable.index.names import Symbol
 from exportable.rule import Harm, Report, Rule, assumed, safe
 from exportable.syntax import dotted, integer, last_name, walk
 
@@ -191,7 +192,9 @@ def _unused_key(code: Code, key: ast.expr) -> str:
 @rule.on(ast.Call)
 def memoised(node: ast.Call, code: Code) -> Iterator[Report]:
     """`functools.lru_cache` hashes its arguments."""
-    if not isinstance(node.func, ast.Name) or not node.args or b"cache" not in code.source.data:
+    if not isinstance(node.func, ast.Name) or not node.args:
+        return
+    if isinstance(callee := code.meaning(node.func), Symbol) and not code.names.is_memoised(callee):
         return
     for other, function in code.callees(node):
         wrappers = [other.qualified(getattr(decorator, "func", decorator)) for decorator in function.decorator_list]

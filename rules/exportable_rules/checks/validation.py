@@ -76,11 +76,8 @@ def _caught(node: ast.AST, raised: set[str], code: Code, depth: int) -> bool:
         if isinstance(holder, FUNCTIONS):
             if holder.name == "forward":
                 return _layer_call_is_caught(raised, code)
-            if depth == _MAX_CALLER_DEPTH or not (
-                code.function(holder) or code.session.may_be_caught(code.symbol(holder))
-            ):
-                return False
-            return any(_caught(call, raised, other, depth + 1) for other, call in code.call_sites(holder))
+            sites = code.call_sites(holder, catching=True) if depth < _MAX_CALLER_DEPTH else ()
+            return any(_caught(call, raised, other, depth + 1) for other, call in sites)
         child = holder
     return False
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from exportable.edits import Edited, Helper, Replace, Template
 from exportable.facts.code import Code
 from exportable.rule import Harm, Report, Rule, assumed
+from exportable.syntax import last_name
 
 rule = Rule("bool-operand", Harm.FAILS)
 
@@ -22,12 +23,11 @@ _ASSUMES = "the operand is always a tensor of truth values"
 
 @rule.on_call(*_OPERANDS)
 def operator(call: ast.Call, code: Code) -> Iterator[Report]:
-    if not code.is_torch_call(call, *_OPERANDS):
-        return
-    name = (code.qualified(call.func) or ast.unparse(call.func)).rpartition(".")[2]
-    arguments = [*([] if code.qualified(call.func) else [getattr(call.func, "value")]), *call.args]  # noqa: B009
+    qualified = code.qualified(call.func)
+    name = (qualified or last_name(call.func) or "").rpartition(".")[2]
+    arguments = [*([] if qualified else [getattr(call.func, "value", call.func)]), *call.args]
     masks = [node for node in arguments[_OPERANDS[name]] if _is_mask(code, node)]
-    if not masks or (name == "where" and not code.qualified(call.func)):
+    if not masks or (name == "where" and not qualified) or not code.is_torch_call(call, *_OPERANDS):
         return
     gives_counts = name == "cumsum"
     edits = [Replace(mask, "{mask}.long()" if gives_counts else "{mask}.int()", mask=mask) for mask in masks]

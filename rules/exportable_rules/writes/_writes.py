@@ -42,7 +42,8 @@ class Write(NamedTuple):
 
 def calls_helper(node: ast.AST | None, *names: str) -> bool:
     """A helper gets a number where its name was taken."""
-    return isinstance(node, ast.Call) and re.sub(r"_?\d+$", "", last_name(node.func) or "") in names
+    name = (last_name(node.func) or "") if isinstance(node, ast.Call) else ""
+    return name.startswith(names) and re.sub(r"_?\d+$", "", name) in names
 
 
 def writes_of(code: Code, statement: ast.stmt) -> list[Write]:
@@ -62,7 +63,7 @@ def writes_of(code: Code, statement: ast.stmt) -> list[Write]:
         if is_method and isinstance(changed, ast.Subscript) and view_of(code, changed):
             copied = call.args[0] if last_name(call.func) == "copy_" and len(call.args) == 1 else None
             found.append(Write(statement, changed, copied))
-    return [write for write in found if has_name(code, write.tensor) and _is_to_tensor(code, write)]
+    return found and [write for write in found if has_name(code, write.tensor) and _is_to_tensor(code, write)]
 
 
 def has_name(code: Code, tensor: ast.expr) -> bool:
