@@ -39,9 +39,11 @@ async def measure(path: Path) -> None:
         # Each edit adds a fault to another `forward`, so the answer shows that the edit was analysed.
         last = forwards[version % len(forwards)].body[-1]
         edited = text.split("\n")
-        edited.insert(last.lineno - 1, f"{' ' * last.col_offset}assert torch.randn({version}).isfinite().all()")
+        edited.insert(last.lineno - 1, f"{' ' * last.col_offset}assert torch.isfinite(self.state_{version}).all()")
         change = types.TextDocumentContentChangeWholeDocument("\n".join(edited))
         name = types.VersionedTextDocumentIdentifier(version, uri)
+        # The full check starts after half a second without typing. Every other edit arrives while it runs.
+        await asyncio.sleep(0.5 + 0.2 * version / EDITS if version % 2 else 0)
         start = time.perf_counter()
         client.text_document_did_change(types.DidChangeTextDocumentParams(name, [change]))
         while (answer := await published.get()).version != version:

@@ -2,18 +2,24 @@
 
     python benchmarks/speed.py [--rounds 5] [--large] [--torchfix]
 
-Times are the CPU time of the whole process and its children: the least of several interleaved rounds. POSIX only.
+Times are of the whole process and its children: the least of several interleaved rounds. Memory is the most that they
+held together, with shared pages counted once. POSIX only, and memory only on Linux.
 """
 
 from __future__ import annotations
 
 import argparse
+import math
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from pinned import copy_of
@@ -22,54 +28,94 @@ TIMM, TRANSFORMERS, TORCHFIX = "timm==1.0.32", "transformers==5.27.1", "torchfix
 ONE_FILE = "timm/models/coat.py"
 TOOL = [sys.executable, "-c", "from exportable.cli import run; run()"]
 PARSER = "import ast, sys\nfor name in sys.argv[1:]: ast.parse(open(name, 'rb').read())"
+COLD = ["check", ".", "--no-cache"]
+MAX_MEGABYTES = 500
+REACHED = """
+from pathlib import Path
+from exportable.facts.tree import Tree
+from exportable.project import Project
+from exportable.settings import Settings
+from exportable.source import Source
+
+project, lines = Project.load([Path.cwd()], Settings(root=Path.cwd(), cache=False)), 0
+for path, names in project.reached.items():
+    tree = Tree(Source(path, project.content(path)))
+    lines += sum(each.end_lineno - each.lineno + 1 for name in names for each in tree.defined(name))
+print(lines)
+"""
 
 
 @dataclass
 class Run:
     label: str
     command: list[str]
+    folder: Path
     baseline: Run | None = None
     limit: float | None = None
     prepare: Callable[[], object] = lambda: None
-    seconds: list[float] = field(default_factory=list)
-    megabytes: float = 0
     once: bool = False
+    cpu: float = math.inf
+    elapsed: float = math.inf
+    megabytes: float = 0
 
-    def measure(self, folder: Path) -> None:
-        if self.once and self.seconds:
+    def measure(self) -> None:
+        if self.once and self.cpu < math.inf:
             return
         self.prepare()
         # An installed package has its bytecode, so the runs here may write theirs.
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen(self.command, cwd=folder, env=environment, **quiet)
+        start, ended = time.perf_counter(), threading.Event()
+        process = subprocess.Popen(self.command, cwd=self.folder, env=environment, **quiet)
+        threading.Thread(target=self._watch_memory, args=(process.pid, ended)).start()
         _, status, usage = os.wait4(process.pid, 0)
+        ended.set()
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in (0, 1):
             sys.exit(f"{self.label}: exit status {process.returncode}")
-        self.seconds.append(usage.ru_utime + usage.ru_stime)
+        self.elapsed = min(self.elapsed, time.perf_counter() - start)
+        self.cpu = min(self.cpu, usage.ru_utime + usage.ru_stime)
         self.megabytes = max(self.megabytes, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
+    def _watch_memory(self, pid: int, ended: threading.Event) -> None:
+        while not ended.wait(0.5):
+            self.megabytes = max(self.megabytes, held_megabytes(pid))
 
-def report(title: str, folder: Path, runs: list[Run], rounds: int) -> bool:
-    files = list(folder.rglob("*.py"))
-    lines = sum(path.read_bytes().count(b"\n") for path in files)
+
+def held_megabytes(pid: int | str) -> float:
+    folder = Path(f"/proc/{pid}")
+    try:
+        own = sum(map(int, re.findall(r"^Pss: +(\d+)", (folder / "smaps_rollup").read_text(), re.MULTILINE))) / 2**10
+        children = [child for file in folder.glob("task/*/children") for child in file.read_text().split()]
+    except OSError:
+        return 0
+    return own + sum(map(held_megabytes, children))
+
+
+def measure(runs: list[Run], rounds: int) -> None:
     for _ in range(rounds):
         for run in runs:
-            run.measure(folder)
-    print(f"\n{title}: {len(files)} files, {lines:,} lines\n")
-    print("| run | CPU s | times the parse | limit | largest process, MB |\n| --- | --- | --- | --- | --- |")
+            run.measure()
+
+
+def lines_in(folder: Path) -> int:
+    return sum(path.read_bytes().count(b"\n") for path in folder.rglob("*.py"))
+
+
+def report_limits(runs: list[Run]) -> bool:
+    print(f"\n{TIMM}: {lines_in(runs[0].folder):,} lines\n")
+    print("| run | CPU s | times the parse | limit | MB |\n| --- | ---: | ---: | ---: | ---: |")
     within = True
     for run in runs:
-        ratio = min(run.seconds) / min((run.baseline or run).seconds)
+        ratio = run.cpu / (run.baseline or run).cpu
         within &= run.limit is None or ratio <= run.limit
-        print(f"| {run.label} | {min(run.seconds):.2f} | {ratio:.2f} | {run.limit or ''} | {run.megabytes:.0f} |")
+        print(f"| {run.label} | {run.cpu:.2f} | {ratio:.2f} | {run.limit or ''} | {run.megabytes:.0f} |")
     return within
 
 
 def parse_all(folder: Path) -> Run:
     names = [str(path.relative_to(folder)) for path in folder.rglob("*.py")]
-    return Run("`ast.parse` of every file", [sys.executable, "-c", PARSER, *names])
+    return Run("`ast.parse` of every file", [sys.executable, "-c", PARSER, *names], folder)
 
 
 def timm_runs(folder: Path) -> list[Run]:
@@ -80,15 +126,18 @@ def timm_runs(folder: Path) -> list[Run]:
     def warm() -> None:
         subprocess.run([*TOOL, "check", "."], cwd=folder, capture_output=True)
 
-    everything, one = parse_all(folder), Run("`ast.parse` of one file", [sys.executable, "-c", PARSER, ONE_FILE])
+    everything, one = (
+        parse_all(folder),
+        Run("`ast.parse` of one file", [sys.executable, "-c", PARSER, ONE_FILE], folder),
+    )
     return [
         everything,
-        Run("`check . --no-cache`", [*TOOL, "check", ".", "--no-cache"], everything, 4),
-        Run("`fix . --diff --no-cache`", [*TOOL, "fix", ".", "--diff", "--no-cache"], everything, 10),
-        Run("`check .`, warm", [*TOOL, "check", "."], everything, 1, warm),
+        Run("`check . --no-cache`", [*TOOL, *COLD], folder, everything, 4),
+        Run("`fix . --diff --no-cache`", [*TOOL, "fix", ".", "--diff", "--no-cache"], folder, everything, 10),
+        Run("`check .`, warm", [*TOOL, "check", "."], folder, everything, 1, warm),
         one,
-        Run("`check` of that file, warm", [*TOOL, "check", ONE_FILE], one, 6),
-        Run("`check` of that file, just edited", [*TOOL, "check", ONE_FILE], one, 6, edit),
+        Run("`check` of that file, warm", [*TOOL, "check", ONE_FILE], folder, one, 6),
+        Run("`check` of that file, just edited", [*TOOL, "check", ONE_FILE], folder, one, 6, edit),
     ]
 
 
@@ -98,27 +147,59 @@ def torchfix_runs(scratch: Path, everything: Run, one: Run) -> list[Run]:
     subprocess.run([scratch / "peer/bin/python", "-m", "pip", "install", "--quiet", TORCHFIX], check=True)
     peer = [str(scratch / "peer/bin/torchfix"), "--select", "ALL"]
     return [
-        Run("`torchfix` of that file", [*peer, ONE_FILE], one),
-        Run("`torchfix .`", [*peer, "."], everything, once=True),
+        Run("`torchfix` of that file", [*peer, ONE_FILE], one.folder, one),
+        Run("`torchfix .`", [*peer, "."], one.folder, everything, once=True),
     ]
+
+
+def with_some_models(folder: Path, one_in: int) -> Path:
+    """transformers with a share of its models, and all the code that they have in common."""
+    copy_of(TRANSFORMERS, folder)
+    for index, model in enumerate(sorted(path for path in (folder / "transformers/models").iterdir() if path.is_dir())):
+        if index % one_in:
+            shutil.rmtree(model)
+    return folder
+
+
+def reached_lines(folder: Path) -> int:
+    """In the functions that a model reaches, which are all that most rules read."""
+    done = subprocess.run([sys.executable, "-c", REACHED], cwd=folder, capture_output=True, check=True)
+    return int(done.stdout)
+
+
+def report_growth(scratch: Path, timm: Path, rounds: int) -> bool:
+    folders = {"timm": timm}
+    for label, one_in in ((", 1 model in 8", 8), (", 1 model in 3", 3), ("", 1)):
+        folders[f"transformers{label}"] = with_some_models(scratch / f"transformers-{one_in}", one_in)
+    runs = [Run(label, [*TOOL, *COLD], folder, parse_all(folder)) for label, folder in folders.items()]
+    measure([each for run in runs for each in (run.baseline, run)], rounds)
+    print("\nA cold check, with times in microseconds for each line\n")
+    print("| project | lines | reached | elapsed | CPU | CPU for a reached line | times the parse | MB |")
+    print("| --- " + "| ---: " * 7 + "|")
+    for run in runs:
+        lines, reached = lines_in(run.folder), reached_lines(run.folder)
+        times = " | ".join(f"{1e6 * each:.0f}" for each in (run.elapsed / lines, run.cpu / lines, run.cpu / reached))
+        ratio = run.cpu / run.baseline.cpu
+        print(f"| {run.label} | {lines:,} | {reached / lines:.0%} | {times} | {ratio:.1f} | {run.megabytes:.0f} |")
+    small, large = runs[0], runs[-1]
+    in_step = large.elapsed / small.elapsed <= lines_in(large.folder) / lines_in(small.folder)
+    return in_step and large.megabytes < MAX_MEGABYTES
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--large", action="store_true", help="also run on transformers")
+    parser.add_argument("--large", action="store_true", help="also run on transformers, which takes minutes")
     parser.add_argument("--torchfix", action="store_true", help="also run torchfix, which takes minutes")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = copy_of(TIMM, Path(name) / "timm")
         runs = timm_runs(folder)
         runs += torchfix_runs(Path(name), runs[0], runs[4]) if arguments.torchfix else []
-        within = report(TIMM, folder, runs, arguments.rounds)
+        measure(runs, arguments.rounds)
+        within = report_limits(runs)
         if arguments.large:
-            folder = copy_of(TRANSFORMERS, Path(name) / "transformers")
-            everything = parse_all(folder)
-            cold = Run("`check . --no-cache`", [*TOOL, "check", ".", "--no-cache"], everything)
-            report(TRANSFORMERS, folder, [everything, cold], 1)
+            within &= report_growth(Path(name), folder, min(arguments.rounds, 3))
     return 0 if within else 1
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -21,22 +22,27 @@ _Result = TypeVar("_Result")
 
 # Below this one process keeps every tree, and other processes would cost more than they save.
 _BYTES_PER_PROCESS = KEPT_BYTES
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _RECURSION_LIMIT = 4000
 _job: Any = None
+_untuned: list[tuple[tuple[int, int, int], int]] = []
+_tuning_lock = threading.Lock()
 
 
 @contextmanager
 def tuned_for_trees() -> Iterator[None]:
     """Trees hold no cycles, and the collector's passes over them cost as much as parsing does."""
-    thresholds, limit = gc.get_threshold(), sys.getrecursionlimit()
-    gc.set_threshold(10**9)
-    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    with _tuning_lock:
+        _untuned.append((gc.get_threshold(), sys.getrecursionlimit()))
+        gc.set_threshold(10**9)
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
-        sys.setrecursionlimit(limit)
+        # Whichever thread leaves last restores what the first one found.
+        with _tuning_lock:
+            thresholds, limit = _untuned.pop()
+            gc.set_threshold(*thresholds)
+            sys.setrecursionlimit(limit)
 
 
 def fit_in_memory(project: Project, paths: Sequence[Path]) -> bool:
@@ -72,8 +78,6 @@ def spread(work: Callable[[Project, Path], _Result], project: Project, paths: Se
 def _streamed(work: Callable[[Project, Path], _Result], project: Project, path: Path) -> _Result:
     result = work(project, path)
     project.release(path)
-    if gc.get_count()[0] > _OBJECTS_BETWEEN_COLLECTIONS:
-        gc.collect(0)
     return result
 
 

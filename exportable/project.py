@@ -13,7 +13,7 @@ from exportable.finding import Problem
 from exportable.index.callers import Callers
 from exportable.index.names import Names
 from exportable.index.reach import Reach, find_reach
-from exportable.index.summary import Summary, summarise
+from exportable.index.summary import Summary, same_meanings, summarise
 from exportable.parallel import spread, tuned_for_trees
 from exportable.settings import Settings
 from exportable.source import MAX_BYTES, Source, Unreadable
@@ -39,6 +39,7 @@ class Project:
         self._sources = RecentSources()
         self._known: dict[Path, tuple[bytes, Summary | Problem]] = {}
         self._line_maps: dict[Path, list[int]] = {}
+        self._earlier: tuple[Names, Reach] | None = None
 
     @classmethod
     def load(cls, paths: Iterable[Path], settings: Settings, overlay: Mapping[Path, bytes] | None = None) -> Project:
@@ -89,7 +90,7 @@ class Project:
         project = self._successor()
         project._originals = {**self._originals, path: content}
         project.changes = {other: changed for other, changed in self.changes.items() if other != path}
-        if not self.settings.excludes(path):
+        if not (self.covers(path) or self.settings.excludes(path)):
             project._covered = self._covered | {path}
             project.files = sorted(project._covered)
         return project
@@ -99,8 +100,18 @@ class Project:
         project._is_as_loaded = False
         project._line_maps = {}
         project._known = dict(self._known)
+        if "reach" in vars(self):
+            project._earlier = self.names, self.reach
         for name in _INDEX:
             project.__dict__.pop(name, None)
+        return project
+
+    def apart(self) -> Project:
+        """A copy that another thread can use: it shares nothing that a check changes."""
+        project = copy.copy(self)
+        project._sources, project._known, project._line_maps = RecentSources(), dict(self._known), {}
+        project.summaries, project.reach, project.names = self.summaries, self.reach, Names(self.summaries)
+        project.callers = Callers(project.names, project.reach)
         return project
 
     def original_line(self, path: Path, line: int) -> int:
@@ -120,7 +131,7 @@ class Project:
 
     def release(self, path: Path) -> None:
         """Let go of a file's tree, during a pass over more files than can be kept."""
-        self._sources.release(path, self.content(path))
+        self._sources.release(path)
 
     def summarise(self, path: Path) -> Summary | Problem:
         try:
@@ -150,12 +161,16 @@ class Project:
 
     @cached_property
     def names(self) -> Names:
-        return Names(self.summaries)
+        """Most edits leave a file's summary as it was, and then so are the names and what is reached."""
+        if self._earlier and not same_meanings(self._earlier[0].summaries, self.summaries):
+            self._earlier = None
+        return self._earlier[0] if self._earlier else Names(self.summaries)
 
     @cached_property
     def reach(self) -> Reach:
         summaries = self.summaries
-        # Most edits leave a file's summary as it was.
+        if (earlier := self._earlier) and earlier[0] is self.names:
+            return earlier[1]
         key = self.cache.summaries_key(self.contents) if self._is_as_loaded else ""
         if not key or (reach := self.cache.reach(key, list(summaries))) is None:
             reach = find_reach(self.names, self.settings.root)

@@ -14,25 +14,32 @@ _READ_WHILE_STREAMING = 3 * 2**20
 
 
 class RecentSources:
+    """One version of each file."""
+
     def __init__(self) -> None:
-        self._sources: OrderedDict[tuple[Path, bytes], Source] = OrderedDict()
+        self._sources: OrderedDict[Path, Source] = OrderedDict()
         self._size = 0
 
     def get(self, path: Path, content: bytes) -> Source:
-        if (key := (path, content)) not in self._sources:
-            self._sources[key] = Source(path, content)
+        if (source := self._sources.get(path)) is None or source.data != content:
+            source = Source(path, content)
+            self._drop(path)
+            while self._sources and self._size + len(content) > KEPT_BYTES:
+                self._drop(next(iter(self._sources)))
+            self._sources[path] = source
             self._size += len(content)
-            while self._size > KEPT_BYTES and len(self._sources) > 1:
-                self._size -= len(self._sources.popitem(last=False)[1].data)
-        self._sources.move_to_end(key)
-        return self._sources[key]
+        self._sources.move_to_end(path)
+        return source
 
-    def release(self, path: Path, content: bytes) -> None:
+    def release(self, path: Path) -> None:
         """For a pass over more than can be kept: memory that is freed at once is reused while it is still fast."""
-        if self._sources.pop((path, content), None):
-            self._size -= len(content)
+        self._drop(path)
         parsed = sum(source.parsed_size for source in self._sources.values())
         while parsed > _PARSED_WHILE_STREAMING or self._size > _READ_WHILE_STREAMING:
-            oldest = self._sources.popitem(last=False)[1]
-            parsed -= oldest.parsed_size
-            self._size -= len(oldest.data)
+            oldest = next(iter(self._sources))
+            parsed -= self._sources[oldest].parsed_size
+            self._drop(oldest)
+
+    def _drop(self, path: Path) -> None:
+        if source := self._sources.pop(path, None):
+            self._size -= len(source.data)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any, TypedDict
 
 from exportable.facts.liveness import during_export, live_parts, live_statements
@@ -56,6 +57,13 @@ class Summary(TypedDict):
 def without_places(summary: Summary) -> Summary:
     """What stays the same when lines merely move."""
     return {**summary, "places": {}}
+
+
+def same_meanings(first: Mapping[Path, Summary], second: Mapping[Path, Summary]) -> bool:
+    return first.keys() == second.keys() and all(
+        summary is second[path] or without_places(summary) == without_places(second[path])
+        for path, summary in first.items()
+    )
 
 
 def imported(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:

@@ -26,12 +26,21 @@ class TextEdit(NamedTuple):
 def text_edits(old: str, new: str) -> list[TextEdit]:
     """In order and not overlapping. Every position is one in `old`."""
     old_lines, new_lines = split_lines(old), split_lines(new)
-    # Matching is quadratic, and a fix leaves most of a file alone.
-    same, tail = shared_ends(old_lines, new_lines)
-    old_lines, new_lines = old_lines[same : len(old_lines) - tail], new_lines[same : len(new_lines) - tail]
     return [
-        _trimmed(same + start + 1, "".join(old_lines[start:stop]), "".join(new_lines[new_start:new_stop]))
-        for tag, start, stop, new_start, new_stop in difflib.SequenceMatcher(None, old_lines, new_lines).get_opcodes()
+        _trimmed(gone.start + 1, "".join(old_lines[gone]), "".join(new_lines[added]))
+        for gone, added in changed_lines(old_lines, new_lines)
+    ]
+
+
+def changed_lines(old: Sequence[str], new: Sequence[str]) -> list[tuple[slice, slice]]:
+    """In order, each run of old lines with the new ones that take its place."""
+    # Matching is quadratic, and an edit leaves most of a file alone.
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    matcher = difflib.SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
+    return [
+        (slice(head + start, head + stop), slice(head + new_start, head + new_stop))
+        for tag, start, stop, new_start, new_stop in matcher.get_opcodes()
         if tag != "equal"
     ]
 
@@ -44,12 +53,6 @@ def _trimmed(line: int, old: str, new: str) -> TextEdit:
     if tail and old[: len(old) - tail].endswith("\r") and old[len(old) - tail] == "\n":
         tail -= 1
     return TextEdit(*_after(line, old[:head]), *_after(line, old[: len(old) - tail]), new[head : len(new) - tail])
-
-
-def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many items are the same at the start, and how many of the rest at the end."""
-    head = _shared(old, new)
-    return head, _shared(old[head:][::-1], new[head:][::-1])
 
 
 def _shared(one: Sequence[str], other: Sequence[str]) -> int:

@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 import gc
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from exportable import engine
 from exportable.config import read_settings
 from exportable.discovery import find_root
 from exportable.errors import ExportableError
 from exportable.finding import Finding, Problem
-from exportable.index.summary import Summary, without_places
 from exportable.parallel import tuned_for_trees
 from exportable.project import Project
 from exportable.server.drafts import draft_findings
 from exportable.source import Source, Unreadable
+
+Settled = tuple[Project, str, tuple[Finding, ...]]
+"""What drafts start from: a project of their own, a text that parsed, and its findings."""
+
+
+class Outcome(NamedTuple):
+    """Of a full check. Half-typed code has no findings, and only the tool's own failures are problems."""
+
+    findings: tuple[Finding, ...] = ()
+    target: str = ""
+    settled: Settled | None = None
+    problems: Sequence[Problem] = ()
+    unsettles: bool = False
+    """The config is faulty, so earlier findings say nothing."""
 
 
 @dataclass
@@ -27,8 +43,11 @@ class Document:
     findings: tuple[Finding, ...] = ()
     """As last worked out."""
     target: str = ""
-    settled: tuple[Project, str, tuple[Finding, ...]] | None = None
-    """The last full check of text that parsed."""
+    settled: Settled | None = None
+
+    def settle(self, outcome: Outcome) -> None:
+        self.target = outcome.target or self.target
+        self.settled = None if outcome.unsettles else outcome.settled or self.settled
 
     @property
     def content(self) -> bytes:
@@ -47,7 +66,7 @@ class Documents:
         self._roots: dict[Path, Path] = {}
         self._projects: dict[Path, Project] = {}
         self._read_from_disk: set[Path] = set()
-        self._frozen: set[Path] = set()
+        self._for_drafts: tuple[Project, Project] | None = None
 
     def doubt_disk(self) -> None:
         """Files or configs may have changed, so the next question reads them again."""
@@ -67,43 +86,47 @@ class Documents:
         for path, content in unsaved.items():
             if not project.settings.excludes(path) and (project.original(path) != content or not project.covers(path)):
                 project = project.with_content(path, content)
-        if last and project is not last and project.settings == last.settings and _meanings(project) == _meanings(last):
-            project.names, project.reach = last.names, last.reach
         self._projects[root] = project
         return project
 
-    def check(self, document: Document, *, draft: bool = False) -> list[Problem]:
-        """Renew the document's findings. Half-typed code has none; only the tool's own failures are returned."""
-        document.findings = ()
-        if draft and document.settled:
+    def draft(self, document: Document) -> None:
+        """Renew the findings of a settled document, roughly. This may run while a `full_check` does."""
+        if document.settled:
             project, text, findings = document.settled
             with tuned_for_trees():
                 document.findings = tuple(draft_findings(project, document.path, document.content, text, findings))
-            return []
+
+    def full_check(self, document: Document) -> Callable[[], Outcome]:
+        """The work for the document's present text. It may run in another thread, but not beside `project_of`."""
+        text, path = document.text, document.path
         try:
             project = self.project_of(document)
         except ExportableError as error:
-            document.settled = None
-            return [Problem(document.path, None, str(error), fatal=True)]
+            return partial(Outcome, problems=[Problem(path, None, str(error), fatal=True)], unsettles=True)
+        return partial(self._check, project, path, text)
+
+    def _check(self, project: Project, path: Path, text: str) -> Outcome:
+        gc.collect()  # only what has been made since the last check
         with tuned_for_trees():
-            checked = engine.check(project, only=[document.path])
-            if document.settled is None and project.summaries.keys() - self._frozen:
-                # A pass of the collector over a project's trees would stall some later edit for a second.
-                self._frozen.update(project.summaries)
-                gc.freeze()
-        document.findings, document.target = tuple(checked.findings), project.settings.target
-        if document.path in project.summaries or not project.covers(document.path):
-            document.settled = project, document.text, document.findings
-        return [problem for problem in checked.problems if problem.fatal]
+            checked = engine.check(project, only=[path])
+            if self._for_drafts is None or self._for_drafts[0] is not project:
+                self._for_drafts = project, project.apart()
+                self._for_drafts[1].names.subclasses  # noqa: B018 (or the next draft would pay for it)
+            # A pass of the collector over a project's trees and index would stall an edit. They hold no cycles.
+            gc.freeze()
+        findings = tuple(checked.findings)
+        parses = path in project.summaries or not project.covers(path)
+        return Outcome(
+            findings,
+            project.settings.target,
+            (self._for_drafts[1], text, findings) if parses else None,
+            [problem for problem in checked.problems if problem.fatal],
+        )
 
     def _root_of(self, document: Document) -> Path:
         if document.path not in self._roots:
             self._roots[document.path] = find_root([document.path])
         return self._roots[document.path]
-
-
-def _meanings(project: Project) -> dict[Path, Summary]:
-    return {path: without_places(summary) for path, summary in project.summaries.items()}
 
 
 def _load(root: Path, unsaved: dict[Path, bytes], last: Project | None) -> Project:

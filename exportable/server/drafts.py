@@ -13,7 +13,7 @@ from pathlib import Path
 from exportable import engine
 from exportable.finding import Finding
 from exportable.project import Project
-from exportable.report.edits import shared_ends
+from exportable.report.edits import changed_lines
 from exportable.source import Unreadable, split_lines
 from exportable.syntax import FUNCTIONS, first_line
 
@@ -28,27 +28,33 @@ def draft_findings(
         functions = list(_functions(source.tree.body))
     except Unreadable:
         return []
-    old, new = split_lines(text), source.lines
-    head, tail = shared_ends(old, new)
+    changes = changed_lines(split_lines(text), source.lines)
     # The lines on each side count too, as lines may only have been removed.
-    first, last = head, len(new) - tail + 1
-    edited = [(name, start, stop) for name, start, stop in functions if start <= last and first <= stop]
-    first = min([first, *(start for _, start, _ in edited)])
-    last = max([last, *(stop for _, _, stop in edited)])
+    spans = [(added.start, added.stop + 1) for _, added in changes]
+    edited = [(name, start, stop) for name, start, stop in functions if any(start <= b and a <= stop for a, b in spans)]
+    spans += [(start, stop) for _, start, stop in edited]
 
-    # Working out what the models reach takes far longer than all the rest.
-    draft.reach = project.reach
+    def is_edited(finding: Finding) -> bool:
+        return any(first <= finding.line <= last for first, last in spans)
+
+    # Indexing takes far longer than all the rest.
+    draft.summaries, draft.names, draft.reach = project.summaries, project.names, project.reach
+    draft.callers = project.callers
     draft.reached = {path: sorted({name for name, _, _ in edited}.intersection(project.reached.get(path, ())))}
-    shift = len(new) - len(old)
-    return [
-        *(finding for finding in findings if finding.line < first),
-        *(finding for finding in engine.check(draft, only=[path]).findings if first <= finding.line <= last),
-        *(
-            replace(finding, line=finding.line + shift, end_line=finding.end_line + shift)
-            for finding in findings
-            if finding.line + shift > last
-        ),
-    ]
+    kept = [moved for finding in findings if (moved := _moved(finding, changes)) and not is_edited(moved)]
+    fresh = filter(is_edited, engine.check(draft, only=[path]).findings)
+    return sorted([*kept, *fresh], key=lambda finding: (finding.line, finding.column))
+
+
+def _moved(finding: Finding, changes: Sequence[tuple[slice, slice]]) -> Finding | None:
+    """At its new line, unless that line was itself changed."""
+    shift = 0
+    for gone, added in changes:
+        if gone.start < finding.line <= gone.stop:
+            return None
+        if gone.stop < finding.line:
+            shift = added.stop - gone.stop
+    return replace(finding, line=finding.line + shift, end_line=finding.end_line + shift)
 
 
 def _functions(nodes: Sequence[ast.AST], prefix: str = "") -> Iterator[tuple[str, int, int]]:

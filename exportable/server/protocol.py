@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from lsprotocol import types
@@ -14,12 +16,14 @@ from exportable.discovery import is_installed, resolved
 from exportable.finding import Finding
 from exportable.registry import rules
 from exportable.server.actions import FIX_ALL, Actions, diagnostic
-from exportable.server.documents import Document, Documents
+from exportable.server.documents import Document, Documents, Outcome
 from exportable.server.positions import Positions
 
 # Keystrokes that queued up during a check are taken together. The full check waits for a pause in the typing.
 _DRAFT_DELAY = 0.002
 _PAUSE = 0.5
+_RETRY = 0.02
+_SWITCH_INTERVAL = 0.0005  # a message waits this long for the background thread, at each step
 _WATCHED = ("**/*.py", "**/pyproject.toml", "**/exportable.toml", "**/.gitignore")
 
 
@@ -31,25 +35,58 @@ class Server(LanguageServer):
         self._drafts: dict[str, asyncio.TimerHandle] = {}
         self._published: dict[str, types.PublishDiagnosticsParams] = {}
         self._told: set[str] = set()
+        self._background = ThreadPoolExecutor(1)
+        self._running: Future[Outcome] | None = None
 
     def schedule(self, edited: Document | None = None) -> None:
         """Answer an edit at once, and then check every document, since what a model reaches crosses files."""
         loop = asyncio.get_running_loop()
         for uri, document in self.documents.by_uri.items():
             _cancel(self._due, uri)
-            self._due[uri] = loop.call_later(_PAUSE, self.publish, document)
+            self._due[uri] = loop.call_later(_PAUSE, self._check_in_background, document)
         if edited:
             _cancel(self._drafts, edited.uri)
             self._drafts[edited.uri] = loop.call_later(_DRAFT_DELAY, self.publish, edited, True)
 
+    def _check_in_background(self, document: Document) -> None:
+        """So that an edit need not wait for it. The document stays due until the outcome is taken."""
+        loop = asyncio.get_running_loop()
+        if self._running and not self._running.done():
+            self._due[document.uri] = loop.call_later(_RETRY, self._check_in_background, document)
+            return
+        turn = self._due[document.uri]
+
+        def take(done: asyncio.Future[Outcome]) -> None:
+            if self._due.get(document.uri) is turn:
+                del self._due[document.uri]
+                self._take(document, done.result())
+            elif document.uri in self._due:
+                document.settle(done.result())
+
+        self._running = self._background.submit(self.documents.full_check(document))
+        asyncio.wrap_future(self._running).add_done_callback(take)
+
     def publish(self, document: Document, draft: bool = False) -> None:
+        """Check now. What follows a full check may use the project, as nothing else is then running."""
         _cancel(self._drafts, document.uri)
-        if not (draft and document.settled):
-            _cancel(self._due, document.uri)
-        for problem in self.documents.check(document, draft=draft):
+        if draft and document.settled:
+            self.documents.draft(document)
+            self._send(document)
+            return
+        _cancel(self._due, document.uri)
+        wait(filter(None, [self._running]))
+        self._take(document, self.documents.full_check(document)())
+
+    def _take(self, document: Document, outcome: Outcome) -> None:
+        document.settle(outcome)
+        document.findings = outcome.findings
+        for problem in outcome.problems:
             if problem.message not in self._told:
                 self._told.add(problem.message)
                 self.window_show_message(types.ShowMessageParams(types.MessageType.Error, problem.message))
+        self._send(document)
+
+    def _send(self, document: Document) -> None:
         positions = Positions(document.text, self.workspace.position_codec)
         found = [diagnostic(finding, positions, document.target) for finding in document.findings]
         message = types.PublishDiagnosticsParams(document.uri, found, document.version)
@@ -153,6 +190,7 @@ def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.Code
 
 
 def serve() -> None:
+    sys.setswitchinterval(_SWITCH_INTERVAL)
     server = Server()
     server.feature(types.INITIALIZED)(_initialized)
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)

@@ -94,26 +94,22 @@ class Term:
 
     def rewritten(self, change: Callable[[Atom], Term | None]) -> Term:
         """The term with atoms replaced, innermost first, and normalised again."""
-        done: dict[Atom, Term] = {}
+        return _rewritten(self, change, {})
 
-        def of_atom(old: Atom) -> Term:
+
+def _rewritten(term: Term, change: Callable[[Atom], Term | None], done: dict[Atom, Term]) -> Term:
+    total = ZERO
+    for monomial, coefficient in term.summands:
+        product = constant(coefficient)
+        for old in monomial:
             if old not in done:
-                parts = [of_term(part) for part in old.parts]
+                parts = [_rewritten(part, change, done) for part in old.parts]
                 build = _BUILDERS.get(old.kind)
                 new = build(*parts) if build else atom(old.kind, *parts, label=old.label)
                 done[old] = (change(new.atom) if new.atom else None) or new
-            return done[old]
-
-        def of_term(term: Term) -> Term:
-            total = ZERO
-            for monomial, coefficient in term.summands:
-                product = constant(coefficient)
-                for factor in monomial:
-                    product *= of_atom(factor)
-                total += product
-            return total
-
-        return of_term(self)
+            product *= done[old]
+        total += product
+    return total
 
 
 def _collect(summands: Iterable[tuple[Monomial, int]]) -> Term:
