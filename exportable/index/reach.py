@@ -19,6 +19,7 @@ _STOCK_METHODS = {
     *("to", "train", "eval", "cuda", "cpu", "get", "update", "append", "items", "keys", "values", "apply"),
     *("size", "view", "load", "save", "state_dict", "load_state_dict", "backward", "step", "__init__"),
 }
+_PLAIN_BASE = re.compile(r"(abc|typing|builtins)\.")
 _IMPLICIT_METHODS = ("__call__", "__getitem__")
 
 
@@ -60,17 +61,19 @@ class _Search:
                 if owner:
                     self._methods.setdefault(Symbol(path, owner), []).append(method)
         self._method_names = {method for methods in self._methods.values() for method in methods}
-        aside = {path for path in names.summaries if _is_beside_the_model(path, root)}
-        for cls, methods in self._methods.items():
-            if cls.path not in aside and ("forward" in methods or self._is_module(cls)):
-                self._hold(cls)
+        for path, summary in names.summaries.items():
+            for name in summary["classes"] if summary["classes"] and not _is_beside_the_model(path, root) else ():
+                if self._is_module(cls := Symbol(path, name)):
+                    self._hold(cls)
         while self._pending:
             self._follow(self._pending.pop())
 
     def _is_module(self, cls: Symbol) -> bool:
-        if self._names.method(cls, "forward"):
-            return True
-        return any(isinstance(base, str) and base.startswith("torch.nn.") for base in self._names.lineage(cls))
+        """A `forward` alone does not make one, where every base is known: a pipeline or a trainer has one too."""
+        foreign = [base for base in self._names.lineage(cls) if isinstance(base, str) and not _PLAIN_BASE.match(base)]
+        return any(base.startswith("torch.nn.") for base in foreign) or bool(
+            foreign and self._names.method(cls, "forward")
+        )
 
     def _reach(self, function: Symbol | None, caller: Symbol | None = None) -> None:
         if function is None or _TRAINING_STEP.fullmatch(function.name.rpartition(".")[2]):

@@ -37,7 +37,7 @@ class Summary(TypedDict):
     variables: list[str]
     """Module-level names that hold anything else, or more than one thing."""
     classes: dict[str, list[str]]
-    """Qualified name to bases."""
+    """Qualified name to bases. One that is computed is `?`."""
     attributes: dict[str, str]
     """By class, the names that its methods assign on `self` or register, joined by spaces."""
     functions: dict[str, Uses]
@@ -227,7 +227,7 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
             elif (kind is ast.ClassDef or kind in FUNCTIONS) and is_helper(node):
                 pass
             elif kind is ast.ClassDef:
-                summary["classes"][prefix + node.name] = [name for base in node.bases if (name := dotted(base))]
+                summary["classes"][prefix + node.name] = [_base_name(base) for base in node.bases]
                 _uses(node.body, f"{prefix}{node.name}.", summary, depth=depth)
             elif kind in FUNCTIONS and not in_function:
                 _function(node, prefix + node.name, summary, depth)
@@ -253,6 +253,10 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
         owner = prefix[:-1].rpartition(".")[0]
         summary["attributes"][owner] = " ".join([summary["attributes"].get(owner, ""), *attributes])
     return Uses(calls=" ".join(calls), reads=" ".join(reads))
+
+
+def _base_name(base: ast.expr) -> str:
+    return dotted(base.value if isinstance(base, ast.Subscript) else base) or "?"
 
 
 def _function(node: Function, name: str, summary: Summary, depth: int) -> None:

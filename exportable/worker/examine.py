@@ -194,7 +194,7 @@ class Examination:
         }
         watched = self._watch(failing)
         places = blame.frozen_places(watched, attempt, sizes, failing)
-        if 0 not in watched.unguarded and set() < watched.paths.keys() & set(failing) <= watched.unguarded:
+        if watched.only_the_guard_stops(failing):
             self._suspects += [place.stack for place in places]  # a fix there may give way, but the node tells more
             self._doubted.update(place.stack[0] for place in places)
             places = []

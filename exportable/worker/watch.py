@@ -64,6 +64,11 @@ class Watched:
     unguarded: set[int] = field(default_factory=set)
     """The probes that ran only with the export guard off. Their paths differ at every use of the guard."""
 
+    def only_the_guard_stops(self, probes: Iterable[int]) -> bool:
+        """Whether the example runs with the export guard on, and those of these that ran did so only with it off."""
+        ran = self.paths.keys() & set(probes)
+        return bool(ran) and ran <= self.unguarded and 0 not in self.unguarded
+
 
 class _Traced(BaseException):
     """Ends an export once the model has been traced."""

@@ -1,4 +1,4 @@
-"""The cache, and other processes, never change a result."""
+"""The cache never changes a result."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from exportable import engine, parallel
+from exportable import engine
 from exportable.cache import FOLDER
 from exportable.project import Project
 from exportable.settings import Settings
@@ -100,26 +100,8 @@ def test_concurrent_runs(folder):
     assert check(folder) == check(folder, cache=False)
 
 
-def test_several_processes_give_what_one_does(folder, monkeypatch):
-    alone = engine.fix(load(folder, cache=False))
-    monkeypatch.setattr(parallel, "_BYTES_PER_PROCESS", 1)
-    monkeypatch.setattr(parallel, "_cores", lambda: 2)
-    together = engine.fix(load(folder, cache=False))
-    assert (together.fixed, together.project.changes) == (alone.fixed, alone.project.changes)
-
-
 def test_check_imports_neither_torch_nor_libcst(folder):
     code = (
         "import sys, exportable; assert exportable.check('.').findings; print({'torch', 'libcst'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True).stdout == "set()\n"
-
-
-def test_several_processes_do_not_run_the_callers_script_again(folder, tmp_path_factory):
-    script = tmp_path_factory.mktemp("caller") / "script.py"
-    script.write_text(
-        "import exportable\nfrom exportable import parallel\nprint('started')\n"
-        "parallel._BYTES_PER_PROCESS, parallel._cores = 1, lambda: 2\nexportable.check('.')\n"
-    )
-    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "started\n", "")

@@ -52,12 +52,33 @@ def test_reaches_methods_of_plain_classes_and_overrides():
         {"net.py": model("assert x.min() > 0").replace("Model", "DiceLoss")},
         {"net.py": model("if not self.training:\n    return x\ncheck(x)", above=CHECK)},
         {"net.py": model("return box_loss(x)", above=CHECK.replace("check", "box_loss"))},
+        {"run.py": model("assert x.min() > 0").replace("Model(nn.Module)", "Pipeline")},
+        {"run.py": model("assert x.min() > 0", above="import abc").replace("nn.Module", "abc.ABC")},
         {"data/augment.py": model("assert x.min() > 0")},
         {"net.py": "class Photos(Dataset):\n    def __getitem__(self, t):\n        assert t.min() > 0\n"},
     ],
 )
 def test_leaves_alone_what_no_model_runs(files):
     assert places(files) == []
+
+
+STEP = "class Step:\n    def forward(self, t):\n        assert t.min() > 0\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        model("assert x.min() > 0").replace("nn.Module", "base_for('net')"),
+        model("assert x.min() > 0", above="class Base(nn.Module): pass").replace(
+            "Model(nn.Module)", "Model(Base[int])"
+        ),
+        model("assert x.min() > 0", above="import library").replace("nn.Module", "library.Base"),
+        f"from torch import nn\n{STEP}class Net(Step, nn.Module): pass\n",
+        model("self.step.forward(x)", "self.step = Step()", above=STEP),
+    ],
+)
+def test_a_forward_counts_where_its_class_may_be_a_module_or_a_model_builds_it(source):
+    assert len(places(source)) == 1
 
 
 def test_the_nearest_module_of_a_name_wins():

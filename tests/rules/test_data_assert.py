@@ -106,3 +106,16 @@ def test_no_finding(body):
 def test_left_alone(body, above):
     source = model(f"{body}\nreturn x", "self.layer = nn.BatchNorm1d(2)", above=above)
     assert fixed(source, RULE) == source
+
+
+def test_a_handler_is_found_among_many_callers_and_subclasses():
+    gate = "class Gate(nn.Module):\n    def need(self, t):\n        assert t.min() > 0\n"
+    gates = f"from torch import nn\n{gate}" + "".join(f"class Gate{n}(Gate): pass\n" for n in range(10, 40))
+    files = {
+        f"a{n}.py": model("self.gate.need(x)", "self.gate = Gate()", above="from gates import Gate") for n in range(9)
+    }
+    files["gates.py"] = gates.replace("class Gate39", "class Last")
+    assert [finding.hint for finding in findings(files, RULE)] == [False]
+    body = "try:\n    self.gate.need(x)\nexcept AssertionError:\n    x = -x"
+    files["z.py"] = model(body, "self.gate = Last()", above="from gates import Last")
+    assert [(finding.hint, finding.fix) for finding in findings(files, RULE)] == [(True, None)]

@@ -155,6 +155,8 @@ def test_a_union_is_still_narrowed_for_torchscript():
         "y = x.relu()\nz = y\nz *= h\nreturn y",
         "y = x.relu()\ny.data.mul_(2)\ny.data[0] = 1\nreturn y",
         "if min(h, w) < 8:\n    print(int(h))\nreturn x",
+        "check_rows(len(x), h)\nreturn x",
+        "return x.data if isinstance(x, Packed) else x",
         "int = len\nreturn x * int([h])",
         "if self.training:\n    x = x[:, :, : int(h * 0.7)]\nreturn x",
     ],

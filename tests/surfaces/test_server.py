@@ -1,5 +1,7 @@
 import asyncio
 import sys
+import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +11,8 @@ from pytest_lsp import ClientServerConfig, LanguageClient
 
 from exportable import api
 from exportable.registry import rules
+from exportable.server import protocol
+from exportable.server.documents import Document
 from exportable.server.drafts import draft_findings
 from exportable.server.ignoring import with_ignore_comment
 from support import model
@@ -225,6 +229,50 @@ def test_a_draft_agrees_with_a_full_check_of_a_local_edit(repo, old, new):
     draft = draft_findings(before.projects[0], repo / "net.py", content, THREE, before.findings)
     assert len(before.findings) == 3
     assert places(draft) == places(api.check("net.py", content=content).findings)
+
+
+def test_a_draft_moves_what_lies_between_two_edits(repo):
+    before = api.check("net.py", content=THREE.encode())
+    content = (THREE.replace("import torch\n", "import torch\n\n\n", 1) + "        assert x.any()\n").encode()
+    marked = [replace(finding, message="kept") for finding in before.findings]
+    draft = draft_findings(before.projects[0], repo / "net.py", content, THREE, marked)
+    assert [each.line for each in draft] == [each.line for each in api.check("net.py", content=content).findings]
+    assert [each.message == "kept" for each in draft] == [True, True, False, False]
+
+
+@on_the_module_loop
+async def test_the_full_check_follows_unasked(client, repo):
+    buffer = Buffer(client, repo / "net.py")
+    unreached = THREE.replace("self.a(x) + self.b(x)", "x")
+    assert len(await buffer.holds(unreached)) == 1
+    for version, (text, count) in enumerate([(THREE, 3), (unreached, 1)], 2):
+        name = types.VersionedTextDocumentIdentifier(version, buffer.uri)
+        change = types.TextDocumentContentChangeWholeDocument(text)
+        client.text_document_did_change(types.DidChangeTextDocumentParams(name, [change]))
+        # A draft cannot see that the edit changes what is reached.
+        while len(client.diagnostics[buffer.uri]) != count:
+            await asyncio.wait_for(client.wait_for_notification(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS), 120)
+    assert len(await buffer.diagnostics()) == 1
+
+
+@pytest.mark.asyncio
+async def test_an_edit_is_answered_while_a_full_check_runs(repo, monkeypatch):
+    sent, started, release = asyncio.Queue(), threading.Event(), threading.Event()
+    server = protocol.Server()
+    monkeypatch.setattr(protocol, "_PAUSE", 0)
+    monkeypatch.setattr(server, "_send", lambda document: sent.put_nowait(len(document.findings)))
+    document = server.documents.by_uri["net"] = Document("net", repo / "net.py", 1, SAFE)
+    server.publish(document)
+    check = server.documents._check
+    monkeypatch.setattr(server.documents, "_check", lambda *job: (started.set(), release.wait(120), check(*job))[-1])
+    server.schedule()
+    await asyncio.to_thread(started.wait, 120)
+    document.text = CLEAN
+    server.schedule(document)
+    assert [await sent.get(), await asyncio.wait_for(sent.get(), 60)] == [1, 0]
+    release.set()
+    # The outcome for the earlier text is not shown.
+    assert await asyncio.wait_for(sent.get(), 120) == 0
 
 
 @pytest.mark.parametrize(

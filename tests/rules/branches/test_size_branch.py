@@ -114,3 +114,8 @@ def test_a_division_that_the_test_protects_is_not_safe():
         model("rest = x.size(3) % 4\nn = 8 // rest if rest > 1 else 0\nreturn F.pad(x, (0, n))"), "branches"
     )
     assert not finding.fix.safe
+
+
+def test_a_branch_that_only_leads_to_checks_is_none():
+    body = "if x.size(3) > 8:\n    if self.training:\n        assert x.any()\n    else:\n        raise ValueError\nreturn x"
+    assert findings(model(body), "branches") == []

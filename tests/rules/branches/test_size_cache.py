@@ -141,3 +141,10 @@ def test_recurrent_state_is_not_reset_unasked():
 def test_a_cache_that_no_size_decides_is_left():
     forward = "if self.table is None:\n    self.table = torch.arange(8)\nreturn x + self.table"
     assert findings(model(forward, "self.table = None"), "branches") == []
+
+
+def test_a_memoised_function_of_another_file():
+    rows = "import functools\nimport torch\n@functools.cache\ndef rows(h):\n    return torch.arange(h)\n"
+    files = {"rows.py": rows, "net.py": model("return x + rows(x.size(3))", above="from rows import rows")}
+    assert [finding.path.name for finding in findings(files, "size-cache")] == ["net.py"]
+    assert findings({**files, "rows.py": rows.replace("@functools.cache\n", "")}, "size-cache") == []
