@@ -7,6 +7,7 @@ import contextlib
 import io
 import sys
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Iterator

@@ -117,5 +117,12 @@ def test_a_division_that_the_test_protects_is_not_safe():
 
 
 def test_a_branch_that_only_leads_to_checks_is_none():
-    body = "if x.size(3) > 8:\n    if self.training:\n        assert x.any()\n    else:\n        raise ValueError\nreturn x"
+    body = """
+        if x.size(3) > 8:
+            if self.lenient:
+                assert x.any()
+            else:
+                raise ValueError
+        return x
+    """
     assert findings(model(body), "branches") == []
