@@ -123,6 +123,14 @@ class Value:
             built=self.built,
         )
 
+    def before_the_call(self) -> Value:
+        """What was worked out from a tensor before the model is called cannot follow its input."""
+        if not (self.sized or self.valued):
+            return self
+        items = self.items and tuple(item.before_the_call() for item in self.items)
+        element = self.element and self.element.before_the_call()
+        return replace(self, sized=False, valued=False, axes=frozenset(), size_of=None, items=items, element=element)
+
     def item(self, index: int | None = None) -> Value:
         """One item of a sequence, shape or tensor; with None, any of them."""
         if self.items is not None and index is not None:

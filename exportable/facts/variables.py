@@ -176,7 +176,9 @@ def attribute_value(code: Code, attribute: ast.Attribute) -> Value:
         if isinstance(target, ast.Call):
             values.append(replace(LIKELY_TENSOR, weight=True) if "register_" in ast.unparse(target.func) else UNKNOWN)
         else:
-            values.append(_defined(other, stored(other, target)[0]))
+            value = _defined(other, stored(other, target)[0])
+            is_early = getattr(other.function(target), "name", "") == "__init__" and not other.reached(target)
+            values.append(value.before_the_call() if is_early else value)
     value = join(values)
     function = code.function(attribute)
     if value.is_tensor and not value.weight and function is not None:

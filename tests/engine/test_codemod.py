@@ -109,7 +109,7 @@ def test_deletions_that_empty_a_block(rewrite):
 )
 def test_imports(rewrite, header, expected):
     rewrite(lambda call, code: [Replace(call, "{relu}({math}.pi)", relu=Import("torch.nn.functional.relu"))])
-    source = f'"""Doc."""\n{header}\n\nclass Model:\n    def forward(self, x):\n        old()\n'
+    source = f'"""Doc."""\n{header}\n\nclass Model(Base):\n    def forward(self, x):\n        old()\n'
     assert fixed(source).startswith(f'"""Doc."""\n{expected}\n\nclass')
 
 

@@ -240,3 +240,10 @@ def test_a_legacy_constructor_tells_a_shape_from_data_as_before(argument):
     body = f"return torch.FloatTensor({argument}).shape, x.new({argument}).shape"
     x = torch.ones(SHAPES[0])
     assert support.build(rewritten(body, unsafe_fixes=True))(x) == support.build(source(body))(x)
+
+
+def test_a_size_that_the_constructor_measured_is_a_constant():
+    measure = "side = kernel_for(3).shape[0]\nself.pad = (side // 2, side - 2)"
+    use = "return F.pad(x, (max(self.pad[0], 0), max(self.pad[1], 0)))"
+    assert support.findings(support.model(use, measure), "sizes") == []
+    assert len(support.findings(support.model(f"{measure.replace('kernel_for(3)', 'x')}\n{use}"), "sizes")) == 2
