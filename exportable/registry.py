@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -23,19 +23,15 @@ def rules() -> Mapping[str, Rule]:
 
 def selected(settings: Settings, path: Path) -> list[Rule]:
     """The rules for one file. As in ruff the more exact name wins, and `ignore` wins a tie."""
-    return _selected(tuple(settings.select), tuple(settings.ignore), tuple(settings.ignored_in(path)), settings.target)
-
-
-@cache
-def _selected(select: tuple[str, ...], ignore: tuple[str, ...], silenced: tuple[str, ...], target: str) -> list[Rule]:
+    silenced = settings.ignored_in(path)
     return [
         rule
         for rule in rules().values()
-        if _exactness(rule, select) > _exactness(rule, ignore)
+        if _exactness(rule, settings.select) > _exactness(rule, settings.ignore)
         and not _exactness(rule, silenced)
-        and (not rule.targets or target in rule.targets)
+        and (not rule.targets or settings.target in rule.targets)
     ]
 
 
-def _exactness(rule: Rule, names: Iterable[str]) -> int:
-    return max(({"ALL": 1, rule.family: 2, rule.name: 3}.get(name, 0) for name in names), default=0)
+def _exactness(rule: Rule, names: Collection[str]) -> int:
+    return 3 if rule.name in names else 2 if rule.family in names else int("ALL" in names)

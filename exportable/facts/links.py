@@ -132,7 +132,7 @@ class Links(Flow):
     def call_sites(self, function: Function, catching: bool = False) -> Iterator[tuple[Code, ast.Call]]:
         """Calls of a function from code that a model reaches: a few at most, and never known to be all.
 
-        With `catching`, those that no handler can be around are passed over.
+        With `catching`, the calls that a handler may be around.
         """
         symbol = self.symbol(function)
         name = symbol.name.split(".")[-2] if function.name == "__init__" and "." in symbol.name else function.name
@@ -140,7 +140,8 @@ class Links(Flow):
         if outer := self.function(function):
             places = [(cast("Code", self), outer)]
         else:
-            callers = self.session.project.callers.nearest(symbol, catching)
+            known = self.session.project.callers
+            callers = known.catching(symbol) if catching else known.telling(symbol)
             places = [place for caller in callers for place in self.lookup(caller)]
         for other, caller in places:
             for call in other._calls_in(caller).get(name, ()):

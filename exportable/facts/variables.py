@@ -20,7 +20,6 @@ _CHANGE_A_LIST = {"append", "extend", "insert", "pop", "remove", "reverse", "sor
 _ANNOTATED = {"int": Kind.INT, "float": Kind.NUMBER, "bool": Kind.BOOL, "str": Kind.OTHER, "ndarray": Kind.ARRAY}
 _PLAIN = (*NUMBERS, Kind.BOOL, Kind.NONE, Kind.OTHER, Kind.OBJECT, Kind.ARRAY)
 """What no later use of a name tells more about."""
-_FLAG_OR_TEXT = re.compile(r"(?:(?:\w+\.)?Optional\[)?(bool|str)(?:\]| \| None)?")
 
 
 def name_value(code: Code, name: ast.Name) -> Value:
@@ -128,8 +127,8 @@ def _parameter(code: Code, parameter: ast.arg) -> Value:
     default = defaults[parameter.arg]
     if function.name == "forward" and default is None and list(defaults)[1:2] == [parameter.arg] and not annotation:
         return _first_input(code, function, parameter)
-    if (flag := _FLAG_OR_TEXT.fullmatch(annotation)) or type(getattr(default, "value", None)) is str:
-        return Value(_ANNOTATED.get(flag[1] if flag else annotation, Kind.OTHER))
+    if annotation in ("bool", "str", "str | None") or type(getattr(default, "value", None)) is str:
+        return Value(_ANNOTATED.get(annotation, Kind.OTHER))
     if function in code.given:
         given = code.given[function].get(parameter.arg)
         value = (given() if given else code.value(default) if default else UNKNOWN).guessed()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from exportable.index.names import Names, Symbol
@@ -18,26 +18,37 @@ class Callers:
     def __init__(self, names: Names, reach: Reach) -> None:
         self._names = names
         self._all = reach.callers
-        self._nearest: dict[tuple[Symbol, bool], list[Symbol]] = {}
+        self._telling: dict[Symbol, list[Symbol]] = {}
+        self._catching: dict[Symbol, list[Symbol]] = {}
         self._classes_named: dict[Path, set[str]] = {}
         self._under_handler: dict[Symbol, bool] = {}
 
-    def nearest(self, function: Symbol, catching: bool = False) -> list[Symbol]:
-        """A few, those of its own file first. With `catching`, only those that have a handler or are below one."""
-        if (key := (function, catching)) not in self._nearest:
-            callers = self._informed(function)
-            wanted = (each for each in callers if not catching or self._handles(each) or self._is_under_handler(each))
-            self._nearest[key] = list(islice(wanted, _MAX_CALLERS))
-        return self._nearest[key]
+    def telling(self, function: Symbol) -> list[Symbol]:
+        """A few that show what it is passed, those of its own file first."""
+        if function not in self._telling:
+            self._telling[function] = self._nearest_first(function)[0][:_MAX_CALLERS]
+        return self._telling[function]
 
-    def _informed(self, function: Symbol) -> list[Symbol]:
-        """A method is reached by its name alone. A file that never names its class, or a subclass, tells little."""
+    def catching(self, function: Symbol) -> list[Symbol]:
+        """Each that has a handler, and a few of those that are below one."""
+        if function not in self._catching:
+            callers = list(chain(*self._nearest_first(function)))
+            below = (each for each in callers if not self._handles(each) and self._is_under_handler(each))
+            self._catching[function] = [*filter(self._handles, callers), *islice(below, _MAX_CALLERS)]
+        return self._catching[function]
+
+    def _nearest_first(self, function: Symbol) -> tuple[list[Symbol], list[Symbol]]:
+        """Likely callers, and the rest. A method is reached by its name alone, even from files that never name its
+        class or a subclass.
+        """
         home = str(function.path)
         callers = set(self._all.get(function, ()))
-        if owner := self._names.owner(function):
-            family = {cls.name.rpartition(".")[2] for cls in (owner, *self._names.subclasses.get(owner, ()))}
-            callers = {each for each in callers if not family.isdisjoint(self._classes_named_in(each.path))}
-        return sorted(callers, key=lambda each: (str(each.path) != home, str(each.path), each.name))
+        ordered = sorted(callers, key=lambda each: (str(each.path) != home, str(each.path), each.name))
+        if (owner := self._names.owner(function)) is None:
+            return ordered, []
+        family = {cls.name.rpartition(".")[2] for cls in (owner, *self._names.subclasses.get(owner, ()))}
+        unlikely = dict.fromkeys(each for each in ordered if family.isdisjoint(self._classes_named_in(each.path)))
+        return [each for each in ordered if each not in unlikely], list(unlikely)
 
     @cached_property
     def _class_names(self) -> set[str]:
@@ -61,14 +72,14 @@ class Callers:
         """Whether some chain of callers passes a function that has a handler."""
         known = self._under_handler
         if function not in known:
-            chain, met = [function], {function}
-            for each in chain:
+            queue, met = [function], {function}
+            for each in queue:
                 for caller in self._all.get(each, ()):
                     if (above := known.get(caller)) or self._handles(caller):
                         known[function] = True
                         return True
                     if above is None and caller not in met:
                         met.add(caller)
-                        chain.append(caller)
-            known.update(dict.fromkeys(chain, False))
+                        queue.append(caller)
+            known.update(dict.fromkeys(queue, False))
         return known[function]

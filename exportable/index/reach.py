@@ -55,6 +55,8 @@ class _Search:
         self._held_methods: dict[str, list[Symbol]] = {}
         self._called_methods: dict[str, list[Symbol]] = {}
         self._methods: dict[Symbol, list[str]] = {}
+        self._plain_parts: list[Symbol] = []
+        """Not modules, and of use only to code that spells out `.forward`."""
         for path, summary in names.summaries.items():
             for function in summary["functions"]:
                 owner, _, method = function.rpartition(".")
@@ -65,6 +67,8 @@ class _Search:
             for name in summary["classes"] if summary["classes"] and not _is_beside_the_model(path, root) else ():
                 if self._is_module(cls := Symbol(path, name)):
                     self._hold(cls)
+                elif names.method(cls, "forward") and not names.method(cls, "__call__"):
+                    self._plain_parts.append(cls)
         while self._pending:
             self._follow(self._pending.pop())
 
@@ -169,6 +173,8 @@ class _Search:
             return
         if receiver and isinstance(self._names.resolve(function.path, receiver, loosely=True), str):
             return
+        while method == "forward" and self._plain_parts:
+            self._hold(self._plain_parts.pop())
         self._called_methods.setdefault(method, []).append(function)
         for candidate in self._held_methods.get(method, ()):
             self._reach(candidate, function)

@@ -45,11 +45,11 @@ class Summary(TypedDict):
     scripted: list[str]
     """What is decorated with, or passed to, `torch.jit.script`."""
     handlers: list[str]
-    """The functions that have an `except` clause."""
+    """The functions that have an `except` clause, or call `suppress`."""
     stores: list[str]
     """Attributes that are assigned on something other than `self`."""
     memoised: list[str]
-    """The functions with a decorator that has `cache` in its name."""
+    """The functions with a decorator that has `cache` in its name, as imported."""
     places: dict[str, list[int]]
     """The first and last line of the top-level statement that defines or assigns a name, where there is just one."""
 
@@ -212,7 +212,9 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                     calls.add(name)
                     if name.endswith(_CHANGING) and type(node.func.value) is ast.Attribute:
                         summary["stores"].append(node.func.value.attr)
-                    if name.endswith(REGISTERS):
+                    if in_function and name.endswith("suppress"):
+                        summary["handlers"].append(prefix[:-1])
+                    elif name.endswith(REGISTERS):
                         attributes += [a.value for a in node.args[:2] if type(getattr(a, "value", None)) is str]
                     elif "script" in name and node.args and name.rpartition(".")[2] in SCRIPTERS:
                         argument = node.args[0].func if type(node.args[0]) is ast.Call else node.args[0]
@@ -269,5 +271,6 @@ def _function(node: Function, name: str, summary: Summary, depth: int) -> None:
     summary["functions"][name] = uses
     if any(last_name(decorator) in SCRIPTERS for decorator in node.decorator_list):
         summary["scripted"].append(name)
-    if any("cache" in (last_name(getattr(each, "func", each)) or "") for each in node.decorator_list):
+    wrappers = [last_name(getattr(each, "func", each)) or "" for each in node.decorator_list]
+    if any("cache" in (summary["imports"].get(each) or summary["aliases"].get(each, each)) for each in wrappers):
         summary["memoised"].append(name)

@@ -75,6 +75,7 @@ STEP = "class Step:\n    def forward(self, t):\n        assert t.min() > 0\n"
         model("assert x.min() > 0", above="import library").replace("nn.Module", "library.Base"),
         f"from torch import nn\n{STEP}class Net(Step, nn.Module): pass\n",
         model("self.step.forward(x)", "self.step = Step()", above=STEP),
+        model("self.step.forward(x)", "self.step = build('step')", above=STEP),
     ],
 )
 def test_a_forward_counts_where_its_class_may_be_a_module_or_a_model_builds_it(source):

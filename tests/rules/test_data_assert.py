@@ -119,3 +119,16 @@ def test_a_handler_is_found_among_many_callers_and_subclasses():
     body = "try:\n    self.gate.need(x)\nexcept AssertionError:\n    x = -x"
     files["z.py"] = model(body, "self.gate = Last()", above="from gates import Last")
     assert [(finding.hint, finding.fix) for finding in findings(files, RULE)] == [(True, None)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "try:\n    GATE.need(x)\nexcept AssertionError:\n    x = -x",
+        "with contextlib.suppress(AssertionError):\n    GATE.need(x)\n    x = -x",
+    ],
+)
+def test_a_handler_is_found_where_the_class_is_not_named(body):
+    gates = "from torch import nn\nclass Gate(nn.Module):\n    def need(self, t):\n        assert t.min() > 0\n"
+    files = {"gates.py": gates, "net.py": model(body, above="import contextlib\nfrom parts import GATE")}
+    assert [(finding.hint, finding.fix) for finding in findings(files, RULE)] == [(True, None)]

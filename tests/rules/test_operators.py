@@ -178,3 +178,11 @@ def test_pooled_batch(batch, settings, fixes):
     """
     found = support.findings(support.model(forward), "pooled-batch", target="tensorrt-10")
     assert [bool(finding.fix) for finding in found] == fixes
+
+
+def test_an_operator_under_another_operators_name_is_left_alone():
+    files = {
+        "ops.py": "from torch import argsort as sort\n",
+        "net.py": support.model("return ops.sort(x > 0)", above="import ops"),
+    }
+    assert support.findings(files, "bool-operand") == []

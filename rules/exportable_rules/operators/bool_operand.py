@@ -26,7 +26,7 @@ def operator(call: ast.Call, code: Code) -> Iterator[Report]:
     qualified = code.qualified(call.func)
     name = (qualified or last_name(call.func) or "").rpartition(".")[2]
     arguments = [*([] if qualified else [getattr(call.func, "value", call.func)]), *call.args]
-    masks = [node for node in arguments[_OPERANDS[name]] if _is_mask(code, node)]
+    masks = [node for node in arguments[_OPERANDS.get(name, slice(0))] if _is_mask(code, node)]
     if not masks or (name == "where" and not qualified) or not code.is_torch_call(call, *_OPERANDS):
         return
     gives_counts = name == "cumsum"

@@ -143,8 +143,9 @@ def test_a_cache_that_no_size_decides_is_left():
     assert findings(model(forward, "self.table = None"), "branches") == []
 
 
-def test_a_memoised_function_of_another_file():
-    rows = "import functools\nimport torch\n@functools.cache\ndef rows(h):\n    return torch.arange(h)\n"
+@pytest.mark.parametrize("imports", ["from functools import cache as kept", "import functools\nkept = functools.cache"])
+def test_a_memoised_function_of_another_file(imports):
+    rows = f"{imports}\nimport torch\n@kept\ndef rows(h):\n    return torch.arange(h)\n"
     files = {"rows.py": rows, "net.py": model("return x + rows(x.size(3))", above="from rows import rows")}
     assert [finding.path.name for finding in findings(files, "size-cache")] == ["net.py"]
-    assert findings({**files, "rows.py": rows.replace("@functools.cache\n", "")}, "size-cache") == []
+    assert findings({**files, "rows.py": rows.replace("@kept\n", "")}, "size-cache") == []
