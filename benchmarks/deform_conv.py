@@ -1,11 +1,11 @@
 """What the deformable convolution wrapper costs in ONNX Runtime, as a multiple of the native DeformConv operator.
 
-    python benchmarks/deform_conv.py
+    python benchmarks/deform_conv.py [--threads 1]
 
-Both graphs have dynamic batch, height and width, and run on one thread. Each figure is the least CPU time
-out of alternating runs.
+Both graphs have dynamic batch, height and width. Each figure is the least time out of alternating runs.
 """
 
+import argparse
 import io
 import time
 import warnings
@@ -17,13 +17,15 @@ from onnx import TensorProto, helper, numpy_helper
 
 from exportable_rules.helpers.deform_conv import _deform_conv
 
-RUNS = 15
+RUNS = 60
 LAYERS = [  # channels, side, offset groups
+    (512, 20, 1),
+    (256, 40, 1),
+    (128, 80, 1),
+    (128, 160, 1),
     (64, 128, 1),
     (64, 64, 8),
-    (128, 80, 1),
-    (256, 40, 1),
-    (512, 20, 1),
+    (64, 180, 8),
 ]
 INPUTS = ["x", "offset", "mask"]
 
@@ -54,15 +56,18 @@ def native_graph(weight, groups):
 
 
 def milliseconds(session, feed):
-    start = time.process_time()
+    start = time.perf_counter()
     session.run(None, feed)
-    return (time.process_time() - start) * 1000
+    return (time.perf_counter() - start) * 1000
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=1)
     torch.manual_seed(0)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = parser.parse_args().threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or one session's threads slow the other's
     print(f"torch {torch.__version__}, ONNX Runtime {onnxruntime.__version__}\n")
     print("| channels | map | offset groups | native, ms | wrapper, ms | ratio |\n" + "| ---: " * 6 + "|")
     for channels, side, groups in LAYERS:

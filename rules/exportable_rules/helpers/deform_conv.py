@@ -43,16 +43,18 @@ def _deform_conv(
     ys = steps(taps_y, gap_y).reshape(-1, 1, 1, 1) + steps(rows, stride_y).reshape(-1, 1) + (0.5 - pad_y)
     xs = steps(taps_x, gap_x).reshape(-1, 1, 1) + steps(cols, stride_x) + (0.5 - pad_x)
     shift_y, shift_x = offset.reshape(batch * sets, taps_y, taps_x, 2, rows, cols).to(exact).unbind(3)
-    grid = torch.stack([(xs + shift_x) * 2 / width - 1, (ys + shift_y) * 2 / height - 1], -1)
-    samples = torch.nn.functional.grid_sample(
-        input.reshape(batch * sets, channels // sets, height, width).to(exact),
-        grid.reshape(batch * sets, taps, rows * cols, 2),
-        align_corners=False,
-    ).to(weight.dtype)
-    if mask is not None:
-        samples = samples * mask.reshape(batch * sets, 1, taps, rows * cols).to(weight.dtype)
+    half_y, half_x = height / 2, width / 2
+    grid = torch.stack([shift_x / half_x + (xs / half_x - 1), shift_y / half_y + (ys / half_y - 1)], -1)
 
-    groups, depth = channels // group_channels, group_channels * taps
-    output = weight.reshape(groups, filters // groups, depth) @ samples.reshape(batch, groups, depth, rows * cols)
-    output = output.reshape(batch, filters, rows, cols)
+    points, groups, depth = rows * cols, channels // group_channels, group_channels * taps_x
+    maps = input.reshape(batch * sets, channels // sets, height, width).to(exact)
+    grids = grid.reshape(batch * sets, taps_y, taps_x, points, 2).unbind(1)
+    masks = None if mask is None else mask.reshape(batch * sets, 1, taps_y, taps_x, points).to(weight.dtype).unbind(2)
+    # One row of the kernel at a time: on a large map, all taps at once no longer fit the processor's cache.
+    parts = []
+    for row, kernel in enumerate(weight.unbind(2)):
+        samples = torch.nn.functional.grid_sample(maps, grids[row], align_corners=False).to(weight.dtype)
+        samples = samples if masks is None else samples * masks[row]
+        parts.append(kernel.reshape(groups, filters // groups, depth) @ samples.reshape(batch, groups, depth, points))
+    output = sum(parts[1:], parts[0]).reshape(batch, filters, rows, cols)
     return output if bias is None else output + bias.reshape(-1, 1, 1).to(output.dtype)
