@@ -2,14 +2,13 @@
 
     python benchmarks/speed.py [--rounds 5] [--large] [--torchfix]
 
-Times are of the whole process and its children: the least of several interleaved rounds. Memory is the most that they
+Times are of the whole process and its children: the median of several interleaved rounds. Memory is the most that they
 held together, with shared pages counted once. POSIX only, and memory only on Linux.
 """
 
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import re
 import shutil
@@ -19,8 +18,9 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 from pinned import copy_of
 
@@ -54,12 +54,12 @@ class Run:
     limit: float | None = None
     prepare: Callable[[], object] = lambda: None
     once: bool = False
-    cpu: float = math.inf
-    elapsed: float = math.inf
+    cpu: list[float] = field(default_factory=list)
+    elapsed: list[float] = field(default_factory=list)
     megabytes: float = 0
 
     def measure(self) -> None:
-        if self.once and self.cpu < math.inf:
+        if self.once and self.cpu:
             return
         self.prepare()
         # An installed package has its bytecode, so the runs here may write theirs.
@@ -73,8 +73,8 @@ class Run:
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in (0, 1):
             sys.exit(f"{self.label}: exit status {process.returncode}")
-        self.elapsed = min(self.elapsed, time.perf_counter() - start)
-        self.cpu = min(self.cpu, usage.ru_utime + usage.ru_stime)
+        self.elapsed.append(time.perf_counter() - start)
+        self.cpu.append(usage.ru_utime + usage.ru_stime)
         self.megabytes = max(self.megabytes, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
     def _watch_memory(self, pid: int, ended: threading.Event) -> None:
@@ -107,9 +107,9 @@ def report_limits(runs: list[Run]) -> bool:
     print("| run | CPU s | times the parse | limit | MB |\n| --- | ---: | ---: | ---: | ---: |")
     within = True
     for run in runs:
-        ratio = run.cpu / (run.baseline or run).cpu
+        ratio = median(run.cpu) / median((run.baseline or run).cpu)
         within &= run.limit is None or ratio <= run.limit
-        print(f"| {run.label} | {run.cpu:.2f} | {ratio:.2f} | {run.limit or ''} | {run.megabytes:.0f} |")
+        print(f"| {run.label} | {median(run.cpu):.2f} | {ratio:.2f} | {run.limit or ''} | {run.megabytes:.0f} |")
     return within
 
 
@@ -178,11 +178,12 @@ def report_growth(scratch: Path, timm: Path, rounds: int) -> bool:
     print("| --- " + "| ---: " * 7 + "|")
     for run in runs:
         lines, reached = lines_in(run.folder), reached_lines(run.folder)
-        times = " | ".join(f"{1e6 * each:.0f}" for each in (run.elapsed / lines, run.cpu / lines, run.cpu / reached))
-        ratio = run.cpu / run.baseline.cpu
+        elapsed, cpu = median(run.elapsed), median(run.cpu)
+        times = " | ".join(f"{1e6 * each:.0f}" for each in (elapsed / lines, cpu / lines, cpu / reached))
+        ratio = cpu / median(run.baseline.cpu)
         print(f"| {run.label} | {lines:,} | {reached / lines:.0%} | {times} | {ratio:.1f} | {run.megabytes:.0f} |")
     small, large = runs[0], runs[-1]
-    in_step = large.elapsed / small.elapsed <= lines_in(large.folder) / lines_in(small.folder)
+    in_step = median(large.elapsed) / median(small.elapsed) <= lines_in(large.folder) / lines_in(small.folder)
     return in_step and large.megabytes < MAX_MEGABYTES
 
 
@@ -199,7 +200,7 @@ def main() -> int:
         measure(runs, arguments.rounds)
         within = report_limits(runs)
         if arguments.large:
-            within &= report_growth(Path(name), folder, min(arguments.rounds, 3))
+            within &= report_growth(Path(name), folder, arguments.rounds)
     return 0 if within else 1
 
 
