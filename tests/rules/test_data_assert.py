@@ -99,6 +99,10 @@ def test_no_finding(body):
             "try:\n    need(x)\nexcept ValueError:\n    x = -x",
             "def need(t):\n    if t.min() < 0:\n        raise ValueError",
         ),
+        (
+            "gate = Gate()\nwith torch.no_grad(), contextlib.suppress(AssertionError):\n    x = gate(x)",
+            "class Gate(nn.Module):\n    def forward(self, t):\n        assert t.min() > 0\n        return -t",
+        ),
         ("assert self.layer(x).min() > 0", ""),
         ("x = gate(x)", "@torch.jit.script\ndef gate(t):\n    assert t.size(1) == 2\n    return t"),
     ],

@@ -69,9 +69,7 @@ def is_caught(check: ast.stmt, code: Code) -> bool:
 def _caught(node: ast.AST, raised: set[str], code: Code, depth: int) -> bool:
     child = node
     for holder in code.ancestors(node):
-        if isinstance(holder, ast.Try) and child in holder.body and any(_handles(h, raised) for h in holder.handlers):
-            return True
-        if isinstance(holder, ast.With) and "suppress" in code.text(holder.items[0].context_expr):
+        if child in _protected(holder, raised, code):
             return True
         if isinstance(holder, FUNCTIONS):
             if holder.name == "forward":
@@ -86,11 +84,20 @@ def _layer_call_is_caught(raised: set[str], code: Code) -> bool:
     """A `forward` has no callers by name, so a `try` around any layer of the same file counts."""
     for name in code.names.summaries[code.path]["handlers"]:
         for node in (member for function in code.defined(name) for member in code.members(function)):
-            if isinstance(node, ast.Try) and code.reached(node) and any(_handles(h, raised) for h in node.handlers):
-                calls = [call for call in walk(*node.body) if isinstance(call, ast.Call)]
+            if (body := _protected(node, raised, code)) and code.reached(node):
+                calls = [call for call in walk(*body) if isinstance(call, ast.Call)]
                 if any(code.value(call.func).built for call in calls):
                     return True
     return False
+
+
+def _protected(node: ast.AST, raised: set[str], code: Code) -> list[ast.stmt]:
+    """The body of a `try` or `suppress` that goes on after one of these errors."""
+    if isinstance(node, ast.Try) and any(_handles(handler, raised) for handler in node.handlers):
+        return node.body
+    if isinstance(node, ast.With) and any("suppress" in code.text(item.context_expr) for item in node.items):
+        return node.body
+    return []
 
 
 def _handles(handler: ast.ExceptHandler, raised: set[str]) -> bool:
