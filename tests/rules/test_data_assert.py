@@ -135,4 +135,5 @@ def test_a_handler_is_found_among_many_callers_and_subclasses():
 def test_a_handler_is_found_where_the_class_is_not_named(body):
     gates = "from torch import nn\nclass Gate(nn.Module):\n    def need(self, t):\n        assert t.min() > 0\n"
     files = {"gates.py": gates, "net.py": model(body, above="import contextlib\nfrom parts import GATE")}
+    files["parts.py"] = "import gates\nGATE = gates.Gate()\n"
     assert [(finding.hint, finding.fix) for finding in findings(files, RULE)] == [(True, None)]
