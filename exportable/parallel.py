@@ -107,7 +107,17 @@ def _cores() -> int:
 def _adopt(work: Callable[[Project, Path], object], project: Project) -> None:
     global _job
     _job = work, project
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.freeze()  # a pass of the collector would write to, and so copy, every page that a fork shares
+
+
+def _end_with_parent() -> None:
+    """A worker whose parent was killed would wait for work for ever."""
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _work_on(path: Path) -> Any:

@@ -1,6 +1,7 @@
 """A project too large to keep in memory is read in parts, and by several processes. Neither changes a result."""
 
 import ast
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -112,3 +113,19 @@ print(len(exportable.check("net.py", cache=False).findings))
     (tmp_path / "script.py").write_text(script)
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert (done.stdout, done.stderr) == (f"{sys.platform == 'linux' and not threads}\n1\n", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only a fork can run a function of the script")
+def test_workers_end_when_the_tool_is_killed(tmp_path):
+    (tmp_path / "net.py").write_text(model("return x"))
+    script = """
+import os, signal, exportable
+from exportable import parallel, project
+parallel._BYTES_PER_PROCESS, parallel._cores = 1, lambda: 2
+project.Project.summarise = lambda *_: os.kill(os.getppid(), signal.SIGKILL)
+assert parallel._can_fork()
+exportable.check("net.py", cache=False)
+"""
+    # The pipe closes only when the workers, which share it, have ended too.
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGKILL
