@@ -122,7 +122,7 @@ def test_workers_end_when_the_tool_is_killed(tmp_path):
 import os, signal, exportable
 from exportable import parallel, project
 parallel._BYTES_PER_PROCESS, parallel._cores = 1, lambda: 2
-project.Project.summarise = lambda *_: os.kill(os.getppid(), signal.SIGKILL)
+project.Project.summarise = lambda *_, tool=os.getpid(): os.kill(tool, signal.SIGKILL)
 assert parallel._can_fork()
 exportable.check("net.py", cache=False)
 """
