@@ -172,7 +172,8 @@ class Names:
         return self._storers[cls, attribute]
 
     def _attributes(self, cls: Symbol) -> str:
-        return self.summaries[cls.path]["attributes"].get(cls.name, "") + " "
+        """With a space on each side of every name."""
+        return f" {self.summaries[cls.path]['attributes'].get(cls.name, '')} "
 
     def method(self, cls: Symbol, name: str, inherited: bool = False) -> Symbol | None:
         for base in self.lineage(cls)[inherited:]:

@@ -64,7 +64,9 @@ class _Search:
                     self._methods.setdefault(Symbol(path, owner), []).append(method)
         self._method_names = {method for methods in self._methods.values() for method in methods}
         for path, summary in names.summaries.items():
-            for name in summary["classes"] if summary["classes"] and not _is_beside_the_model(path, root) else ():
+            if _is_beside_the_model(path, root):
+                continue
+            for name in summary["classes"]:
                 if self._is_module(cls := Symbol(path, name)):
                     self._hold(cls)
                 elif names.method(cls, "forward") and not names.method(cls, "__call__"):
@@ -75,9 +77,9 @@ class _Search:
     def _is_module(self, cls: Symbol) -> bool:
         """A `forward` alone does not make one, where every base is known: a pipeline or a trainer has one too."""
         foreign = [base for base in self._names.lineage(cls) if isinstance(base, str) and not _PLAIN_BASE.match(base)]
-        return any(base.startswith("torch.nn.") for base in foreign) or bool(
-            foreign and self._names.method(cls, "forward")
-        )
+        if any(base.startswith("torch.nn.") for base in foreign):
+            return True
+        return bool(foreign and self._names.method(cls, "forward"))
 
     def _reach(self, function: Symbol | None, caller: Symbol | None = None) -> None:
         if function is None or _TRAINING_STEP.fullmatch(function.name.rpartition(".")[2]):

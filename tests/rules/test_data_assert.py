@@ -130,6 +130,7 @@ def test_a_handler_is_found_among_many_callers_and_subclasses():
     [
         "try:\n    GATE.need(x)\nexcept AssertionError:\n    x = -x",
         "with contextlib.suppress(AssertionError):\n    GATE.need(x)\n    x = -x",
+        "with contextlib.suppress(AssertionError), contextlib.nullcontext(GATE.need(x)):\n    x = -x",
     ],
 )
 def test_a_handler_is_found_where_the_class_is_not_named(body):

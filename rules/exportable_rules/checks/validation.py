@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from exportable.facts.code import Code
 from exportable.syntax import FUNCTIONS, last_name, walk
@@ -91,12 +91,12 @@ def _layer_call_is_caught(raised: set[str], code: Code) -> bool:
     return False
 
 
-def _protected(node: ast.AST, raised: set[str], code: Code) -> list[ast.stmt]:
-    """The body of a `try` or `suppress` that goes on after one of these errors."""
+def _protected(node: ast.AST, raised: set[str], code: Code) -> Sequence[ast.AST]:
+    """The parts of a `try` or `suppress` that may raise one of these errors without stopping the model."""
     if isinstance(node, ast.Try) and any(_handles(handler, raised) for handler in node.handlers):
         return node.body
     if isinstance(node, ast.With) and any("suppress" in code.text(item.context_expr) for item in node.items):
-        return node.body
+        return [*node.items, *node.body]
     return []
 
 

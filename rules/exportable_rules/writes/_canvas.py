@@ -14,7 +14,6 @@ from exportable_rules.writes._writes import Write, is_ellipsis, is_whole, may_be
 _FILLS = ("zeros", "ones", "full", "empty")
 _FACTORIES = (*_FILLS, *(f"new_{fill}" for fill in _FILLS), *(f"{fill}_like" for fill in _FILLS))
 _CONVERSIONS = ("to", "cuda", "cpu", "float", "half", "double", "long", "type", "type_as", "contiguous")
-_NAMES = {*_FACTORIES, *_CONVERSIONS, "Variable", "zero_", "fill_"}
 
 
 class Canvas(NamedTuple):
@@ -29,7 +28,7 @@ def _is_uniform(code: Code, node: ast.expr) -> bool:
     if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Add, ast.Sub, ast.Mult)):
         sides = (node.left, node.right), (node.right, node.left)
         return any(_is_uniform(code, one) and code.value(other).constant is not None for one, other in sides)
-    if not isinstance(node, ast.Call) or (isinstance(node.func, ast.Attribute) and node.func.attr not in _NAMES):
+    if not isinstance(node, ast.Call):
         return False
     if code.qualified(node.func) == "torch.autograd.Variable":
         return bool(node.args) and _is_uniform(code, node.args[0])

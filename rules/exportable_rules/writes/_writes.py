@@ -63,7 +63,7 @@ def writes_of(code: Code, statement: ast.stmt) -> list[Write]:
         if is_method and isinstance(changed, ast.Subscript) and view_of(code, changed):
             copied = call.args[0] if last_name(call.func) == "copy_" and len(call.args) == 1 else None
             found.append(Write(statement, changed, copied))
-    return found and [write for write in found if has_name(code, write.tensor) and _is_to_tensor(code, write)]
+    return [write for write in found if has_name(code, write.tensor) and _is_to_tensor(code, write)]
 
 
 def has_name(code: Code, tensor: ast.expr) -> bool:
