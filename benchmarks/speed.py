@@ -34,8 +34,8 @@ REACHED = """
 from pathlib import Path
 from exportable.facts.tree import Tree
 from exportable.project import Project
-from exportable.settings import Settings
-from exportable.source import Source
+from exportable.config.settings import Settings
+from exportable.syntax.source import Source
 
 project, lines = Project.load([Path.cwd()], Settings(root=Path.cwd(), cache=False)), 0
 for path, names in project.reached.items():

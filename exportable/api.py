@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exportable import engine
-from exportable.config import Options, settings_for
-from exportable.discovery import find_root, resolved
+from exportable.config.discovery import find_root, resolved
+from exportable.config.loading import Options, settings_for
 from exportable.errors import ExportableError
 from exportable.finding import Finding, Problem
 from exportable.project import Project
@@ -58,7 +58,7 @@ def fix(
         guided = guided_fix(_one_project(paths, options), _request(script), progress or _silently)
         result = _result([guided.project], guided.remaining, guided.fixed, guided.problems, guided)
     if write and result.changes:
-        from exportable import writing
+        from exportable.project import writing
 
         for project in result.projects:
             if content is not None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
-from exportable.edits import Edit
+from exportable.syntax.edits import Edit
 
 EXPORTERS = ("torchscript", "dynamo")
 

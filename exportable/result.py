@@ -60,7 +60,7 @@ class Result:
 
     def patch(self) -> bytes:
         """The changes, as `git apply` takes them."""
-        from exportable.patch import patch, patch_base
+        from exportable.project.patch import patch, patch_base
 
         changed = [project for project in self.projects if project.changes]
         bases = {patch_base(project) for project in changed}

@@ -23,7 +23,8 @@ def set_up() -> None:
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     print("Setting up .venv, which takes a few minutes once.", file=sys.stderr)
-    venv.create(ENVIRONMENT, with_pip=True)
+    if not stamp.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
     install = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "--editable", ".[dev]"]
     if subprocess.run(install, cwd=ROOT, stdout=sys.stderr).returncode:
         sys.exit("pip could not install the project; its message is above.")

@@ -13,7 +13,7 @@ from typing import NoReturn
 from exportable.cli.parser import parse
 from exportable.cli.streams import Streams
 from exportable.errors import ExportableError
-from exportable.parallel import tuned_for_trees
+from exportable.project.parallel import tuned_for_trees
 
 
 def main(argv: Sequence[str] | None = None) -> int:

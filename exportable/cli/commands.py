@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from exportable import api
 from exportable.cli.request import request_from
 from exportable.cli.streams import Streams
-from exportable.config import Options, selectors
+from exportable.config.loading import Options, selectors
+from exportable.engine.registry import rules
 from exportable.errors import ExportableError
-from exportable.registry import rules
 from exportable.report import formats, summary
 from exportable.report.diff import show_patch
 from exportable.report.findings import show_problem
@@ -160,7 +160,7 @@ def _summarise_fix(result: Result, arguments: Namespace, err: Terminal, *, piped
 
 
 def _show_verdict(verification: Verification, arguments: Namespace, err: Terminal) -> None:
-    from exportable.verify.render import verdict
+    from exportable.report.verdict import verdict
 
     if arguments.output_format != "full":  # The full report ends with it.
         err.paragraph("", verdict(verification), "bold green" if verification.confirmed else "bold red")

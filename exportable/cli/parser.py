@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from exportable import __version__
-from exportable.config import one_of
+from exportable.config.loading import one_of
+from exportable.config.settings import ASSERTS, TARGETS
 from exportable.errors import ExportableError
-from exportable.settings import ASSERTS, TARGETS
 
 FORMATS = ("full", "concise", "json", "github", "sarif")
 

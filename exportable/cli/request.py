@@ -6,8 +6,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from exportable.config import Options, settings_for
-from exportable.discovery import find_root
+from exportable.config.discovery import find_root
+from exportable.config.loading import Options, settings_for
 from exportable.errors import ExportableError
 
 if TYPE_CHECKING:

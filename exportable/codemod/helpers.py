@@ -12,10 +12,10 @@ import libcst as cst
 from exportable.codemod import library
 from exportable.codemod.imports import Imports, numbered
 from exportable.codemod.layout import Layout
-from exportable.edits import Helper
 from exportable.facts.code import Code
 from exportable.index.summary import HELPER_FILE_PREFIX, HELPER_MARK, is_helper
-from exportable.source import Splice
+from exportable.syntax.edits import Helper
+from exportable.syntax.source import Splice
 
 _MAX_INLINE_LINES = 45
 _GUARD = Helper("guard", "_exporting")

@@ -11,7 +11,7 @@ from exportable.codemod.layout import Layout
 from exportable.facts.code import Code
 from exportable.index.names import Symbol
 from exportable.index.summary import imported
-from exportable.source import Splice
+from exportable.syntax.source import Splice
 
 _USUAL_NAMES = {"torch.nn.functional": "F", "numpy": "np"}
 

@@ -11,8 +11,8 @@ from typing import Any
 import libcst as cst
 
 from exportable.facts.tree import Tree
-from exportable.source import Splice
-from exportable.syntax import FUNCTIONS, first_line, start, walk
+from exportable.syntax.nodes import FUNCTIONS, first_line, start, walk
+from exportable.syntax.source import Splice
 
 _LINE_END = re.compile(r"(\r\n|\r|\n)\Z")
 _INDENT = re.compile(r"[ \t\f]*")

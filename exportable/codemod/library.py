@@ -12,10 +12,10 @@ from functools import cache
 import libcst as cst
 
 from exportable.codemod.imports import merged
-from exportable.edits import Helper
+from exportable.engine.registry import RULES_FOLDER
 from exportable.index.summary import HELPER_MARK, imported
-from exportable.registry import RULES_FOLDER
-from exportable.syntax import first_line, walk
+from exportable.syntax.edits import Helper
+from exportable.syntax.nodes import first_line, walk
 
 _TOOL_COMMENT = re.compile(r"  # (type: ignore|noqa).*")
 

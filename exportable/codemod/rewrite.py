@@ -16,13 +16,13 @@ from exportable.codemod.imports import Imports
 from exportable.codemod.layout import Layout
 from exportable.codemod.splices import rescued_comments, splices_of
 from exportable.codemod.templates import Renderer
-from exportable.edits import Edit
 from exportable.facts.code import Code, Session
 from exportable.finding import Finding, Problem
 from exportable.index.summary import is_helper
 from exportable.project import Project
-from exportable.source import Source, Splice, Unreadable
-from exportable.syntax import FUNCTIONS
+from exportable.syntax.edits import Edit
+from exportable.syntax.nodes import FUNCTIONS
+from exportable.syntax.source import Source, Splice, Unreadable
 
 
 @dataclass

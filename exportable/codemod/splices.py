@@ -7,8 +7,8 @@ import ast
 from exportable.codemod import CannotEdit, parentheses
 from exportable.codemod.templates import Renderer
 from exportable.codemod.tokens import comments
-from exportable.edits import After, Before, Edit, Template
-from exportable.source import Splice
+from exportable.syntax.edits import After, Before, Edit, Template
+from exportable.syntax.source import Splice
 
 
 def splices_of(renderer: Renderer, edit: Edit) -> list[Splice]:

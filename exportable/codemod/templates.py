@@ -17,9 +17,9 @@ from exportable.codemod.helpers import Helpers
 from exportable.codemod.imports import Imports, numbered
 from exportable.codemod.layout import Layout
 from exportable.codemod.tokens import reindented
-from exportable.edits import STANDARD_HOLES, Edited, Fresh, Helper, Hole, Import, Target, Template
 from exportable.facts.code import Code
-from exportable.source import Splice, split_lines
+from exportable.syntax.edits import STANDARD_HOLES, Edited, Fresh, Helper, Hole, Import, Target, Template
+from exportable.syntax.source import Splice, split_lines
 
 _PLACEHOLDER = re.compile(r"__hole_(\d+)__")
 _PLAIN_CALL = re.compile(r"(?<![\w.])(?<!def )([a-z]+)\(")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import tokenize
 
-from exportable.source import split_lines
+from exportable.syntax.source import split_lines
 
 
 def _tokens(text: str) -> list[tokenize.TokenInfo]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from exportable.facts.flow import Definition
 from exportable.facts.values import Kind
-from exportable.syntax import contains, dotted, end, last_name, same, start
+from exportable.syntax.nodes import contains, dotted, end, last_name, same, start
 
 if TYPE_CHECKING:
     from exportable.facts.code import Code

@@ -19,7 +19,7 @@ from exportable.facts.values import (
     sequence,
     sequence_of,
 )
-from exportable.syntax import integer
+from exportable.syntax.nodes import integer
 
 if TYPE_CHECKING:
     from exportable.facts.code import Code

@@ -12,12 +12,10 @@ from typing import TYPE_CHECKING
 from exportable.facts import effects
 from exportable.facts.expressions import evaluate
 from exportable.facts.links import Links
-from exportable.facts.liveness import during_export
 from exportable.facts.observed import FileRun, Observations, Seen
 from exportable.facts.values import UNKNOWN, Kind, Value, join, observed
-from exportable.source import Source
-from exportable.suppression import Suppressions
-from exportable.syntax import (
+from exportable.syntax.liveness import during_export
+from exportable.syntax.nodes import (
     FUNCTIONS,
     Function,
     bind,
@@ -30,6 +28,8 @@ from exportable.syntax import (
     statements,
     walk,
 )
+from exportable.syntax.source import Source
+from exportable.syntax.suppression import Suppressions
 
 if TYPE_CHECKING:
     from exportable.project import Project

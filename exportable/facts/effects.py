@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from exportable.facts.calls import SHARED_METHODS, TORCH_ONLY_METHODS
 from exportable.facts.shapes import KEEPS_SHAPE, REDUCTIONS
-from exportable.syntax import COMPREHENSIONS, Function, contains, end, last_name, start, statements, walk
+from exportable.syntax.nodes import COMPREHENSIONS, Function, contains, end, last_name, start, statements, walk
 
 if TYPE_CHECKING:
     from exportable.facts.code import Code

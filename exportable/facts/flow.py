@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from exportable.facts.tree import Tree
 from exportable.index.summary import imported
-from exportable.source import Source
-from exportable.syntax import COMPREHENSIONS, FUNCTIONS, Function, blocks, contains, end, same, start, walk
+from exportable.syntax.nodes import COMPREHENSIONS, FUNCTIONS, Function, blocks, contains, end, same, start, walk
+from exportable.syntax.source import Source
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)

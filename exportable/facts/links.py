@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, cast
 from exportable.facts.flow import Flow
 from exportable.index.names import Meaning, Symbol
 from exportable.index.summary import REGISTERS, imported
-from exportable.source import Source
-from exportable.syntax import FUNCTIONS, Function, bind, dotted, last_name, parameters, statements
+from exportable.syntax.nodes import FUNCTIONS, Function, bind, dotted, last_name, parameters, statements
+from exportable.syntax.source import Source
 
 if TYPE_CHECKING:
     from exportable.facts.code import Code, Session

@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
-from exportable.source import Source, Unreadable
-from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, blocks, children, first_line, statements
+from exportable.syntax.nodes import CHILD_FIELDS, FUNCTIONS, Function, blocks, children, first_line, statements
+from exportable.syntax.source import Source, Unreadable
 
 
 class Tree:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from exportable.facts.calls import is_array_index, used_as_tensor
 from exportable.facts.flow import Definition, stored
 from exportable.facts.values import LIKELY_TENSOR, NUMBERS, TENSOR, UNKNOWN, Kind, Value, derived, join, sequence_of
-from exportable.syntax import Function, dotted, parameters
+from exportable.syntax.nodes import Function, dotted, parameters
 
 if TYPE_CHECKING:
     from exportable.facts.code import Code

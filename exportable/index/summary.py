@@ -8,9 +8,9 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypedDict
 
-from exportable.facts.liveness import during_export, live_parts, live_statements
-from exportable.source import MAX_DEPTH, TOO_DEEP, Unreadable
-from exportable.syntax import CHILD_FIELDS, FUNCTIONS, Function, dotted, first_line, last_name, statements, walk
+from exportable.syntax.liveness import during_export, live_parts, live_statements
+from exportable.syntax.nodes import CHILD_FIELDS, FUNCTIONS, Function, dotted, first_line, last_name, statements, walk
+from exportable.syntax.source import MAX_DEPTH, TOO_DEEP, Unreadable
 
 HELPER_MARK = "Added by exportable."
 HELPER_FILE_PREFIX = "_exportable_"

@@ -31,7 +31,7 @@ def of_findings(findings: Iterable[Finding], result: Result) -> Iterator[Annotat
 
 
 def of_verification(verification: Verification) -> Iterator[Annotation]:
-    from exportable.verify.render import diagnostics
+    from exportable.report.verdict import diagnostics
 
     for one in diagnostics(verification):
         yield Annotation(

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def document(result: Result, run: Verification | GuidedFix | None, *, hints: bool) -> dict[str, Any]:
     verification = None
     if run:
-        from exportable.verify.render import as_json
+        from exportable.report.verdict import as_json
 
         verification = as_json(run)
     listed = [*result.findings, *(result.hints if hints else ())]

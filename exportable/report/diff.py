@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from exportable.report.terminal import Terminal
-from exportable.source import split_lines
+from exportable.syntax.source import split_lines
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 

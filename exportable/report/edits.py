@@ -10,7 +10,7 @@ from typing import NamedTuple
 from exportable import engine
 from exportable.finding import Finding
 from exportable.project import Project
-from exportable.source import split_lines
+from exportable.syntax.source import split_lines
 
 
 class TextEdit(NamedTuple):

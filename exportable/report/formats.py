@@ -41,15 +41,15 @@ def show(result: Result, verification: Verification | None, form: str, out: Term
 
 
 def _show_run(result: Result, verification: Verification, form: str, out: Terminal) -> None:
-    from exportable.verify import render
+    from exportable.report import verdict
 
     if form == "concise":
-        for line in render.concise_lines(verification):
+        for line in verdict.concise_lines(verification):
             out.line(line)
     elif result.guided:
-        render.show_guided_fix(out.console, result.guided)
+        verdict.show_guided_fix(out.console, result.guided)
     else:
-        render.show_verification(out.console, verification)
+        verdict.show_verification(out.console, verification)
 
 
 def show_json(data: object, out: Terminal) -> None:

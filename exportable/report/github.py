@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from exportable.discovery import resolved
+from exportable.config.discovery import resolved
 from exportable.report.annotations import Annotation
 from exportable.report.text import printable, shown_path
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
+from exportable.authoring.rule import Rule
 from exportable.finding import EXPORTERS
 from exportable.report.terminal import Terminal
-from exportable.rule import Rule
 
 _PREFACE = """\
 # Rules

@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from exportable import __version__
+from exportable.engine.registry import rules
 from exportable.finding import Finding, Problem
-from exportable.registry import rules
 from exportable.report.annotations import Annotation
 from exportable.report.edits import TextEdit, fix_edits
 from exportable.report.text import printable, shown_path

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from exportable import engine
-from exportable.config import read_settings
-from exportable.discovery import find_root
+from exportable.config.discovery import find_root
+from exportable.config.loading import read_settings
 from exportable.errors import ExportableError
 from exportable.finding import Finding, Problem
-from exportable.parallel import tuned_for_trees
 from exportable.project import Project
+from exportable.project.parallel import tuned_for_trees
 from exportable.server.drafts import draft_findings
-from exportable.source import Source, Unreadable
+from exportable.syntax.source import Source, Unreadable
 
 Settled = tuple[Project, str, tuple[Finding, ...]]
 """What drafts start from: a project of their own, a text that parsed, and its findings."""

@@ -14,8 +14,8 @@ from exportable import engine
 from exportable.finding import Finding
 from exportable.project import Project
 from exportable.report.edits import changed_lines
-from exportable.source import Unreadable, split_lines
-from exportable.syntax import FUNCTIONS, first_line
+from exportable.syntax.nodes import FUNCTIONS, first_line
+from exportable.syntax.source import Unreadable, split_lines
 
 
 def draft_findings(

@@ -7,7 +7,7 @@ import re
 import tokenize
 
 from exportable.finding import Finding
-from exportable.source import split_lines
+from exportable.syntax.source import split_lines
 
 _LISTED = re.compile(r"(#\s*exportable:\s*ignore\s*\[[^\]]*?)(\s*\])")
 

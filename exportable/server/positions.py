@@ -8,7 +8,7 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from exportable.report.edits import text_edits
-from exportable.source import split_lines
+from exportable.syntax.source import split_lines
 
 
 class Extent(Protocol):

@@ -12,9 +12,9 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from exportable import __version__
-from exportable.discovery import is_installed, resolved
+from exportable.config.discovery import is_installed, resolved
+from exportable.engine.registry import rules
 from exportable.finding import Finding
-from exportable.registry import rules
 from exportable.server.actions import FIX_ALL, Actions, diagnostic
 from exportable.server.documents import Document, Documents, Outcome
 from exportable.server.positions import Positions

@@ -6,11 +6,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from exportable.edits import Edit, Helper, Replace
+from exportable.authoring import Edit, Fix, Helper, Replace, Report, assumed, safe
 from exportable.facts.code import Code
-from exportable.finding import Fix
-from exportable.rule import Report, assumed, safe
-from exportable.syntax import FUNCTIONS, last_name, walk
+from exportable.syntax.nodes import FUNCTIONS, last_name, walk
 
 LAYER_PLACES = (ast.Call, ast.ClassDef, ast.Dict, ast.arguments)
 """The nodes that `layer_references` looks into."""

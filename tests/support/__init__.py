@@ -12,8 +12,8 @@ from itertools import count
 from pathlib import Path
 
 from exportable import engine
+from exportable.config.settings import Settings
 from exportable.project import Project
-from exportable.settings import Settings
 
 HEADER = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n\n\n"
 _NOWHERE = Path(tempfile.gettempdir()).resolve() / "exportable-tests-in-memory"

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 from exportable.index.summary import is_helper
-from exportable.syntax import first_line
+from exportable.syntax.nodes import first_line
 
 HEADINGS = ("What it does", "Why it matters", "Example", "Fix safety")
 DIFF_BLOCK = re.compile(r"```diff\n(.*?)```", re.DOTALL)

@@ -4,11 +4,11 @@ import ast
 
 import pytest
 
-from exportable import registry
-from exportable.edits import Replace
+from exportable.authoring.rule import Report, Rule, assumed, safe
+from exportable.engine import registry
 from exportable.finding import Harm
-from exportable.rule import Report, Rule, assumed, safe
-from exportable.verify import render
+from exportable.report import verdict as render
+from exportable.syntax.edits import Replace
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 import torch
 
-from exportable.verify import render
+from exportable.report import verdict as render
 
 SCALED = {"forward": "return self.layer(x)", "init": "self.layer = nn.Linear(8, 300)"}
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from exportable.facts.code import Code
-from exportable.syntax import dotted, last_name, walk
+from exportable.syntax.nodes import dotted, last_name, walk
 
 from ._dependence import Dependence, dependence
 from ._fork import Fork

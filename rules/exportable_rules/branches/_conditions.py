@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from exportable.edits import Edited, Helper, Hole, Replace, Template
+from exportable.authoring import Edited, Helper, Hole, Replace, Template
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.syntax import contains, last_name, walk
+from exportable.syntax.nodes import contains, last_name, walk
 
 from ._dependence import Dependence, dependence
 from ._fork import EXPORTING, Fork

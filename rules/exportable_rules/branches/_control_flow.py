@@ -5,10 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from exportable.edits import After, Fresh, Helper, Hole, Template
-from exportable.finding import Fix
-from exportable.rule import assumed
-from exportable.syntax import FUNCTIONS, contains, dotted, last_name, start, walk
+from exportable.authoring import After, Fix, Fresh, Helper, Hole, Template, assumed
+from exportable.syntax.nodes import FUNCTIONS, contains, dotted, last_name, start, walk
 
 from ._conditions import graph_condition, guarded
 from ._fork import Fork, binds, is_aside, stored

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.syntax import contains, last_name, walk
+from exportable.syntax.nodes import contains, last_name, walk
 
 from ._reader import ARITHMETIC
 

@@ -6,7 +6,7 @@ import ast
 from typing import NamedTuple
 
 from exportable.facts.code import Code
-from exportable.syntax import integer, last_name, same, walk
+from exportable.syntax.nodes import integer, last_name, same, walk
 
 from ._fork import Fork
 from ._totality import is_selection

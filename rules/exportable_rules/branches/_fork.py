@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from exportable.edits import Edit, Hole, Replace, Template
+from exportable.authoring import Edit, Hole, Replace, Template
 from exportable.facts.code import Code
-from exportable.facts.liveness import live_parts
-from exportable.syntax import FUNCTIONS, blocks, contains, integer, last_name, names_in, same, start, walk
+from exportable.syntax.liveness import live_parts
+from exportable.syntax.nodes import FUNCTIONS, blocks, contains, integer, last_name, names_in, same, start, walk
 
 from ._dependence import Dependence, dependence, mentions_guard
 from ._reader import EXITS, Reader

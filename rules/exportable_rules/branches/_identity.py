@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from exportable.syntax import last_name, start, walk
+from exportable.syntax.nodes import last_name, start, walk
 
 from ._fork import Fork
 from ._known import Known

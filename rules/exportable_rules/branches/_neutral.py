@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Collection, Sequence
 
-from exportable.syntax import bind, dotted, integer, last_name, walk
+from exportable.syntax.nodes import bind, dotted, integer, last_name, walk
 
 from ._known import Known, bounds, dimension, items
 from ._reader import EXITS, NOTHING, Reader

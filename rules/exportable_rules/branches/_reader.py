@@ -7,7 +7,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from exportable.syntax import FUNCTIONS, blocks, contains, dotted, integer, last_name, walk
+from exportable.syntax.nodes import FUNCTIONS, blocks, contains, dotted, integer, last_name, walk
 
 from ._known import FALSE, TRUE, bounds, dimension, items, shape
 from ._terms import ONE, ZERO, Term, atom, constant, largest, quotient, remainder, smallest

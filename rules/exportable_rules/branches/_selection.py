@@ -8,11 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from exportable.edits import Before, Edit, Edited, Fresh, Helper, Hole, Replace, Template
+from exportable.authoring import Before, Edit, Edited, Fix, Fresh, Helper, Hole, Replace, Template, assumed, safe
 from exportable.facts.values import Kind
-from exportable.finding import Fix
-from exportable.rule import assumed, safe
-from exportable.syntax import dotted, integer, last_name, names_in, same, walk
+from exportable.syntax.nodes import dotted, integer, last_name, names_in, same, walk
 
 from ._conditions import graph_condition, guarded
 from ._dependence import Dependence, dependence

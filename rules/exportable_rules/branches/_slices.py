@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from exportable.edits import Hole, Replace, Template
+from exportable.authoring import Hole, Replace, Template
 
 
 def counted_from_start(tensor: ast.expr, axis: int, bound: ast.expr) -> Hole:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.syntax import dotted, integer, last_name, walk
+from exportable.syntax.nodes import dotted, integer, last_name, walk
 
 from ._dependence import REDUCTIONS
 from ._neutral import PAD, sliced_axes

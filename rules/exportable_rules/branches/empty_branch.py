@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from exportable.authoring import Harm, Report, Rule, assumed
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, assumed
-from exportable.syntax import last_name, walk
+from exportable.syntax.nodes import last_name, walk
 
 from ._control_flow import control_flow
 from ._emptiness import emptiness

@@ -6,12 +6,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from exportable.edits import Edit, Edited, Helper, Hole, Replace, Template
+from exportable.authoring import Edit, Edited, Fix, Harm, Helper, Hole, Replace, Report, Rule, Template, assumed, safe
 from exportable.facts.aliases import written_by
 from exportable.facts.code import Code
-from exportable.finding import Fix
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import dotted, last_name, walk
+from exportable.syntax.nodes import dotted, last_name, walk
 from exportable_rules.sizes.fixed_sizes import held_back
 
 from ._conditions import joined

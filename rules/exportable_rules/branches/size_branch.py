@@ -5,12 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Replace
+from exportable.authoring import Fix, Harm, Replace, Report, Rule, assumed, safe
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.finding import Fix
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import dotted, integer, last_name, names_in, walk
+from exportable.syntax.nodes import dotted, integer, last_name, names_in, walk
 from exportable_rules.sizes.fixed_sizes import held_back
 
 from ._conditions import recorded

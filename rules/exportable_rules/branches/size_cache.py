@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Edit, Replace
+from exportable.authoring import Edit, Harm, Replace, Report, Rule, assumed, safe
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
 from exportable.index.names import Symbol
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import dotted, integer, last_name, walk
+from exportable.syntax.nodes import dotted, integer, last_name, walk
 
 from ._caches import Cache, behind, cache, is_size, reads, written
 from ._dependence import dependence

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from exportable.authoring import Harm, Report, Rule, assumed, safe
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, assumed, safe
 
 from ._control_flow import control_flow
 from ._dependence import Dependence, dependence, mentions_guard

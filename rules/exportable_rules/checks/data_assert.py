@@ -6,11 +6,10 @@ import ast
 from collections.abc import Iterator
 from itertools import takewhile
 
-from exportable.edits import Edit, Replace, delete, outside_export
+from exportable.authoring import Edit, Harm, Replace, Report, Rule, assumed, delete, outside_export, safe
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import last_name, walk
+from exportable.syntax.nodes import last_name, walk
 from exportable_rules.checks.validation import atoms, conditions, is_caught, is_check, raises
 
 rule = Rule("data-assert", Harm.FAILS)

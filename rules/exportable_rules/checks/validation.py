@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from exportable.facts.code import Code
-from exportable.syntax import FUNCTIONS, last_name, walk
+from exportable.syntax.nodes import FUNCTIONS, last_name, walk
 
 _CONDITION_FIRST = ("_assert", "_assert_async")
 _COMPARING = ("assert_close", "assert_allclose", "assert_array_equal")

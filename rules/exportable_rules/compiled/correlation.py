@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper
+from exportable.authoring import Harm, Helper, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
 from exportable_rules.compiled.kernels import CORRELATION, Kernel, find_kernel
 from exportable_rules.compiled.stand_ins import function_fix, kernel_report, layer_fix
 from exportable_rules.swaps import LAYER_PLACES, layer_references, layer_report, runs

@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper
+from exportable.authoring import Harm, Helper, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
-from exportable.syntax import dotted
+from exportable.syntax.nodes import dotted
 from exportable_rules.compiled.kernels import DEFORM_ATTENTION, find_kernel, is_autograd_function, uncast
 from exportable_rules.compiled.stand_ins import function_fix, kernel_report
 from exportable_rules.swaps import runs

@@ -5,11 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper
+from exportable.authoring import Fix, Harm, Helper, Report, Rule, assumed, safe
 from exportable.facts.code import Code
-from exportable.finding import Fix
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import last_name
+from exportable.syntax.nodes import last_name
 from exportable_rules.compiled.kernels import DEFORM_CONV, Kernel, find_kernel, root
 from exportable_rules.compiled.stand_ins import TITLE, function_fix, kernel_report, layer_fix
 from exportable_rules.swaps import LAYER_PLACES, layer_references, layer_report, runs, swap

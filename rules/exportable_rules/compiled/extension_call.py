@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from exportable.authoring import Harm, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
-from exportable.syntax import blocks, names_in
+from exportable.syntax.nodes import blocks, names_in
 from exportable_rules.compiled import kernels
 from exportable_rules.compiled.deform_attention import is_library_function
 from exportable_rules.compiled.extensions import is_compiled_module, is_foreign, is_loaded

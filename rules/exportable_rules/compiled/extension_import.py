@@ -6,12 +6,11 @@ import ast
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from exportable.edits import After, Edit, Replace
+from exportable.authoring import After, Edit, Harm, Replace, Report, Rule, assumed, safe
 from exportable.facts.code import Code
 from exportable.index.names import Symbol
 from exportable.index.summary import imported
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import last_name, names_in, statements, walk
+from exportable.syntax.nodes import last_name, names_in, statements, walk
 from exportable_rules.compiled.extensions import is_compiled_module, is_foreign
 from exportable_rules.compiled.kernels import has_own_rule, is_autograd_function, method
 

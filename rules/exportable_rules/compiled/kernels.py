@@ -10,7 +10,7 @@ from functools import cached_property
 
 from exportable.facts.code import Code
 from exportable.index.names import Symbol
-from exportable.syntax import dotted, last_name, names_in, parameters, statements, walk
+from exportable.syntax.nodes import dotted, last_name, names_in, parameters, statements, walk
 
 DEFORM_CONV = re.compile(r"(?!.*(pool|roi|3d|v3|v4|attn))(?=.*(forward|fwd))(?=.*(deform(able)?_?conv|dcn))", re.I)
 DEFORM_ATTENTION = re.compile(r"(?=.*(forward|fwd))(?=.*(deform(able)?_?att|msda))", re.I)

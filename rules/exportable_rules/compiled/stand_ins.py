@@ -5,11 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from exportable.edits import After, Edit, Helper, Replace
+from exportable.authoring import After, Edit, Fix, Helper, Replace, Report, assumed, safe
 from exportable.facts.code import Code
-from exportable.finding import Fix
-from exportable.rule import Report, assumed, safe
-from exportable.syntax import dotted
+from exportable.syntax.nodes import dotted
 from exportable_rules.compiled.kernels import Kernel, may_be_missing, method, root
 
 TITLE = "Add a stand-in of standard operators"

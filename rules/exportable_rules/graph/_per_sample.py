@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from exportable.edits import Edit, Edited, Helper, Hole, Replace, Template, outside_export
+from exportable.authoring import Edit, Edited, Fix, Helper, Hole, Replace, Template, assumed, outside_export, safe
 from exportable.facts.aliases import index_parts
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.finding import Fix
-from exportable.rule import assumed, safe
-from exportable.syntax import contains, dotted, integer, last_name, walk
+from exportable.syntax.nodes import contains, dotted, integer, last_name, walk
 
 
 def batched(code: Code, node: ast.For | ast.ListComp | ast.GeneratorExp) -> Fix | None:

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from exportable.edits import Edit, Edited, Hole, Replace, Template
+from exportable.authoring import Edit, Edited, Hole, Replace, Template
 from exportable.facts.aliases import history
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.syntax import bind, integer, last_name, start
+from exportable.syntax.nodes import bind, integer, last_name, start
 from exportable_rules.graph._numpy_names import ENTRIES, FUNCTIONS, KEYWORDS, TYPES
 
 _GENERIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Tuple, ast.List, ast.Starred, ast.Slice, ast.Subscript)

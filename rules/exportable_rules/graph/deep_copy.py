@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper, Replace
+from exportable.authoring import Harm, Helper, Replace, Report, Rule, safe
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.rule import Harm, Report, Rule, safe
 
 rule = Rule("deep-copy", Harm.WRONG)
 

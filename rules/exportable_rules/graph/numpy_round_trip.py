@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from exportable.authoring import Harm, Report, Rule, assumed, safe
 from exportable.facts.aliases import history
 from exportable.facts.code import Code
 from exportable.facts.values import Kind, Value
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import last_name
+from exportable.syntax.nodes import last_name
 from exportable_rules.graph._numpy_names import ENTRIES
 from exportable_rules.graph._translation import Translation, Untranslatable, entered
 

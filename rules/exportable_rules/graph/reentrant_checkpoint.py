@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Edit, Helper, Replace
+from exportable.authoring import Edit, Harm, Helper, Replace, Report, Rule, safe
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, safe
-from exportable.syntax import FUNCTIONS, Function, dotted, parameters, walk
+from exportable.syntax.nodes import FUNCTIONS, Function, dotted, parameters, walk
 
 rule = Rule("reentrant-checkpoint", Harm.FAILS, exporters=("torchscript",))
 _OPTIONS = ("use_reentrant", "preserve_rng_state", "determinism_check", "debug")

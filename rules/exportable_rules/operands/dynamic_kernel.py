@@ -1,10 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper, Replace
+from exportable.authoring import Harm, Helper, Replace, Report, Rule, assumed
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, assumed
-from exportable.syntax import bind, last_name
+from exportable.syntax.nodes import bind, last_name
 from exportable_rules.operands.export_path import during_export, in_order
 from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence, has_dynamic_axis
 

@@ -1,11 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper
+from exportable.authoring import EXPORTERS, Harm, Helper, Report, Rule
 from exportable.facts.code import Code
-from exportable.finding import EXPORTERS
-from exportable.rule import Harm, Report, Rule
-from exportable.syntax import bind
+from exportable.syntax.nodes import bind
 from exportable_rules.operands.export_path import during_export, in_order
 from exportable_rules.sizes.evidence import DYNAMO, evidence
 

@@ -1,9 +1,8 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper
+from exportable.authoring import Harm, Helper, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
 from exportable_rules.operands.export_path import during_export
 from exportable_rules.sizes.evidence import evidence
 

@@ -1,9 +1,8 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper, Replace
+from exportable.authoring import Harm, Helper, Replace, Report, Rule, assumed
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, assumed
 from exportable_rules.sizes.evidence import DYNAMO, TORCHSCRIPT, evidence, has_dynamic_axis
 
 rule = Rule("dynamic-split", Harm.WRONG)

@@ -2,9 +2,7 @@
 
 import ast
 
-from exportable.edits import Helper, Hole, Replace
-from exportable.finding import Fix
-from exportable.rule import assumed
+from exportable.authoring import Fix, Helper, Hole, Replace, assumed
 
 
 def during_export(call: ast.Call, helper: Helper, *arguments: Hole, title: str, assumes: str) -> Fix:

@@ -1,11 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper, Replace
+from exportable.authoring import Fix, Harm, Helper, Replace, Report, Rule, assumed, safe
 from exportable.facts.code import Code
-from exportable.finding import Fix
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import bind, integer
+from exportable.syntax.nodes import bind, integer
 from exportable_rules.operands.export_path import during_export, in_order
 from exportable_rules.sizes.evidence import Evidence, evidence
 

@@ -1,10 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Fresh, Helper, Replace
+from exportable.authoring import Fresh, Harm, Helper, Replace, Report, Rule, assumed
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, assumed
-from exportable.syntax import last_name
+from exportable.syntax.nodes import last_name
 from exportable_rules.sizes.evidence import TORCHSCRIPT, Evidence, evidence, is_fixed_size
 
 rule = Rule("size-as-constant", Harm.FAILS)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper
+from exportable.authoring import Harm, Helper, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
 from exportable_rules.swaps import fix_if_needed, runs, swap
 
 rule = Rule("affine-grid", Harm.FAILS)

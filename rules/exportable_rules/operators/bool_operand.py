@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Edited, Helper, Replace, Template
+from exportable.authoring import Edited, Harm, Helper, Replace, Report, Rule, Template, assumed
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, assumed
-from exportable.syntax import last_name
+from exportable.syntax.nodes import last_name
 
 rule = Rule("bool-operand", Harm.FAILS)
 

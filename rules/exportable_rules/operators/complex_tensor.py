@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from exportable.authoring import Harm, Report, Rule
 from exportable.facts.code import Code
 from exportable.index.names import Symbol
-from exportable.rule import Harm, Report, Rule
-from exportable.syntax import last_name, same, walk
+from exportable.syntax.nodes import last_name, same, walk
 from exportable_rules.operators.pairs import first_operand, is_paired, pair, seen_complex
 from exportable_rules.swaps import runs
 

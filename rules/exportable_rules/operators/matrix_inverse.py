@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Edit, Helper, Replace
+from exportable.authoring import Edit, Harm, Helper, Replace, Report, Rule, assumed
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, assumed
 from exportable_rules.swaps import runs, swap
 
 rule = Rule("matrix-inverse", Harm.FAILS)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from exportable.edits import Helper, Replace
+from exportable.authoring import Fix, Helper, Replace, assumed
 from exportable.facts.code import Code
-from exportable.finding import Fix
-from exportable.rule import assumed
-from exportable.syntax import last_name
+from exportable.syntax.nodes import last_name
 
 TITLE = "Compute on real and imaginary parts during export"
 ASSUMES = "you export with `dynamo=False`, and the result meets only the operations on the rule's page"

@@ -5,14 +5,26 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Before, Edit, Fresh, Helper, Hole, Replace, Template
+from exportable.authoring import (
+    Before,
+    Edit,
+    Fix,
+    Fresh,
+    Harm,
+    Helper,
+    Hole,
+    Replace,
+    Report,
+    Rule,
+    Template,
+    assumed,
+    safe,
+)
 from exportable.facts.aliases import index_parts
 from exportable.facts.calls import index_part
 from exportable.facts.code import Code
 from exportable.facts.values import Value
-from exportable.finding import Fix
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import children, dotted, names_in
+from exportable.syntax.nodes import children, dotted, names_in
 
 rule = Rule("squeeze", Harm.NOT_PORTABLE, exporters=("torchscript",))
 

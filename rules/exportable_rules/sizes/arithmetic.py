@@ -10,12 +10,10 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from exportable.edits import Edited, Helper, Hole, Replace, Template
+from exportable.authoring import EXPORTERS, Edited, Helper, Hole, Replace, Report, Template
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.finding import EXPORTERS
-from exportable.rule import Report
-from exportable.syntax import children, last_name
+from exportable.syntax.nodes import children, last_name
 from exportable_rules.sizes.consumers import keeping_dynamic, only_steers
 from exportable_rules.sizes.evidence import TORCHSCRIPT, Evidence, evidence, may_be_number
 from exportable_rules.sizes.precision import Precision

@@ -5,11 +5,9 @@ from __future__ import annotations
 import ast
 import re
 
-from exportable.edits import Edit
+from exportable.authoring import Edit, Fix, assumed, safe
 from exportable.facts.code import Code
-from exportable.finding import Fix
-from exportable.rule import assumed, safe
-from exportable.syntax import last_name
+from exportable.syntax.nodes import last_name
 from exportable_rules.sizes.fixed_sizes import held_back
 
 _TAKE_ANY_SIZE = tuple(

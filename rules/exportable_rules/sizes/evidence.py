@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.syntax import walk
+from exportable.syntax.nodes import walk
 
 TORCHSCRIPT = ("torchscript",)
 DYNAMO = ("dynamo",)

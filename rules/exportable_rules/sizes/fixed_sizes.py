@@ -9,10 +9,10 @@ import ast
 import re
 from dataclasses import replace
 
+from exportable.authoring import Fix
 from exportable.facts.code import Code
 from exportable.facts.layers import layer_name
-from exportable.finding import Fix
-from exportable.syntax import end, last_name, start
+from exportable.syntax.nodes import end, last_name, start
 
 _NEEDS_SIZES = re.compile(r"unfold|instance_norm|InstanceNorm\dd|inverse|inv|solve|diag")
 _ADAPTIVE = re.compile(r"adaptive_(avg|max)_pool\dd|Adaptive(Avg|Max)Pool\dd")

@@ -1,10 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Replace
+from exportable.authoring import Harm, Replace, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
-from exportable.syntax import last_name
+from exportable.syntax.nodes import last_name
 from exportable_rules.sizes.consumers import keeping_dynamic, only_steers
 from exportable_rules.sizes.evidence import evidence
 

@@ -1,10 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Replace
+from exportable.authoring import Harm, Replace, Report, Rule, safe
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, safe
-from exportable.syntax import same
+from exportable.syntax.nodes import same
 from exportable_rules.sizes.arithmetic import is_natural
 from exportable_rules.sizes.evidence import evidence
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from exportable.edits import Edited, Helper, Hole, Replace, Template
+from exportable.authoring import Edited, Helper, Hole, Replace, Template
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.syntax import last_name, walk
+from exportable.syntax.nodes import last_name, walk
 from exportable_rules.sizes.evidence import evidence
 
 _ROUNDERS = {"int", "ceil", "floor", "round", "trunc", "_sym_int", "_sym_ceil", "_sym_floor", "_sym_round"}

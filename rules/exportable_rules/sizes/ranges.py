@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from exportable.edits import Edited, Hole, Replace, Template
+from exportable.authoring import Edited, Hole, Replace, Template
 from exportable.facts.code import Code
-from exportable.syntax import integer, walk
+from exportable.syntax.nodes import integer, walk
 
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Name, ast.Constant, ast.Attribute, ast.Subscript)
 

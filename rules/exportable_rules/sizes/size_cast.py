@@ -1,9 +1,8 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper, Replace
+from exportable.authoring import Harm, Helper, Replace, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
 from exportable_rules.sizes.arithmetic import frozen, last_names
 from exportable_rules.sizes.consumers import keeping_dynamic
 from exportable_rules.sizes.evidence import evidence

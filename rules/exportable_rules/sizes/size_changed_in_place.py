@@ -1,11 +1,10 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Replace
+from exportable.authoring import Harm, Replace, Report, Rule, assumed, safe
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import last_name
+from exportable.syntax.nodes import last_name
 from exportable_rules.sizes.arithmetic import is_whole
 from exportable_rules.sizes.evidence import TORCHSCRIPT
 

@@ -1,8 +1,8 @@
 import ast
 from collections.abc import Iterator
 
+from exportable.authoring import Harm, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
 from exportable_rules.sizes.arithmetic import frozen, last_names
 
 rule = Rule("size-min-max", Harm.WRONG)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Hole, Replace, Template
+from exportable.authoring import Harm, Hole, Replace, Report, Rule, Template, assumed
 from exportable.facts.aliases import index_parts
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, assumed
-from exportable.syntax import bind, last_name
+from exportable.syntax.nodes import bind, last_name
 from exportable_rules.sizes.evidence import evidence
 from exportable_rules.sizes.ranges import as_arange, counted
 

@@ -1,11 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper, Replace
+from exportable.authoring import EXPORTERS, Harm, Helper, Replace, Report, Rule, assumed
 from exportable.facts.code import Code
-from exportable.finding import EXPORTERS
-from exportable.rule import Harm, Report, Rule, assumed
-from exportable.syntax import last_name, walk
+from exportable.syntax.nodes import last_name, walk
 from exportable_rules.sizes.evidence import TORCHSCRIPT
 
 rule = Rule("size-type-test", Harm.WRONG)

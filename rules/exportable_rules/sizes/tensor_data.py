@@ -1,10 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Replace
+from exportable.authoring import Harm, Replace, Report, Rule, assumed, safe
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import last_name, same
+from exportable.syntax.nodes import last_name, same
 
 rule = Rule("tensor-data", Harm.WRONG)
 

@@ -1,12 +1,10 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper, Hole, Replace, Template
+from exportable.authoring import EXPORTERS, Harm, Helper, Hole, Replace, Report, Rule, Template, assumed, safe
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.finding import EXPORTERS
-from exportable.rule import Harm, Report, Rule, assumed, safe
-from exportable.syntax import bind, last_name
+from exportable.syntax.nodes import bind, last_name
 from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence
 from exportable_rules.sizes.fixed_sizes import held_back
 from exportable_rules.sizes.ranges import counted

@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Helper, Replace
+from exportable.authoring import Harm, Helper, Replace, Report, Rule, safe
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, safe
-from exportable.syntax import last_name
+from exportable.syntax.nodes import last_name
 from exportable_rules.swaps import runs
 
 rule = Rule("pooled-batch", Harm.NOT_PORTABLE)

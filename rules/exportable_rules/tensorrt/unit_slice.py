@@ -6,11 +6,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from exportable.edits import Hole, Replace
+from exportable.authoring import Harm, Hole, Replace, Report, Rule, safe
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.rule import Harm, Report, Rule, safe
-from exportable.syntax import integer, last_name, same
+from exportable.syntax.nodes import integer, last_name, same
 
 rule = Rule(
     "unit-slice", Harm.NOT_PORTABLE, exporters=("torchscript",), targets=("tensorrt-7", "tensorrt-8", "tensorrt-10")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from exportable.facts.aliases import reads_elements
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.syntax import contains, last_name, walk
+from exportable.syntax.nodes import contains, last_name, walk
 from exportable_rules.writes._writes import Write, is_ellipsis, is_whole, may_be_basic, stores_tensor, writes_of
 
 _FILLS = ("zeros", "ones", "full", "empty")

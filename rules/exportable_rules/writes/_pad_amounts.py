@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections import Counter
 
-from exportable.edits import Hole, Template
+from exportable.authoring import Hole, Template
 from exportable.facts.code import Code
-from exportable.syntax import integer
+from exportable.syntax.nodes import integer
 from exportable_rules.writes._writes import Write, is_ellipsis, is_whole
 
 _ONE, _LENGTH = "1", "length of the value"

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import math
 
-from exportable.edits import After, Edited, Helper, Hole, Replace, Template
+from exportable.authoring import After, Edited, Helper, Hole, Replace, Template
 from exportable.facts.aliases import Step, View, index_parts
 from exportable.facts.calls import index_part
 from exportable.facts.code import Code
-from exportable.syntax import integer, last_name, same
+from exportable.syntax.nodes import integer, last_name, same
 from exportable_rules.writes._writes import calls_helper, is_ellipsis
 
 RETRACE = Helper("views", "_retrace")

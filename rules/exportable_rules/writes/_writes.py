@@ -6,12 +6,11 @@ import ast
 import re
 from typing import NamedTuple
 
-from exportable.edits import Edited, Helper, Replace
+from exportable.authoring import Edited, Helper, Replace, Report, safe
 from exportable.facts.aliases import index_parts, indexes_tensor, is_basic, view_of, written_by
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.rule import Report, safe
-from exportable.syntax import dotted, last_name
+from exportable.syntax.nodes import dotted, last_name
 
 WRITABLE = Helper("writable", "_writable")
 STATEMENTS = (ast.Assign, ast.AugAssign, ast.Expr)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from exportable.authoring import Harm, Report, Rule
 from exportable.facts.calls import index_part
 from exportable.facts.code import Code
 from exportable.facts.values import Value
-from exportable.rule import Harm, Report, Rule
 from exportable_rules.writes._canvas import fills_canvas
 from exportable_rules.writes._writes import Write, is_ellipsis, is_mask, is_new_axis, may_be_basic, report, writes_of
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Hole, Replace, delete
+from exportable.authoring import Fix, Harm, Hole, Replace, Report, Rule, delete, safe
 from exportable.facts.code import Code
-from exportable.finding import Fix
-from exportable.rule import Harm, Report, Rule, safe
-from exportable.syntax import end, last_name, start
+from exportable.syntax.nodes import end, last_name, start
 from exportable_rules.writes._canvas import Canvas, canvas_made_by, is_padded
 from exportable_rules.writes._pad_amounts import pad_amounts
 from exportable_rules.writes._writes import functional

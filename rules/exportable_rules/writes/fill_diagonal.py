@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Replace
+from exportable.authoring import Harm, Replace, Report, Rule, safe
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule, safe
 from exportable_rules.writes._writes import WRITABLE, calls_helper
 
 rule = Rule("fill-diagonal", Harm.FAILS)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from exportable.authoring import Harm, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
-from exportable.syntax import same, walk
+from exportable.syntax.nodes import same, walk
 from exportable_rules.writes._writes import Write, is_ellipsis, is_mask, may_be_basic, report, writes_of
 
 rule = Rule("masked-write", Harm.WRONG)

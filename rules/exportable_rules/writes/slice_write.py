@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from exportable.authoring import Harm, Report, Rule
 from exportable.facts.code import Code
-from exportable.rule import Harm, Report, Rule
 from exportable_rules.writes._canvas import fills_canvas
 from exportable_rules.writes._writes import STATEMENTS, is_ellipsis, is_new_axis, may_be_basic, report, writes_of
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import After, Before, Edit, Fresh, Replace
+from exportable.authoring import After, Before, Edit, Fresh, Harm, Replace, Report, Rule, safe
 from exportable.facts.aliases import Step, View, bound_view, index_parts, later_reads, named_view, view_of, written_by
 from exportable.facts.code import Code
 from exportable.facts.flow import stored
-from exportable.rule import Harm, Report, Rule, safe
-from exportable.syntax import dotted, integer, last_name, names_in, start, walk
+from exportable.syntax.nodes import dotted, integer, last_name, names_in, start, walk
 from exportable_rules.writes._views import RETRACE, apart, is_repair, write_back
 from exportable_rules.writes._writes import STATEMENTS, calls_helper, is_mask, is_new_axis, report, writes_of
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import After, Helper
+from exportable.authoring import After, Fix, Harm, Helper, Report, Rule, safe
 from exportable.facts.code import Code
-from exportable.finding import Fix
-from exportable.rule import Harm, Report, Rule, safe
-from exportable.syntax import contains, end, start, walk
+from exportable.syntax.nodes import contains, end, start, walk
 from exportable_rules.writes._canvas import Canvas, canvas_made_by, loops_between, plane_axis
 from exportable_rules.writes._writes import functional
 

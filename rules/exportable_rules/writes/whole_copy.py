@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.edits import Replace
+from exportable.authoring import Harm, Replace, Report, Rule, safe
 from exportable.facts.aliases import is_fresh
 from exportable.facts.code import Code
 from exportable.facts.values import Kind
-from exportable.rule import Harm, Report, Rule, safe
 from exportable_rules.writes._writes import WRITABLE, calls_helper, is_ellipsis
 
 rule = Rule("whole-copy", Harm.FAILS, exporters=("torchscript",))

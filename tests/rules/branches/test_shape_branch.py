@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from branch_support import AXES, assert_cured, assert_same_outside_export, images
 from support import build, export_fault, findings, fixed, model
+from support.branches import AXES, assert_cured, assert_same_outside_export, images
 
 INIT = """
     self.k = 4

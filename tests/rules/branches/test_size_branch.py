@@ -1,7 +1,7 @@
 import pytest
 
-from branch_support import assert_cured, images
 from support import findings, fixed, model
+from support.branches import assert_cured, images
 
 AMOUNTS = {
     "if and else": """

@@ -1,7 +1,7 @@
 import pytest
 
-from branch_support import assert_cured, images
 from support import findings, model
+from support.branches import assert_cured, images
 
 RAMP = "def ramp(self, n):\n    return torch.arange(n) * 0.5\n"
 CACHES = {

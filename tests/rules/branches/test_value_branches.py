@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from branch_support import assert_cured, assert_same_outside_export, images
 from support import build, findings, fixed, model
+from support.branches import assert_cured, assert_same_outside_export, images
 
 INIT = "self.layer = nn.Conv2d(3, 3, 1)\nself.experts = nn.ModuleList(nn.Linear(3, 3) for _ in range(2))"
 INPUTS = [(x * scale,) for (x,), scale in zip(images(), (0.1, 100, 1, 0), strict=True)]

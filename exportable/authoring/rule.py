@@ -1,0 +1,107 @@
+"""What a rule is made of. docs/adding-a-rule.md shows one."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from exportable.finding import EXPORTERS, Fix, Harm
+from exportable.syntax.edits import Edit
+
+if TYPE_CHECKING:
+    from exportable.facts.code import Code
+
+
+@dataclass(frozen=True)
+class Report:
+    """A fault at a node. The other fields are those of `Finding`; a hint stops being one if a run blames it."""
+
+    node: ast.expr | ast.stmt
+    message: str
+    fix: Fix | None = None
+    advice: str | None = None
+    hint: bool = False
+    fallbacks: Sequence[Fix] = ()
+    harm: Harm | None = None
+    exporters: tuple[str, ...] | None = None
+
+
+def safe(title: str, *edits: Edit) -> Fix:
+    """A fix that the source proves."""
+    return Fix(title, None, edits)
+
+
+def assumed(title: str, assumes: str, *edits: Edit) -> Fix:
+    """A fix that rests on an assumption, worded to follow "assumes that"."""
+    return Fix(title, assumes, edits)
+
+
+Inspector = Callable[[Any, "Code"], Iterable[Report]]
+_Inspector = TypeVar("_Inspector", bound=Inspector)
+
+
+class Trigger(NamedTuple):
+    rule: Rule
+    inspect: Inspector
+    keys: tuple[type | str, ...]
+    """Node types, or the last names of callees."""
+    anywhere: tuple[str, ...]
+    watched: bool
+
+    @property
+    def sees_expressions(self) -> bool:
+        return not all(isinstance(key, type) and issubclass(key, ast.stmt) for key in self.keys)
+
+
+class Rule:
+    """Declared as `rule` in a module of `exportable_rules`, whose page is the Markdown file of the same stem."""
+
+    def __init__(
+        self, name: str, harm: Harm, exporters: tuple[str, ...] = EXPORTERS, targets: tuple[str, ...] = ()
+    ) -> None:
+        self.name = name
+        self.harm = harm
+        self.exporters = exporters
+        self.targets = targets
+        """The targets that it is for; empty for all."""
+        self.triggers: list[Trigger] = []
+        self.page_path = Path(sys._getframe(1).f_code.co_filename).with_suffix(".md")
+        self.family = self.page_path.parent.name
+
+    def on(
+        self, *types: type[ast.AST], anywhere: Sequence[str] = (), watched: bool = False
+    ) -> Callable[[_Inspector], _Inspector]:
+        """Inspect each node of these types that an export runs.
+
+        With `anywhere`, inspect every such node of each file that holds one of those words: constructors, imports
+        and code that no model reaches too. Expressions are shown only in the functions that hold one of the words.
+        With `watched`, inspect nothing unless there was a run.
+        """
+        return self._register(types, tuple(anywhere), watched)
+
+    def on_call(self, *names: str, anywhere: bool = False) -> Callable[[_Inspector], _Inspector]:
+        """Inspect each call of a function or method with one of these last names, whatever it was imported as."""
+        return self._register(names, names if anywhere else (), False)
+
+    def _register(
+        self, keys: tuple[type | str, ...], anywhere: tuple[str, ...], watched: bool
+    ) -> Callable[[_Inspector], _Inspector]:
+        def register(inspect: _Inspector) -> _Inspector:
+            self.triggers.append(Trigger(self, inspect, keys, anywhere, watched))
+            return inspect
+
+        return register
+
+    @cached_property
+    def page(self) -> str:
+        return self.page_path.read_text(encoding="utf-8")
+
+    @property
+    def summary(self) -> str:
+        """The page's first paragraph."""
+        return " ".join(self.page.split("\n\n")[1].split())

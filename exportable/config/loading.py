@@ -1,0 +1,166 @@
+"""Make a run's settings from `[tool.exportable]` or exportable.toml, and from the caller's options."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypedDict
+
+from exportable.config.discovery import config_file, resolved
+from exportable.config.settings import ASSERTS, TARGETS, Settings
+from exportable.errors import ExportableError
+
+
+class Options(TypedDict, total=False):
+    """The command line's flags of the same names. They override the config, and None leaves it in force."""
+
+    select: Sequence[str] | None
+    extend_select: Sequence[str] | None
+    ignore: Sequence[str] | None
+    exclude: Sequence[str] | None
+    target: str | None
+    asserts: str | None
+    unsafe_fixes: bool | None
+    cache: bool | None
+    isolated: bool | None
+
+
+def settings_for(root: Path, options: Options) -> Settings:
+    for name, value in options.items():
+        one_of(name, Options.__annotations__, "option")
+        if isinstance(value, str) and name not in ("target", "asserts"):
+            raise ExportableError(f"`{name}` does not take a string, such as {value!r}")
+    settings = Settings(root=root) if options.get("isolated") else read_settings(root)
+    select, ignore = settings.select, settings.ignore
+    if (chosen := options.get("select")) is not None:  # As in ruff, a new selection starts afresh.
+        select, ignore = selectors(chosen), ()
+    added = selectors(options.get("extend_select") or ())
+    plain: dict[str, Any] = {
+        name: _KEYS[name.replace("_", "-")](value)
+        for name, value in options.items()
+        if name in ("target", "asserts", "unsafe_fixes", "cache") and value is not None
+    }
+    return replace(
+        settings,
+        select=(*select, *added),
+        ignore=(*(name for name in ignore if name not in added), *selectors(options.get("ignore") or ())),
+        exclude=(*settings.exclude, *(_from_root(pattern, root) for pattern in options.get("exclude") or ())),
+        **plain,
+    )
+
+
+def _from_root(pattern: str, root: Path) -> str:
+    """A path that is typed starts at the working folder, but the settings' patterns start at the root."""
+    pattern = pattern.replace(os.sep, "/")
+    if "/" in pattern.rstrip("/") and (path := resolved(Path(pattern))).is_relative_to(root):
+        return "/" + path.relative_to(root).as_posix()
+    return pattern
+
+
+def read_settings(root: Path) -> Settings:
+    """The settings of the project at `root`: its config file over the defaults."""
+    path = config_file(root)
+    if path is None:
+        return Settings(root=root)
+    values: dict[str, Any] = {}
+    try:
+        for key, value in _table(path).items():
+            one_of(key, _KEYS, "key")
+            try:
+                values[key.replace("-", "_")] = _KEYS[key](value)
+            except ExportableError as error:
+                raise ExportableError(f"`{key}`: {error}") from None
+        if "script" in values and "model" in values:
+            raise ExportableError("give `script` or `model`, not both")
+    except ExportableError as error:
+        raise ExportableError(f"{path}: {error}") from None
+    return Settings(root=root, **values)
+
+
+def one_of(name: str, known: Collection[str], kind: str) -> str:
+    """`name`, or an error that offers what was probably meant."""
+    if name in known:
+        return name
+    import difflib
+
+    by_lower_case = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    close = close or [option for option in by_lower_case if name and name.lower() in option]
+    if close:
+        raise ExportableError(f"unknown {kind} `{name}`; did you mean `{by_lower_case[close[0]]}`?")
+    raise ExportableError(f"unknown {kind} `{name}`; choose from {', '.join(sorted(known))}")
+
+
+def selectors(names: Iterable[str]) -> tuple[str, ...]:
+    """`names`, once each is known to be a rule, a family or "ALL"."""
+    if not (names := tuple(names)):
+        return ()
+    from exportable.engine.registry import rules
+
+    known = {"ALL", *rules(), *(rule.family for rule in rules().values())}
+    return tuple(one_of(name, known, "rule") for name in names)
+
+
+def _table(path: Path) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        document: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise ExportableError(f"cannot be read as TOML: {error}") from None
+    # exportable.toml needs no header, but a table that was moved there with its header still counts.
+    if path.name == "pyproject.toml" or set(document) == {"tool"}:
+        return _mapping(_mapping(document.get("tool", {})).get("exportable", {}))
+    return document
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ExportableError(f"expected a table, not {value!r}")
+    return value
+
+
+def _string(value: object) -> str:
+    if not isinstance(value, str):
+        raise ExportableError(f"expected a string, not {value!r}")
+    return value
+
+
+def _strings(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise ExportableError(f"expected a list of strings, not {value!r}")
+    return tuple(value)
+
+
+def _switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ExportableError(f"expected true or false, not {value!r}")
+    return value
+
+
+def _selectors(value: object) -> tuple[str, ...]:
+    return selectors(_strings(value))
+
+
+_KEYS: dict[str, Callable[[object], object]] = {
+    "select": _selectors,
+    "ignore": _selectors,
+    "exclude": _strings,
+    "per-file-ignores": lambda value: {pattern: _selectors(names) for pattern, names in _mapping(value).items()},
+    "respect-gitignore": _switch,
+    "target": lambda value: one_of(_string(value), TARGETS, "target"),
+    "asserts": lambda value: one_of(_string(value), ASSERTS, "value"),
+    "unsafe-fixes": _switch,
+    "cache": _switch,
+    "script": _string,
+    "model": _string,
+    "inputs": _strings,
+    "axes": _strings,
+    "python": _string,
+}

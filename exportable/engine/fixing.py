@@ -1,0 +1,164 @@
+"""Checks a project and fixes it, in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from exportable.finding import Checked, Finding, Problem
+from exportable.project import Project
+from exportable.project.parallel import fit_in_memory, spread, tuned_for_trees
+
+if TYPE_CHECKING:
+    from exportable.codemod.rewrite import Rewritten
+    from exportable.facts.observed import Observations
+
+_MAX_PASSES = 30
+
+
+@dataclass
+class Applied:
+    project: Project
+    fixed: list[Finding] = field(default_factory=list)
+    deferred: list[Finding] = field(default_factory=list)
+    """They overlap a fix that was made. Check again, and they come back if they still apply."""
+    problems: list[Problem] = field(default_factory=list)
+
+
+@dataclass
+class Fixed:
+    project: Project
+    fixed: list[Finding] = field(default_factory=list)
+    """At their lines in the files as they were read."""
+    remaining: list[Finding] = field(default_factory=list)
+    """At their lines in the fixed files."""
+    problems: list[Problem] = field(default_factory=list)
+
+
+def check(project: Project, observations: Observations | None = None, only: Iterable[Path] | None = None) -> Checked:
+    """The findings in the project's files, or in `only` some of them."""
+    paths = project.files if only is None else [path for path in only if project.covers(path)]
+    cached = only is None and observations is None and not project.changes
+    fingerprint = project.cache.fingerprint(project.contents) if cached else ""
+    results = project.cache.findings(fingerprint) if cached else {}
+    if missing := [path for path in paths if path not in results]:
+        with tuned_for_trees():
+            project.reached  # noqa: B018 (worked out once, before other processes get their copies)
+            keep_edits = observations is not None or fit_in_memory(project, missing)
+            work = partial(_check_file, observations=observations) if keep_edits else _check_without_edits
+            fresh = spread(work, project, missing)
+        results.update({path: (each.findings, each.problems) for path, each in zip(missing, fresh, strict=True)})
+        if cached:
+            project.cache.store_findings(fingerprint, results)
+    findings = [finding for path in paths for finding in results[path][0]]
+    problems = [problem for path in paths for problem in results[path][1]]
+    return Checked(findings, [*(project.read_problems if only is None else ()), *problems])
+
+
+def _check_file(project: Project, path: Path, observations: Observations | None) -> Checked:
+    from exportable.engine.inspection import inspect_file  # with the facts and the rules, which a warm run does without
+
+    if problem := project.problem(path):
+        return Checked(problems=[problem])
+    return inspect_file(project, path, observations)
+
+
+def _check_without_edits(project: Project, path: Path) -> Checked:
+    """Edits hold parts of the tree."""
+    checked = _check_file(project, path, None)
+    return Checked([finding.without_edits() for finding in checked.findings], checked.problems)
+
+
+def apply(project: Project, findings: Iterable[Finding]) -> Applied:
+    """Make the fixes of findings that `check` gave for this very project, in one pass."""
+    by_path: dict[Path, list[Finding]] = {}
+    for finding in findings:
+        if finding.fix:
+            by_path.setdefault(finding.path, []).append(finding)
+    applied = Applied(project)
+    if not by_path:
+        return applied
+    contents: dict[Path, bytes] = {}
+    with tuned_for_trees():
+        project.reached  # noqa: B018
+        for rewritten in spread(partial(_rewrite_file, by_path=by_path), project, list(by_path)):
+            # Two files may bring the same helper file, each with its own line ends. The first stands.
+            contents.update({path: content for path, content in rewritten.contents.items() if path not in contents})
+            applied.fixed += rewritten.fixed
+            applied.deferred += rewritten.deferred
+            applied.problems += rewritten.problems
+    applied.project = project.changed(contents)
+    return applied
+
+
+def _rewrite_file(project: Project, path: Path, by_path: Mapping[Path, list[Finding]]) -> Rewritten:
+    from exportable.codemod.rewrite import rewrite_file
+
+    return rewrite_file(project, path, _with_edits(project, path, by_path[path]))
+
+
+def _with_edits(project: Project, path: Path, findings: list[Finding]) -> list[Finding]:
+    if all(finding.fix and finding.fix.edits for finding in findings):
+        return findings
+    fresh = {}
+    for each in _check_file(project, path, None).findings:
+        finding: Finding | None = each
+        while finding:
+            fresh[finding.key] = finding
+            finding = finding.fallback()
+    return [fresh.get(finding.key, finding) for finding in findings]
+
+
+def fix(project: Project, wanted: Callable[[Finding], bool] | None = None) -> Fixed:
+    """Fix until nothing changes: the safe fixes, or all with `unsafe_fixes`, of the findings that are `wanted`."""
+
+    def fixable(finding: Finding) -> bool:
+        if finding.fix is None or finding.key in failed or (wanted and not wanted(finding)):
+            return False
+        return project.settings.unsafe_fixes or (finding.fix.safe and not finding.hint)
+
+    result = Fixed(project)
+    failed: set[str] = set()
+    checked = check(project)
+    problems = dict.fromkeys(checked.problems)
+    by_path: dict[Path, list[Finding]] = {}
+    for _ in range(_MAX_PASSES):
+        for finding in checked.findings:
+            by_path.setdefault(finding.path, []).append(finding)
+        todo = [finding for finding in checked.findings if fixable(finding)]
+        if not todo:
+            break
+        applied = apply(result.project, todo)
+        failed |= {f.key for f in todo} - {f.key for f in (*applied.fixed, *applied.deferred)}
+        result.fixed += [_as_read(result.project, finding) for finding in applied.fixed]
+        result.project = applied.project
+        # Facts cross files, but a fix keeps what its code gives, so the other files' findings stand.
+        stale = {finding.path for finding in todo}
+        by_path = {path: findings for path, findings in by_path.items() if path not in stale}
+        checked = check(result.project, only=sorted(stale))
+        # A rule that fails is reported once, though fixes move its line.
+        known = {(problem.path, problem.message) for problem in problems}
+        problems.update({p: None for p in (*applied.problems, *checked.problems) if (p.path, p.message) not in known})
+    else:
+        return _fix_without(project, wanted, {(finding.path, finding.rule) for finding in todo})
+    result.remaining = [finding for path in sorted(by_path) for finding in by_path[path]]
+    result.fixed.sort(key=lambda finding: (finding.path, finding.line, finding.column))
+    result.problems = list(problems)
+    return result
+
+
+def _fix_without(project: Project, wanted: Callable[[Finding], bool] | None, restless: set[tuple[Path, str]]) -> Fixed:
+    """Start again, and leave out each rule in the file where its fixes never came to an end."""
+    result = fix(project, lambda each: (each.path, each.rule) not in restless and (wanted is None or wanted(each)))
+    for path, rule in sorted(restless):
+        message = f"the fixes of rule {rule} do not settle, which is a bug; none of them was made in this file"
+        result.problems.append(Problem(path, None, message, fatal=True))
+    return result
+
+
+def _as_read(project: Project, finding: Finding) -> Finding:
+    line = project.original_line(finding.path, finding.line)
+    return replace(finding, line=line, end_line=max(line, project.original_line(finding.path, finding.end_line)))

@@ -1,0 +1,122 @@
+"""Runs the rules over one file."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from exportable.authoring.rule import Report, Rule, Trigger
+from exportable.engine.registry import selected
+from exportable.engine.walks import exported_nodes, nodes_anywhere
+from exportable.facts.code import Code, Session
+from exportable.facts.observed import Observations
+from exportable.finding import Checked, Finding, Problem
+from exportable.index.summary import HELPER_FILE_PREFIX
+from exportable.project import Project
+from exportable.syntax.nodes import last_name
+
+
+def inspect_file(project: Project, path: Path, observations: Observations | None = None) -> Checked:
+    if path.name.startswith(HELPER_FILE_PREFIX) or (observations and path not in observations.files):
+        return Checked()
+    exporter = observations.exporter if observations else None
+    rules = [rule for rule in selected(project.settings, path) if exporter in (None, *rule.exporters)]
+    triggers = [trigger for rule in rules for trigger in rule.triggers if observations or not trigger.watched]
+    content = project.content(path)
+    present = {word for word in {word for trigger in triggers for word in trigger.anywhere} if word.encode() in content}
+    anywhere = [trigger for trigger in triggers if not present.isdisjoint(trigger.anywhere)]
+    if not (anywhere or observations or path in project.reached):
+        return Checked()
+    with closing(Session(project, observations)) as session:
+        code = session.code(path)
+        matches = _matches(code, [trigger for trigger in triggers if not trigger.anywhere], exported_nodes(code))
+        if anywhere:
+            words = {word for trigger in anywhere if trigger.sees_expressions for word in trigger.anywhere}
+            matches += _matches(code, anywhere, nodes_anywhere(code, words))
+        return _inspect(project, code, matches)
+
+
+def _inspect(project: Project, code: Code, matches: list[tuple[Trigger, ast.AST]]) -> Checked:
+    reports: list[tuple[Rule, Report]] = []
+    problems = []
+    for trigger, node in matches:
+        try:
+            for report in trigger.inspect(node, code):
+                reports.append((trigger.rule, report))
+        except Exception as error:
+            message = f"rule {trigger.rule.name} failed here, which is a bug: {type(error).__name__}: {error}"
+            problems.append(Problem(code.path, getattr(node, "lineno", None), message, fatal=True))
+    return Checked(_findings(project, code, reports), problems)
+
+
+def _matches(code: Code, triggers: Iterable[Trigger], nodes: Iterable[ast.AST]) -> list[tuple[Trigger, ast.AST]]:
+    table: dict[type | str, list[Trigger]] = {}
+    for trigger in triggers:
+        for key in trigger.keys:
+            table.setdefault(key, []).append(trigger)
+    found = []
+    for node in nodes:
+        if type(node) in table:
+            found += [(trigger, node) for trigger in table[type(node)]]
+        if type(node) is ast.Call:
+            name = last_name(node.func) or ""
+            if type(node.func) is ast.Name and (qualified := code.qualified(node.func)):
+                name = qualified.rpartition(".")[2]
+            if name in table:
+                found += [(trigger, node) for trigger in table[name]]
+    return found
+
+
+def _findings(project: Project, code: Code, reports: list[tuple[Rule, Report]]) -> list[Finding]:
+    if not reports:
+        return []
+    source = code.source
+    occurrences: Counter[str] = Counter()
+    findings = []
+    seen = set()
+    for rule, report in sorted(reports, key=lambda pair: (pair[1].node.lineno, pair[1].node.col_offset, pair[0].name)):
+        node = report.node
+        exporters = report.exporters or rule.exporters
+        if code.exporter not in (None, *exporters) or (rule, node, report.message) in seen:
+            continue
+        seen.add((rule, node, report.message))
+        end_line, end_column = _end_of_header(code, node)
+        lines = [code.statement(node).lineno, *range(node.lineno, end_line + 1)]
+        if code.suppressions.silences((rule.name, rule.family), lines):
+            continue
+        spelling = " ".join(code.text(node).partition("\n")[0].split())[:60]
+        key = f"{rule.name} {code.path}:{project.original_line(code.path, node.lineno)} {spelling}"
+        occurrences[key] += 1
+        findings.append(
+            Finding(
+                rule=rule.name,
+                path=code.path,
+                line=node.lineno,
+                column=source.column(node.lineno, node.col_offset) + 1,
+                end_line=end_line,
+                end_column=end_column + 1,
+                message=report.message,
+                harm=report.harm or rule.harm,
+                exporters=exporters,
+                advice=report.advice,
+                hint=report.hint and not code.blamed(node),
+                fix=report.fix,
+                fallbacks=tuple(report.fallbacks),
+                key=f"{key} #{occurrences[key]}",
+            )
+        )
+    return findings
+
+
+def _end_of_header(code: Code, node: ast.expr | ast.stmt) -> tuple[int, int]:
+    """A compound statement is marked by its header alone."""
+    last: ast.expr | ast.stmt = node
+    if isinstance(node, (ast.If, ast.While, ast.For)):
+        last = node.iter if isinstance(node, ast.For) else node.test
+    elif isinstance(node, ast.stmt) and hasattr(node, "body"):
+        return node.lineno, len(code.source.lines[node.lineno - 1].rstrip())
+    line = last.end_lineno or last.lineno
+    return line, code.source.column(line, last.end_col_offset or 0)

@@ -1,0 +1,37 @@
+"""Finds the rules: each module of `exportable_rules` that has a page."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Collection, Mapping
+from functools import cache
+from pathlib import Path
+
+import exportable_rules
+from exportable.authoring.rule import Rule
+from exportable.config.settings import Settings
+
+RULES_FOLDER = Path(exportable_rules.__file__).parent
+
+
+@cache
+def rules() -> Mapping[str, Rule]:
+    pages = [page for page in RULES_FOLDER.glob("*/*.md") if page.with_suffix(".py").exists()]
+    found: list[Rule] = [importlib.import_module(f"exportable_rules.{p.parent.name}.{p.stem}").rule for p in pages]
+    return {rule.name: rule for rule in sorted(found, key=lambda rule: rule.name)}
+
+
+def selected(settings: Settings, path: Path) -> list[Rule]:
+    """The rules for one file. As in ruff the more exact name wins, and `ignore` wins a tie."""
+    silenced = settings.ignored_in(path)
+    return [
+        rule
+        for rule in rules().values()
+        if _exactness(rule, settings.select) > _exactness(rule, settings.ignore)
+        and not _exactness(rule, silenced)
+        and (not rule.targets or settings.target in rule.targets)
+    ]
+
+
+def _exactness(rule: Rule, names: Collection[str]) -> int:
+    return 3 if rule.name in names else 2 if rule.family in names else int("ALL" in names)

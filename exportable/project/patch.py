@@ -1,0 +1,61 @@
+"""A project's changes as a patch, and as a map between old and new lines."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from exportable.project.files import Project
+
+# Git breaks lines at LF alone.
+_GIT_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+
+
+def patch(project: Project, base: Path | None = None) -> bytes:
+    """What `git apply` takes in `base`. By default that is `patch_base(project)`."""
+    base = base or patch_base(project)
+    return b"".join(
+        line
+        for path in sorted(project.changes)
+        for line in _file_patch(Path(os.path.relpath(path, base)), project.original(path), project.changes[path])
+    )
+
+
+def patch_base(project: Project) -> Path:
+    """The top of the git checkout that holds the changes, else the working folder if it does, else the root."""
+    here = Path.cwd().resolve()
+    if not all(path.is_relative_to(here) for path in project.changes):
+        here = project.settings.root
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def _file_patch(path: Path, old: bytes | None, new: bytes) -> Iterator[bytes]:
+    before, after = (_quoted(side + os.fsencode(path.as_posix())) for side in (b"a/", b"b/"))
+    yield b"diff --git %s %s\n" % (before, after)
+    if old is None:
+        yield b"new file mode 100644\n"
+    # The tab tells `patch` where a name with spaces ends.
+    tab = b"\t" * (b" " in before)
+    names = b"/dev/null" if old is None else before + tab, after + tab
+    for line in difflib.diff_bytes(difflib.unified_diff, _GIT_LINE.findall(old or b""), _GIT_LINE.findall(new), *names):
+        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+
+
+def _quoted(name: bytes) -> bytes:
+    special = re.compile(rb'[\x00-\x1f"\\\x7f]')
+    return b'"%s"' % special.sub(lambda match: b"\\%03o" % match[0][0], name) if special.search(name) else name
+
+
+def line_origins(old: bytes, new: bytes) -> list[int]:
+    """For each line of `new`, the line of `old` that it stands for. Indenting a line does not make it another."""
+    before, after = ([line.strip() for line in text.splitlines()] for text in (old, new))
+    origins: list[int] = []
+    for _, first, stop, new_first, new_stop in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
+        last = min(max(first, stop - 1), max(len(before) - 1, 0))
+        origins += [min(first + offset, last) + 1 for offset in range(new_stop - new_first)]
+    return origins or [1]
