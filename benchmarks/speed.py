@@ -38,7 +38,7 @@ from exportable.config.settings import Settings
 from exportable.syntax.source import Source
 
 project, lines = Project.load([Path.cwd()], Settings(root=Path.cwd(), cache=False)), 0
-for path, names in project.reached.items():
+for path, names in project.index.reached.items():
     tree = Tree(Source(path, project.content(path)))
     lines += sum(each.end_lineno - each.lineno + 1 for name in names for each in tree.defined(name))
 print(lines)

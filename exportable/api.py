@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from exportable import engine
 from exportable.config.discovery import find_root, resolved
 from exportable.config.loading import Options, settings_for
+from exportable.engine.registry import selectors
 from exportable.errors import ExportableError
 from exportable.finding import Finding, Problem
 from exportable.project import Project
@@ -95,12 +96,14 @@ def _projects(paths: Sequence[PathLike], content: bytes | None, options: Options
             roots[start] = find_root([start])
         groups.setdefault(roots[start], []).append(path)
     overlay = {} if content is None else {named[0]: content}
-    return [Project.load(group, settings_for(root, options), overlay) for root, group in sorted(groups.items())]
+    return [
+        Project.load(group, settings_for(root, options, selectors), overlay) for root, group in sorted(groups.items())
+    ]
 
 
 def _one_project(paths: Sequence[PathLike], options: Options) -> Project:
     named = [Path(path) for path in paths or [os.curdir]]
-    return Project.load(named, settings_for(find_root(named), options))
+    return Project.load(named, settings_for(find_root(named), options, selectors))
 
 
 def _fix_statically(projects: list[Project], line: int | None) -> Result:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from exportable import api
 from exportable.cli.request import request_from
 from exportable.cli.streams import Streams
-from exportable.config.loading import Options, selectors
-from exportable.engine.registry import rules
+from exportable.config.loading import Options
+from exportable.engine.registry import rules, selectors
 from exportable.errors import ExportableError
 from exportable.report import formats, summary
 from exportable.report.diff import show_patch

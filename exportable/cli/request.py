@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from exportable.config.discovery import find_root
 from exportable.config.loading import Options, settings_for
+from exportable.engine.registry import selectors
 from exportable.errors import ExportableError
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
         return None
     from exportable.verify import Request
 
-    settings = settings_for(find_root(arguments.paths), options)
+    settings = settings_for(find_root(arguments.paths), options, selectors)
     script, model, directory = arguments.script, arguments.model, Path.cwd()
     inputs, axes = arguments.input, arguments.axis
     if arguments.verify:

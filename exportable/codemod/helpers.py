@@ -22,7 +22,8 @@ _GUARD = Helper("guard", "_exporting")
 
 
 class Helpers:
-    def __init__(self, code: Code, layout: Layout, imports: Imports, anchor: ast.stmt) -> None:
+    def __init__(self, code: Code, layout: Layout, imports: Imports, anchor: ast.stmt, folder: Path) -> None:
+        self._folder = folder
         self._code = code
         self._layout = layout
         self._imports = imports
@@ -56,7 +57,7 @@ class Helpers:
         return None
 
     def _fits_inline(self, helper: Helper) -> bool:
-        parts = library.closure(helper)
+        parts = library.closure(self._folder, helper)
         names = self._code.names
         if any(names.resolve(self._code.path, name) != f"builtins.{name}" for part in parts for name in part.builtins):
             return False
@@ -68,7 +69,7 @@ class Helpers:
         return next(name for name in numbered(wanted) if name not in words and name not in self._names.values())
 
     def _inline(self, helper: Helper) -> None:
-        part = library.parts(helper.module)[helper.name]
+        part = library.parts(self._folder, helper.module)[helper.name]
         self._names[helper] = self._unused_name(helper.name)
         renamed = {needed.name: self.spell(needed) for needed in (*part.needs, helper)}
         renamed |= {local: self._imports.spell(meaning, None) for local, meaning in part.imports.items()}
@@ -79,7 +80,7 @@ class Helpers:
 
     def _import(self, helper: Helper) -> None:
         project = self._code.session.project
-        content = library.standalone(helper.module).replace("\n", self._layout.newline(1)).encode()
+        content = library.standalone(self._folder, helper.module).replace("\n", self._layout.newline(1)).encode()
         for stem in numbered(HELPER_FILE_PREFIX + helper.module):
             path = self._code.path.with_name(f"{stem}.py")
             there = self.files.get(path)

@@ -8,11 +8,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import libcst as cst
 
 from exportable.codemod.imports import merged
-from exportable.engine.registry import RULES_FOLDER
 from exportable.index.summary import HELPER_MARK, imported
 from exportable.syntax.edits import Helper
 from exportable.syntax.nodes import first_line, walk
@@ -37,8 +37,8 @@ class Part:
 
 
 @cache
-def parts(module: str) -> dict[str, Part]:
-    text = (RULES_FOLDER / "helpers" / f"{module}.py").read_text(encoding="utf-8")
+def parts(folder: Path, module: str) -> dict[str, Part]:
+    text = (folder / f"{module}.py").read_text(encoding="utf-8")
     body = ast.parse(text).body
     bound = {k: v for s in body if isinstance(s, (ast.Import, ast.ImportFrom)) for k, v in imported(s)}
     own = {name: statement for statement in body if (name := _defined_name(statement))}
@@ -67,7 +67,7 @@ def _defined_name(statement: ast.stmt) -> str | None:
     return target.id if isinstance(target, ast.Name) else None
 
 
-def closure(*helpers: Helper) -> list[Part]:
+def closure(folder: Path, *helpers: Helper) -> list[Part]:
     """Helpers with all that they use, each after what it needs."""
     ordered: list[Part] = []
     entered: set[Helper] = set()
@@ -75,7 +75,7 @@ def closure(*helpers: Helper) -> list[Part]:
     def enter(helper: Helper) -> None:
         if helper not in entered:
             entered.add(helper)
-            part = parts(helper.module)[helper.name]
+            part = parts(folder, helper.module)[helper.name]
             for needed in part.needs:
                 enter(needed)
             ordered.append(part)
@@ -85,10 +85,10 @@ def closure(*helpers: Helper) -> list[Part]:
     return ordered
 
 
-def standalone(module: str) -> str:
+def standalone(folder: Path, module: str) -> str:
     """A helper module as one file that imports no other."""
-    everything = closure(*(part.helper for part in parts(module).values()))
-    own = ast.parse((RULES_FOLDER / "helpers" / f"{module}.py").read_text(encoding="utf-8"))
+    everything = closure(folder, *(part.helper for part in parts(folder, module).values()))
+    own = ast.parse((folder / f"{module}.py").read_text(encoding="utf-8"))
     meanings = {local: meaning for part in everything for local, meaning in part.imports.items()}
     standard: list[str] = []
     others: list[str] = []

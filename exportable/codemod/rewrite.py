@@ -33,17 +33,18 @@ class Rewritten:
     problems: list[Problem] = field(default_factory=list)
 
 
-def rewrite_file(project: Project, path: Path, findings: Sequence[Finding]) -> Rewritten:
+def rewrite_file(project: Project, path: Path, findings: Sequence[Finding], helpers: Path) -> Rewritten:
+    """`helpers` is the folder of the functions that fixes may copy."""
     with closing(Session(project)) as session:
-        return _rewrite(session.code(path), findings)
+        return _rewrite(session.code(path), findings, helpers)
 
 
-def _rewrite(code: Code, findings: Sequence[Finding]) -> Rewritten:
+def _rewrite(code: Code, findings: Sequence[Finding], helpers: Path) -> Rewritten:
     layout = Layout(code)
     result = Rewritten()
     chosen: list[Finding] = []
     claimed: list[Splice] = []
-    trial = _Draft(code, layout, findings)
+    trial = _Draft(code, layout, findings, helpers)
     for finding in findings:
         try:
             splices = [splice for splice in trial.add(finding) if splice.text.strip() or not _is_gap(code, splice)]
@@ -59,7 +60,7 @@ def _rewrite(code: Code, findings: Sequence[Finding]) -> Rewritten:
     for attempt in [chosen, *([finding] for finding in chosen if len(chosen) > 1)] if chosen else []:
         try:
             # A fresh draft, so that a fix which was left out leaves no import behind.
-            draft = trial if len(attempt) == len(findings) else _Draft(code, layout, attempt).with_all(attempt)
+            draft = trial if len(attempt) == len(findings) else _Draft(code, layout, attempt, helpers).with_all(attempt)
             result.contents = draft.contents()
         except Exception as error:
             if len(attempt) == 1:
@@ -89,12 +90,12 @@ def _edits(finding: Finding) -> Sequence[Edit]:
 class _Draft:
     """The splices of some fixes, with the imports and helpers that they need."""
 
-    def __init__(self, code: Code, layout: Layout, findings: Sequence[Finding]) -> None:
+    def __init__(self, code: Code, layout: Layout, findings: Sequence[Finding], helpers: Path) -> None:
         self._code = code
         self._layout = layout
         anchor = _anchor(code, findings)
         self._imports = Imports(code, layout, anchor)
-        self._helpers = Helpers(code, layout, self._imports, anchor)
+        self._helpers = Helpers(code, layout, self._imports, anchor, helpers)
         self._taken_names: set[str] = set()
         self._splices: list[Splice] = []
 

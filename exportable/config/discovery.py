@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from exportable.config.globs import Patterns
+from exportable.config.patterns import compiled
 from exportable.config.settings import Settings
 from exportable.errors import ExportableError
 
@@ -18,7 +18,7 @@ _NEVER_SOURCE = _INSTALLED | {
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 # The .gitignore files in force, outermost first, each with the length of its folder's path.
-_Ignores = tuple[tuple[int, Patterns], ...]
+_Ignores = tuple[tuple[int, tuple[str, ...]], ...]
 
 
 def python_files(paths: Iterable[Path], settings: Settings) -> list[Path]:
@@ -171,12 +171,12 @@ def _with_ignores_of(folder: Path, outer: _Ignores) -> _Ignores:
     if _is_checkout(folder):
         outer = ()
     lines = _read(folder / ".git" / "info" / "exclude").splitlines() + _read(folder / ".gitignore").splitlines()
-    return (*outer, (len(os.path.join(folder, "")), Patterns(tuple(lines)))) if lines else outer
+    return (*outer, (len(os.path.join(folder, "")), tuple(lines))) if lines else outer
 
 
 def _is_ignored(path: str, is_folder: bool, ignores: _Ignores) -> bool:
-    for prefix_length, patterns in reversed(ignores):
-        verdict = patterns.verdict(path[prefix_length:].replace(os.sep, "/"), is_folder=is_folder)
+    for prefix_length, lines in reversed(ignores):
+        verdict = compiled(lines).check_file(path[prefix_length:] + "/" * is_folder).include
         if verdict is not None:
             return verdict
     return False

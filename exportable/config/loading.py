@@ -13,6 +13,9 @@ from exportable.config.discovery import config_file, resolved
 from exportable.config.settings import ASSERTS, TARGETS, Settings
 from exportable.errors import ExportableError
 
+Selectors = Callable[[Iterable[str]], tuple[str, ...]]
+"""Gives back names of rules and families, or raises for one that it does not know."""
+
 
 class Options(TypedDict, total=False):
     """The command line's flags of the same names. They override the config, and None leaves it in force."""
@@ -28,18 +31,18 @@ class Options(TypedDict, total=False):
     isolated: bool | None
 
 
-def settings_for(root: Path, options: Options) -> Settings:
+def settings_for(root: Path, options: Options, selectors: Selectors) -> Settings:
     for name, value in options.items():
         one_of(name, Options.__annotations__, "option")
         if isinstance(value, str) and name not in ("target", "asserts"):
             raise ExportableError(f"`{name}` does not take a string, such as {value!r}")
-    settings = Settings(root=root) if options.get("isolated") else read_settings(root)
+    settings = Settings(root=root) if options.get("isolated") else read_settings(root, selectors)
     select, ignore = settings.select, settings.ignore
     if (chosen := options.get("select")) is not None:  # As in ruff, a new selection starts afresh.
         select, ignore = selectors(chosen), ()
     added = selectors(options.get("extend_select") or ())
     plain: dict[str, Any] = {
-        name: _KEYS[name.replace("_", "-")](value)
+        name: _readers(selectors)[name.replace("_", "-")](value)
         for name, value in options.items()
         if name in ("target", "asserts", "unsafe_fixes", "cache") and value is not None
     }
@@ -60,17 +63,18 @@ def _from_root(pattern: str, root: Path) -> str:
     return pattern
 
 
-def read_settings(root: Path) -> Settings:
+def read_settings(root: Path, selectors: Selectors) -> Settings:
     """The settings of the project at `root`: its config file over the defaults."""
     path = config_file(root)
     if path is None:
         return Settings(root=root)
     values: dict[str, Any] = {}
+    readers = _readers(selectors)
     try:
         for key, value in _table(path).items():
-            one_of(key, _KEYS, "key")
+            one_of(key, readers, "key")
             try:
-                values[key.replace("-", "_")] = _KEYS[key](value)
+                values[key.replace("-", "_")] = readers[key](value)
             except ExportableError as error:
                 raise ExportableError(f"`{key}`: {error}") from None
         if "script" in values and "model" in values:
@@ -92,16 +96,6 @@ def one_of(name: str, known: Collection[str], kind: str) -> str:
     if close:
         raise ExportableError(f"unknown {kind} `{name}`; did you mean `{by_lower_case[close[0]]}`?")
     raise ExportableError(f"unknown {kind} `{name}`; choose from {', '.join(sorted(known))}")
-
-
-def selectors(names: Iterable[str]) -> tuple[str, ...]:
-    """`names`, once each is known to be a rule, a family or "ALL"."""
-    if not (names := tuple(names)):
-        return ()
-    from exportable.engine.registry import rules
-
-    known = {"ALL", *rules(), *(rule.family for rule in rules().values())}
-    return tuple(one_of(name, known, "rule") for name in names)
 
 
 def _table(path: Path) -> dict[str, Any]:
@@ -144,23 +138,25 @@ def _switch(value: object) -> bool:
     return value
 
 
-def _selectors(value: object) -> tuple[str, ...]:
-    return selectors(_strings(value))
+def _readers(selectors: Selectors) -> dict[str, Callable[[object], object]]:
+    """For each key, what checks its value."""
 
+    def rules(value: object) -> tuple[str, ...]:
+        return selectors(_strings(value))
 
-_KEYS: dict[str, Callable[[object], object]] = {
-    "select": _selectors,
-    "ignore": _selectors,
-    "exclude": _strings,
-    "per-file-ignores": lambda value: {pattern: _selectors(names) for pattern, names in _mapping(value).items()},
-    "respect-gitignore": _switch,
-    "target": lambda value: one_of(_string(value), TARGETS, "target"),
-    "asserts": lambda value: one_of(_string(value), ASSERTS, "value"),
-    "unsafe-fixes": _switch,
-    "cache": _switch,
-    "script": _string,
-    "model": _string,
-    "inputs": _strings,
-    "axes": _strings,
-    "python": _string,
-}
+    return {
+        "select": rules,
+        "ignore": rules,
+        "exclude": _strings,
+        "per-file-ignores": lambda value: {pattern: rules(names) for pattern, names in _mapping(value).items()},
+        "respect-gitignore": _switch,
+        "target": lambda value: one_of(_string(value), TARGETS, "target"),
+        "asserts": lambda value: one_of(_string(value), ASSERTS, "value"),
+        "unsafe-fixes": _switch,
+        "cache": _switch,
+        "script": _string,
+        "model": _string,
+        "inputs": _strings,
+        "axes": _strings,
+        "python": _string,
+    }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from exportable.config.globs import matches
+from exportable.config.patterns import matches
 
 TARGETS = ("onnxruntime", "tensorrt-7", "tensorrt-8", "tensorrt-10")
 ASSERTS = ("guard", "delete")

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from exportable.engine.registry import RULES_FOLDER
 from exportable.finding import Checked, Finding, Problem
 from exportable.project import Project
-from exportable.project.parallel import fit_in_memory, spread, tuned_for_trees
 
 if TYPE_CHECKING:
     from exportable.codemod.rewrite import Rewritten
@@ -42,14 +42,12 @@ def check(project: Project, observations: Observations | None = None, only: Iter
     """The findings in the project's files, or in `only` some of them."""
     paths = project.files if only is None else [path for path in only if project.covers(path)]
     cached = only is None and observations is None and not project.changes
-    fingerprint = project.cache.fingerprint(project.contents) if cached else ""
+    fingerprint = project.cache.fingerprint(project.contents, RULES_FOLDER) if cached else ""
     results = project.cache.findings(fingerprint) if cached else {}
     if missing := [path for path in paths if path not in results]:
-        with tuned_for_trees():
-            project.reached  # noqa: B018 (worked out once, before other processes get their copies)
-            keep_edits = observations is not None or fit_in_memory(project, missing)
-            work = partial(_check_file, observations=observations) if keep_edits else _check_without_edits
-            fresh = spread(work, project, missing)
+        keep_edits = observations is not None or project.fit_in_memory(missing)
+        work = partial(_check_file, observations=observations) if keep_edits else _check_without_edits
+        fresh = project.each(work, missing)
         results.update({path: (each.findings, each.problems) for path, each in zip(missing, fresh, strict=True)})
         if cached:
             project.cache.store_findings(fingerprint, results)
@@ -61,7 +59,7 @@ def check(project: Project, observations: Observations | None = None, only: Iter
 def _check_file(project: Project, path: Path, observations: Observations | None) -> Checked:
     from exportable.engine.inspection import inspect_file  # with the facts and the rules, which a warm run does without
 
-    if problem := project.problem(path):
+    if problem := project.index.problems.get(path):
         return Checked(problems=[problem])
     return inspect_file(project, path, observations)
 
@@ -82,14 +80,12 @@ def apply(project: Project, findings: Iterable[Finding]) -> Applied:
     if not by_path:
         return applied
     contents: dict[Path, bytes] = {}
-    with tuned_for_trees():
-        project.reached  # noqa: B018
-        for rewritten in spread(partial(_rewrite_file, by_path=by_path), project, list(by_path)):
-            # Two files may bring the same helper file, each with its own line ends. The first stands.
-            contents.update({path: content for path, content in rewritten.contents.items() if path not in contents})
-            applied.fixed += rewritten.fixed
-            applied.deferred += rewritten.deferred
-            applied.problems += rewritten.problems
+    for rewritten in project.each(partial(_rewrite_file, by_path=by_path), list(by_path)):
+        # Two files may bring the same helper file, each with its own line ends. The first stands.
+        contents.update({path: content for path, content in rewritten.contents.items() if path not in contents})
+        applied.fixed += rewritten.fixed
+        applied.deferred += rewritten.deferred
+        applied.problems += rewritten.problems
     applied.project = project.changed(contents)
     return applied
 
@@ -97,7 +93,7 @@ def apply(project: Project, findings: Iterable[Finding]) -> Applied:
 def _rewrite_file(project: Project, path: Path, by_path: Mapping[Path, list[Finding]]) -> Rewritten:
     from exportable.codemod.rewrite import rewrite_file
 
-    return rewrite_file(project, path, _with_edits(project, path, by_path[path]))
+    return rewrite_file(project, path, _with_edits(project, path, by_path[path]), RULES_FOLDER / "helpers")
 
 
 def _with_edits(project: Project, path: Path, findings: list[Finding]) -> list[Finding]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
 import exportable_rules
 from exportable.authoring.rule import Rule
+from exportable.config.loading import one_of
 from exportable.config.settings import Settings
 
 RULES_FOLDER = Path(exportable_rules.__file__).parent
@@ -19,6 +20,11 @@ def rules() -> Mapping[str, Rule]:
     pages = [page for page in RULES_FOLDER.glob("*/*.md") if page.with_suffix(".py").exists()]
     found: list[Rule] = [importlib.import_module(f"exportable_rules.{p.parent.name}.{p.stem}").rule for p in pages]
     return {rule.name: rule for rule in sorted(found, key=lambda rule: rule.name)}
+
+
+def selectors(names: Iterable[str]) -> tuple[str, ...]:
+    """`names`, once each is known to be a rule, a family or "ALL"."""
+    return tuple(one_of(name, {"ALL", *rules(), *(rule.family for rule in rules().values())}, "rule") for name in names)
 
 
 def selected(settings: Settings, path: Path) -> list[Rule]:

@@ -1,4 +1,4 @@
-"""Summaries, reach and findings from earlier runs, as JSON. An entry is found by content, so it cannot be stale."""
+"""Summaries, reach and findings from earlier runs, as JSON. An entry is found by the content of the source."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import exportable_rules
 from exportable.config.settings import Settings
 from exportable.finding import Finding, Fix, Harm, Problem
 from exportable.index.names import Symbol
@@ -28,14 +27,13 @@ def _digest(data: bytes) -> str:
 
 
 @cache
-def _tool_version() -> str:
-    """Changes with any of the tool's own files, and with the Python that parses."""
+def version_of(package: Path) -> str:
+    """Changes with the size or time of any of a package's files, and with the Python that runs it."""
     stamps = [sys.version]
-    for package in (os.path.dirname(__file__), exportable_rules.__file__):
-        for folder, _, names in sorted(os.walk(os.path.dirname(package))):
-            for name in sorted(name for name in names if name.endswith(".py")):
-                status = os.stat(os.path.join(folder, name))
-                stamps.append(f"{name} {status.st_size} {status.st_mtime_ns}")
+    for folder, _, names in sorted(os.walk(package)):
+        for name in sorted(name for name in names if not folder.endswith("__pycache__")):
+            status = os.stat(os.path.join(folder, name))
+            stamps.append(f"{name} {status.st_size} {status.st_mtime_ns}")
     return _digest("\n".join(stamps).encode())
 
 
@@ -43,7 +41,7 @@ class Cache:
     """Each file starts with a checksum. One that is damaged, or cannot be read or written, counts as empty."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._folder = settings.root / FOLDER
         self._base: dict[str, Any] = {}
         self._index: dict[str, Any] = {}
@@ -51,7 +49,7 @@ class Cache:
         self._digests: dict[bytes, str] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(Cache(self._settings))
+        return vars(Cache(self.settings))
 
     def _digest_of(self, content: bytes) -> str:
         if content not in self._digests:
@@ -72,13 +70,13 @@ class Cache:
             if entry
         }
 
-    def store_summaries(self, known: Mapping[Path, tuple[bytes, Summary | Problem]]) -> None:
+    def store_summaries(self, contents: Mapping[Path, bytes], known: Mapping[Path, Summary | Problem]) -> None:
         """A few edited files go into a small file of their own, so that a hook does not write the whole index."""
-        if not self._settings.cache:
+        if not self.settings.cache:
             return
         entries = {}
-        for content, summary in known.values():
-            key = self._digest_of(content)
+        for path, summary in known.items():
+            key = self._digest_of(contents[path])
             data = [summary.line, summary.message] if isinstance(summary, Problem) else summary
             meaning = data if isinstance(data, list) else without_places(data)
             entries[key] = self._index.get(key) or [_digest(json.dumps(meaning).encode()), data]
@@ -91,7 +89,7 @@ class Cache:
 
     def summaries_key(self, contents: Mapping[Path, bytes]) -> str:
         """The same while no file's summary changes. Call it once the summaries are stored."""
-        if not self._settings.cache:
+        if not self.settings.cache:
             return ""
         files = sorted(
             f"{str(path)!r} {self._index[self._digest_of(content)][0]}" for path, content in contents.items()
@@ -119,14 +117,14 @@ class Cache:
         }
         self._write("reach.json", key, entries)
 
-    def fingerprint(self, contents: Mapping[Path, bytes]) -> str:
-        """A finding can depend on any file, so findings are kept only while none changes."""
-        if not self._settings.cache:
+    def fingerprint(self, contents: Mapping[Path, bytes], rules: Path) -> str:
+        """A finding can depend on any file, so findings are kept only while none changes, nor a rule."""
+        if not self.settings.cache:
             return ""
-        settings = self._settings
+        settings = self.settings
         relevant = settings.select, settings.ignore, settings.per_file_ignores, settings.target, settings.asserts
         files = sorted(f"{str(path)!r} {self._digest_of(content)}" for path, content in contents.items())
-        return _digest(ascii((relevant, files)).encode())
+        return _digest(ascii((version_of(rules), relevant, files)).encode())
 
     def findings(self, fingerprint: str) -> dict[Path, tuple[list[Finding], list[Problem]]]:
         found = {}
@@ -138,7 +136,7 @@ class Cache:
     def store_findings(
         self, fingerprint: str, found: Mapping[Path, tuple[Iterable[Finding], Iterable[Problem]]]
     ) -> None:
-        if self._settings.cache:
+        if self.settings.cache:
             entries = {
                 str(path): [[_entry(each) for each in findings], [[p.line, p.message, p.fatal] for p in problems]]
                 for path, (findings, problems) in found.items()
@@ -146,7 +144,7 @@ class Cache:
             self._write("findings.json", fingerprint, entries)
 
     def _read(self, name: str, key: str) -> dict[str, Any]:
-        if not self._settings.cache:
+        if not self.settings.cache:
             return {}
         try:
             header, _, body = (self._folder / name).read_bytes().partition(b"\n")
@@ -169,7 +167,7 @@ class Cache:
 
 
 def _header(key: str, body: bytes) -> bytes:
-    return json.dumps([_tool_version(), key, _digest(body)]).encode()
+    return json.dumps([version_of(Path(__file__).parents[1]), key, _digest(body)]).encode()
 
 
 def _entry(finding: Finding) -> dict[str, Any]:

@@ -2,44 +2,36 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from exportable.config.discovery import context_files, python_files, resolved
 from exportable.config.settings import Settings
 from exportable.finding import Problem
-from exportable.index.callers import Callers
-from exportable.index.names import Names
-from exportable.index.reach import Reach, find_reach
-from exportable.index.summary import Summary, same_meanings, summarise
 from exportable.project.cache import Cache
+from exportable.project.indexing import Index, build_index
 from exportable.project.parallel import spread, tuned_for_trees
-from exportable.project.trees import RecentSources
-from exportable.syntax.source import MAX_BYTES, Source, Unreadable
+from exportable.project.trees import KEPT_BYTES, RecentSources
+from exportable.syntax.source import MAX_BYTES, Source
 
-_INDEX = ("summaries", "names", "reach", "reached", "callers")
+_Result = TypeVar("_Result")
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Project:
-    """Immutable: `changed` and `with_content` give a new one."""
-
-    def __init__(self, files: Iterable[Path], originals: Mapping[Path, bytes], settings: Settings) -> None:
-        self.settings = settings
-        self.files = sorted(files)
-        """Those to report on and to fix. The rest of the project is only read."""
-        self.changes: Mapping[Path, bytes] = {}
-        """The new content of each changed or added file."""
-        self.read_problems: list[Problem] = []
-        self.cache = Cache(settings)
-        self._originals = originals
-        self._is_as_loaded = True
-        self._covered = frozenset(self.files)
-        self._sources = RecentSources()
-        self._known: dict[Path, tuple[bytes, Summary | Problem]] = {}
-        self._line_maps: dict[Path, list[int]] = {}
-        self._earlier: tuple[Names, Reach] | None = None
+    files: Sequence[Path]
+    """Those to report on and to fix, sorted. The rest of the project is only read."""
+    _originals: Mapping[Path, bytes]
+    settings: Settings
+    read_problems: Sequence[Problem] = ()
+    changes: Mapping[Path, bytes] = field(default_factory=dict)
+    """The new content of each changed or added file."""
+    _sources: RecentSources = field(default_factory=RecentSources)
+    _earlier: Index | None = None
+    """That of the version which this one was made from."""
 
     @classmethod
     def load(cls, paths: Iterable[Path], settings: Settings, overlay: Mapping[Path, bytes] | None = None) -> Project:
@@ -57,9 +49,7 @@ class Project:
             except OSError as error:
                 if path in files:
                     problems.append(Problem(path, None, f"skipped, as it cannot be read ({error.strerror})"))
-        project = cls(files & originals.keys(), originals, settings)
-        project.read_problems = problems
-        return project
+        return cls(sorted(files & originals.keys()), originals, settings, problems)
 
     def covers(self, path: Path) -> bool:
         """Whether a file is one of those that the user asked to have checked."""
@@ -74,127 +64,102 @@ class Project:
     def holds(self, path: Path) -> bool:
         return path in self._originals or path in self.changes
 
-    @property
+    @cached_property
     def contents(self) -> Mapping[Path, bytes]:
         return {**self._originals, **self.changes}
 
     def changed(self, contents: Mapping[Path, bytes]) -> Project:
         """With fixes made."""
-        project = self._successor()
-        merged = {**self.changes, **contents}
-        project.changes = {path: content for path, content in merged.items() if content != self.original(path)}
-        return project
+        changes = {path: new for path, new in {**self.changes, **contents}.items() if new != self.original(path)}
+        return replace(self, changes=changes, _earlier=self._latest_index)
 
     def with_content(self, path: Path, content: bytes) -> Project:
         """As if the file had held this when it was read."""
-        project = self._successor()
-        project._originals = {**self._originals, path: content}
-        project.changes = {other: changed for other, changed in self.changes.items() if other != path}
-        if not (self.covers(path) or self.settings.excludes(path)):
-            project._covered = self._covered | {path}
-            project.files = sorted(project._covered)
-        return project
+        return replace(
+            self,
+            files=self.files if self.covers(path) or self.settings.excludes(path) else sorted([*self.files, path]),
+            _originals={**self._originals, path: content},
+            changes={other: changed for other, changed in self.changes.items() if other != path},
+            _earlier=self._latest_index,
+        )
 
-    def _successor(self) -> Project:
-        project = copy.copy(self)
-        project._is_as_loaded = False
-        project._line_maps = {}
-        project._known = dict(self._known)
-        if "reach" in vars(self):
-            project._earlier = self.names, self.reach
-        for name in _INDEX:
-            project.__dict__.pop(name, None)
-        return project
+    def draft(self, path: Path, content: bytes, functions: Iterable[str]) -> Project:
+        """With one file edited, but not indexed again, and with only these functions of it reached."""
+        edited = self.with_content(path, content)
+        reached = {path: sorted(set(functions).intersection(self.index.reached.get(path, ())))}
+        return replace(edited, _earlier=replace(self.index, contents=edited.contents, reached=reached))
 
     def apart(self) -> Project:
         """A copy that another thread can use: it shares nothing that a check changes."""
-        project = copy.copy(self)
-        project._sources, project._known, project._line_maps = RecentSources(), dict(self._known), {}
-        project.summaries, project.reach, project.names = self.summaries, self.reach, Names(self.summaries)
-        project.callers = Callers(project.names, project.reach)
-        return project
+        return replace(self, _sources=RecentSources(), _earlier=self.index.apart())
 
     def original_line(self, path: Path, line: int) -> int:
         """The line of the file as it was read that a line of the changed file comes from."""
         if path not in self.changes or path not in self._originals:
             return line
-        if path not in self._line_maps:
-            from exportable.project.patch import line_origins
+        from exportable.project.lines import line_origins
 
-            self._line_maps[path] = line_origins(self._originals[path], self.changes[path])
-        origins = self._line_maps[path]
+        origins = line_origins(self._originals[path], self.changes[path])
         return origins[min(max(line, 1), len(origins)) - 1]
 
     def source(self, path: Path) -> Source:
         """Raises `Unreadable`. The trees of recently used files are kept."""
         return self._sources.get(path, self.content(path))
 
-    def release(self, path: Path) -> None:
-        """Let go of a file's tree, during a pass over more files than can be kept."""
-        self._sources.release(path)
+    def fit_in_memory(self, paths: Iterable[Path]) -> bool:
+        """Whether the trees of all these files can be kept."""
+        return self._size(paths) <= KEPT_BYTES
 
-    def summarise(self, path: Path) -> Summary | Problem:
-        try:
-            return summarise(self.source(path).tree)
-        except Unreadable as error:
-            return Problem(path, error.line, f"skipped, as {error}")
+    def each(self, work: Callable[[Project, Path], _Result], paths: Sequence[Path]) -> list[_Result]:
+        """`work` for each file, in order. Where there is much of it, other processes do it, on copies."""
+        self.index  # noqa: B018 (worked out once, before it is copied)
+        streamed = not self.fit_in_memory(paths)
+        return spread(partial(self._work_on, work, streamed), paths, self._size(paths))
 
     @cached_property
-    def summaries(self) -> Mapping[Path, Summary]:
-        """Of every file that can be read."""
-        contents = self.contents
-        stale = {path: data for path, data in contents.items() if self._known.get(path, (None,))[0] != data}
-        first_time = not self._known
-        found = self.cache.summaries(stale) if first_time else {}
-        missing = [path for path in stale if path not in found]
+    def cache(self) -> Cache:
+        return Cache(self.settings)
+
+    @cached_property
+    def index(self) -> Index:
+        if self._earlier and self._earlier.contents == self.contents:
+            return self._earlier
         with tuned_for_trees():
-            found.update(zip(missing, spread(Project.summarise, self, missing), strict=True))
-        self._known.update({path: (stale[path], summary) for path, summary in found.items()})
-        if first_time and missing:
-            self.cache.store_summaries(self._known)
-        known = [(path, self._known[path][1]) for path in sorted(contents)]
-        return {path: summary for path, summary in known if not isinstance(summary, Problem)}
+            return build_index(self.contents, self._sources, self.cache, self._earlier)
 
-    def problem(self, path: Path) -> Problem | None:
-        """Why a file cannot be analysed."""
-        return None if path in self.summaries or not isinstance(found := self._known[path][1], Problem) else found
+    @property
+    def _latest_index(self) -> Index | None:
+        return self.index if "index" in vars(self) else self._earlier
 
     @cached_property
-    def names(self) -> Names:
-        """Most edits leave a file's summary as it was, and then so are the names and what is reached."""
-        if self._earlier and not same_meanings(self._earlier[0].summaries, self.summaries):
-            self._earlier = None
-        return self._earlier[0] if self._earlier else Names(self.summaries)
+    def _covered(self) -> frozenset[Path]:
+        return frozenset(self.files)
 
-    @cached_property
-    def reach(self) -> Reach:
-        summaries = self.summaries
-        if (earlier := self._earlier) and earlier[0] is self.names:
-            return earlier[1]
-        key = self.cache.summaries_key(self.contents) if self._is_as_loaded else ""
-        if not key or (reach := self.cache.reach(key, list(summaries))) is None:
-            reach = find_reach(self.names, self.settings.root)
-            if key:
-                self.cache.store_reach(key, list(summaries), reach)
-        return reach
+    def _size(self, paths: Iterable[Path]) -> int:
+        return sum(len(self.content(path)) for path in paths)
 
-    @cached_property
-    def callers(self) -> Callers:
-        return Callers(self.names, self.reach)
+    def _work_on(self, work: Callable[[Project, Path], _Result], streamed: bool, path: Path) -> _Result:
+        result = work(self, path)
+        if streamed:
+            self._sources.release(path)
+        return result
 
-    @cached_property
-    def reached(self) -> Mapping[Path, list[str]]:
-        """By file, the qualified names of the functions that a model reaches."""
-        found: dict[Path, list[str]] = {}
-        for symbol in self.reach.callers:
-            found.setdefault(symbol.path, []).append(symbol.name)
-        return {path: sorted(names) for path, names in found.items()}
+    @property
+    def summaries(self) -> Any:
+        return self.index.summaries
 
-    def __getstate__(self) -> dict[str, object]:
-        """Other processes parse for themselves."""
-        return {**self.__dict__, "_sources": RecentSources()}
+    @property
+    def names(self) -> Any:
+        return self.index.names
 
-    def __copy__(self) -> Project:
-        project = object.__new__(Project)
-        project.__dict__.update(self.__dict__)
-        return project
+    @property
+    def reach(self) -> Any:
+        return self.index.reach
+
+    @property
+    def callers(self) -> Any:
+        return self.index.callers
+
+    @property
+    def reached(self) -> Any:
+        return self.index.reached

@@ -1,4 +1,4 @@
-"""A project's changes as a patch, and as a map between old and new lines."""
+"""A project's changes as a patch."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from exportable.project.files import Project
+from exportable.project.files import Project
 
 # Git breaks lines at LF alone.
 _GIT_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
@@ -49,13 +47,3 @@ def _file_patch(path: Path, old: bytes | None, new: bytes) -> Iterator[bytes]:
 def _quoted(name: bytes) -> bytes:
     special = re.compile(rb'[\x00-\x1f"\\\x7f]')
     return b'"%s"' % special.sub(lambda match: b"\\%03o" % match[0][0], name) if special.search(name) else name
-
-
-def line_origins(old: bytes, new: bytes) -> list[int]:
-    """For each line of `new`, the line of `old` that it stands for. Indenting a line does not make it another."""
-    before, after = ([line.strip() for line in text.splitlines()] for text in (old, new))
-    origins: list[int] = []
-    for _, first, stop, new_first, new_stop in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
-        last = min(max(first, stop - 1), max(len(before) - 1, 0))
-        origins += [min(first + offset, last) + 1 for offset in range(new_stop - new_first)]
-    return origins or [1]

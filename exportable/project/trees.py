@@ -20,6 +20,10 @@ class RecentSources:
         self._sources: OrderedDict[Path, Source] = OrderedDict()
         self._size = 0
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Other processes parse for themselves."""
+        return RecentSources, ()
+
     def get(self, path: Path, content: bytes) -> Source:
         if (source := self._sources.get(path)) is None or source.data != content:
             source = Source(path, content)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from exportable import engine
 from exportable.config.discovery import find_root
 from exportable.config.loading import read_settings
+from exportable.engine.registry import selectors
 from exportable.errors import ExportableError
 from exportable.finding import Finding, Problem
 from exportable.project import Project
@@ -111,11 +112,11 @@ class Documents:
             checked = engine.check(project, only=[path])
             if self._for_drafts is None or self._for_drafts[0] is not project:
                 self._for_drafts = project, project.apart()
-                self._for_drafts[1].names.subclasses  # noqa: B018 (or the next draft would pay for it)
+                self._for_drafts[1].index.names.subclasses  # noqa: B018 (or the next draft would pay for it)
             # A pass of the collector over a project's trees and index would stall an edit. They hold no cycles.
             gc.freeze()
         findings = tuple(checked.findings)
-        parses = path in project.summaries or not project.covers(path)
+        parses = path in project.index.summaries or not project.covers(path)
         return Outcome(
             findings,
             project.settings.target,
@@ -132,7 +133,7 @@ class Documents:
 def _load(root: Path, unsaved: dict[Path, bytes], last: Project | None) -> Project:
     """`last`, with all that it has worked out, if the disk holds nothing new."""
     # Only a fix that is chosen by name may rest on an assumption.
-    settings = replace(read_settings(root), unsafe_fixes=False)
+    settings = replace(read_settings(root, selectors), unsafe_fixes=False)
     unsaved = {path: content for path, content in unsaved.items() if not settings.excludes(path)}
     project = Project.load(unsaved, settings, overlay=unsaved)
     if last and last.settings == settings and {**last.contents, **unsaved} == project.contents:

@@ -22,9 +22,8 @@ def draft_findings(
     project: Project, path: Path, content: bytes, text: str, findings: Sequence[Finding]
 ) -> list[Finding]:
     """Those of `content`, given the `findings` of an earlier `text`, and the `project` that they came from."""
-    draft = project.with_content(path, content)
     try:
-        source = draft.source(path)
+        source = project.with_content(path, content).source(path)
         functions = list(_functions(source.tree.body))
     except Unreadable:
         return []
@@ -37,10 +36,7 @@ def draft_findings(
     def is_edited(finding: Finding) -> bool:
         return any(first <= finding.line <= last for first, last in spans)
 
-    # Indexing takes far longer than all the rest.
-    draft.summaries, draft.names, draft.reach = project.summaries, project.names, project.reach
-    draft.callers = project.callers
-    draft.reached = {path: sorted({name for name, _, _ in edited}.intersection(project.reached.get(path, ())))}
+    draft = project.draft(path, content, (name for name, _, _ in edited))  # Indexing takes longer than all the rest.
     kept = [moved for finding in findings if (moved := _moved(finding, changes)) and not is_edited(moved)]
     fresh = filter(is_edited, engine.check(draft, only=[path]).findings)
     return sorted([*kept, *fresh], key=lambda finding: (finding.line, finding.column))

@@ -4,6 +4,7 @@ from exportable.cli.parser import parse
 from exportable.cli.request import request_from
 from exportable.config.loading import read_settings, settings_for
 from exportable.config.settings import Settings
+from exportable.engine.registry import selectors
 from exportable.errors import ExportableError
 from support.command import SAFE, TWO, lay
 
@@ -25,7 +26,7 @@ per-file-ignores = { "old/*" = ["ALL"] }
 )
 def test_both_files(checkout, name, header):
     lay(checkout, {name: header + CONFIG})
-    assert read_settings(checkout) == Settings(
+    assert read_settings(checkout, selectors) == Settings(
         root=checkout,
         select=("shapes", "data-assert"),
         exclude=("vendor",),
@@ -36,7 +37,7 @@ def test_both_files(checkout, name, header):
         python="env/bin/python",
         per_file_ignores={"old/*": ("ALL",)},
     )
-    assert settings_for(checkout, {"isolated": True}) == Settings(root=checkout)
+    assert settings_for(checkout, {"isolated": True}, selectors) == Settings(root=checkout)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_both_files(checkout, name, header):
 def test_a_mistake_names_the_file_and_the_cure(checkout, config, message):
     lay(checkout, {"exportable.toml": config})
     with pytest.raises(ExportableError) as caught:
-        read_settings(checkout)
+        read_settings(checkout, selectors)
     assert "exportable.toml: " in str(caught.value)
     assert message in str(caught.value)
 

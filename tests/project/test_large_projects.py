@@ -1,6 +1,7 @@
 """A project too large to keep in memory is read in parts, and by several processes. Neither changes a result."""
 
 import ast
+import os
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from exportable import engine
+from exportable.errors import ExportableError
 from exportable.facts.tree import Tree
 from exportable.index.summary import summarise
 from exportable.project import parallel
@@ -90,44 +92,44 @@ def test_a_project_that_does_not_fit_gets_the_same_fixes(files, monkeypatch, cor
     settings = {"target": "tensorrt-8", "unsafe_fixes": True}
     checked, fixed = engine.check(project(files, **settings)), engine.fix(project(files, **settings))
     assert len(fixed.project.changes) > 7
-    monkeypatch.setattr(parallel, "KEPT_BYTES", 0)
+    monkeypatch.setattr("exportable.project.files.KEPT_BYTES", 0)
+    monkeypatch.setattr("exportable.project.indexing.KEPT_BYTES", 0)
     monkeypatch.setattr(parallel, "_BYTES_PER_PROCESS", 1)
-    monkeypatch.setattr(parallel, "_cores", lambda: cores)
+    monkeypatch.setattr("loky.cpu_count", lambda: cores)
     assert engine.check(project(files, **settings)) == checked
     streamed = engine.fix(project(files, **settings))
     assert (streamed.fixed, streamed.problems) == (fixed.fixed, [])
     assert streamed.project.changes == fixed.project.changes
 
 
-@pytest.mark.parametrize("threads", [0, 1])
-def test_workers_are_forked_only_without_threads_and_never_run_the_callers_script(tmp_path, threads):
+def test_workers_run_beside_threads_and_never_run_the_callers_script(tmp_path):
     (tmp_path / "net.py").write_text(model("assert x.min() > 0"))
-    script = f"""
-import threading, exportable
+    script = """
+import threading, exportable, loky
 from exportable.project import parallel
-for _ in range({threads}):
-    threading.Thread(target=threading.Event().wait, daemon=True).start()
-parallel._BYTES_PER_PROCESS, parallel._cores = 1, lambda: 2
-print(parallel._can_fork())
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+parallel._BYTES_PER_PROCESS, loky.cpu_count = 1, lambda: 2
 print(len(exportable.check("net.py", cache=False).findings))
 """
     (tmp_path / "script.py").write_text(script)
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    assert (done.stdout, done.stderr) == (f"{sys.platform == 'linux' and not threads}\n1\n", "")
+    assert (done.stdout, done.stderr) == ("1\n", "")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only a fork can run a function of the script")
-def test_workers_end_when_the_tool_is_killed(tmp_path):
-    (tmp_path / "net.py").write_text(model("return x"))
+@pytest.mark.skipif(os.name == "nt", reason="there is no SIGKILL")
+def test_workers_end_when_the_tool_is_killed():
     script = """
-import os, signal, exportable
-from exportable import project
+import os, signal, loky
 from exportable.project import parallel
-parallel._BYTES_PER_PROCESS, parallel._cores = 1, lambda: 2
-project.Project.summarise = lambda *_, tool=os.getpid(): os.kill(tool, signal.SIGKILL)
-assert parallel._can_fork()
-exportable.check("net.py", cache=False)
+parallel._IDLE_SECONDS, loky.cpu_count = 1, lambda: 2
+parallel.spread(lambda tool: os.kill(tool, signal.SIGKILL), [os.getpid()], 2**30)
 """
     # The pipe closes only when the workers, which share it, have ended too.
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, timeout=120)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert done.returncode == -signal.SIGKILL
+
+
+def test_a_lost_worker_is_an_error(monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    with pytest.raises(ExportableError, match="a worker process was lost"):
+        parallel.spread(os._exit, [1], 2**30)

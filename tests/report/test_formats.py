@@ -136,7 +136,7 @@ def test_github(checkout, run, monkeypatch):
     monkeypatch.setenv("GITHUB_WORKSPACE", str(checkout.parent))
     (line,) = run("check", "--output-format", "github").out.splitlines()
     assert line.startswith(
-        "::error title=exportable (data-assert),file=checkout/net.py,line=8,endLine=8,col=9,endColumn=34::"
+        "::error title=exportable (data-assert),file=repo/net.py,line=8,endLine=8,col=9,endColumn=34::"
     )
 
 

@@ -36,7 +36,7 @@ def project(files, **settings):
     """A project in memory, from one source text (as `model.py`) or from a dict of them by path."""
     files = files if isinstance(files, dict) else {"model.py": files}
     contents = {_NOWHERE / name: text.encode() if isinstance(text, str) else text for name, text in files.items()}
-    return Project(contents, contents, Settings(root=_NOWHERE, cache=False, **settings))
+    return Project(sorted(contents), contents, Settings(root=_NOWHERE, cache=False, **settings))
 
 
 def findings(files, rule=None, **settings):
