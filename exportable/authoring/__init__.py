@@ -1,6 +1,9 @@
 """All that a rule needs in order to state a fault and its fix. docs/adding-a-rule.md builds one."""
 
-from exportable.authoring.rule import Report, Rule, assumed, safe
+from exportable.authoring.rule import DYNAMO, TORCHSCRIPT, Report, Reports, Rule, assumed, safe
+from exportable.facts.code import Code
+from exportable.facts.failures import Failure
+from exportable.facts.values import Kind
 from exportable.finding import EXPORTERS, Fix, Harm
 from exportable.syntax.edits import (
     After,
@@ -18,19 +21,25 @@ from exportable.syntax.edits import (
 )
 
 __all__ = [
+    "DYNAMO",
     "EXPORTERS",
+    "TORCHSCRIPT",
     "After",
     "Before",
+    "Code",
     "Edit",
     "Edited",
+    "Failure",
     "Fix",
     "Fresh",
     "Harm",
     "Helper",
     "Hole",
     "Import",
+    "Kind",
     "Replace",
     "Report",
+    "Reports",
     "Rule",
     "Template",
     "assumed",

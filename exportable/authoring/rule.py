@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from exportable.facts.code import Code
 from exportable.finding import EXPORTERS, Fix, Harm
 from exportable.syntax.edits import Edit
 
-if TYPE_CHECKING:
-    from exportable.facts.code import Code
+TORCHSCRIPT, DYNAMO = ("torchscript",), ("dynamo",)
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,11 @@ class Report:
     fallbacks: Sequence[Fix] = ()
     harm: Harm | None = None
     exporters: tuple[str, ...] | None = None
+    needs_run: bool = False
+    """The source cannot show that this is a fault, so it is a hint unless the model was watched."""
+
+
+Reports = Iterator[Report]
 
 
 def safe(title: str, *edits: Edit) -> Fix:
@@ -41,7 +46,7 @@ def assumed(title: str, assumes: str, *edits: Edit) -> Fix:
     return Fix(title, assumes, edits)
 
 
-Inspector = Callable[[Any, "Code"], Iterable[Report]]
+Inspector = Callable[[Any, Code], Iterable[Report]]
 _Inspector = TypeVar("_Inspector", bound=Inspector)
 
 
@@ -52,6 +57,7 @@ class Trigger(NamedTuple):
     """Node types, or the last names of callees."""
     anywhere: tuple[str, ...]
     watched: bool
+    precedence: int | None
 
     @property
     def sees_expressions(self) -> bool:
@@ -74,25 +80,27 @@ class Rule:
         self.family = self.page_path.parent.name
 
     def on(
-        self, *types: type[ast.AST], anywhere: Sequence[str] = (), watched: bool = False
+        self, *types: type[ast.AST], anywhere: Sequence[str] = (), watched: bool = False, precedence: int | None = None
     ) -> Callable[[_Inspector], _Inspector]:
         """Inspect each node of these types that an export runs.
 
         With `anywhere`, inspect every such node of each file that holds one of those words: constructors, imports
         and code that no model reaches too. Expressions are shown only in the functions that hold one of the words.
         With `watched`, inspect nothing unless there was a run.
+        With `precedence`, compete for the node: once one rule reports it, those with a lower number are not asked.
+        That holds even where the winner is not selected, so ignoring a rule never wakes a more general one.
         """
-        return self._register(types, tuple(anywhere), watched)
+        return self._register(types, tuple(anywhere), watched, precedence)
 
     def on_call(self, *names: str, anywhere: bool = False) -> Callable[[_Inspector], _Inspector]:
         """Inspect each call of a function or method with one of these last names, whatever it was imported as."""
-        return self._register(names, names if anywhere else (), False)
+        return self._register(names, names if anywhere else (), False, None)
 
     def _register(
-        self, keys: tuple[type | str, ...], anywhere: tuple[str, ...], watched: bool
+        self, keys: tuple[type | str, ...], anywhere: tuple[str, ...], watched: bool, precedence: int | None
     ) -> Callable[[_Inspector], _Inspector]:
         def register(inspect: _Inspector) -> _Inspector:
-            self.triggers.append(Trigger(self, inspect, keys, anywhere, watched))
+            self.triggers.append(Trigger(self, inspect, keys, anywhere, watched, precedence))
             return inspect
 
         return register

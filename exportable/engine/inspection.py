@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
 from exportable.authoring.rule import Report, Rule, Trigger
-from exportable.engine.registry import selected
+from exportable.engine.registry import rules, selected
 from exportable.engine.walks import exported_nodes, nodes_anywhere
 from exportable.facts.code import Code, Session
 from exportable.facts.observed import Observations
@@ -23,8 +24,12 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
     if path.name.startswith(HELPER_FILE_PREFIX) or (observations and path not in observations.files):
         return Checked()
     exporter = observations.exporter if observations else None
-    rules = [rule for rule in selected(project.settings, path) if exporter in (None, *rule.exporters)]
-    triggers = [trigger for rule in rules for trigger in rule.triggers if observations or not trigger.watched]
+    chosen = selected(project.settings, path)
+    triggers = [
+        trigger
+        for trigger in _triggers(chosen, project.settings.target)
+        if exporter in (None, *trigger.rule.exporters) and (observations or not trigger.watched)
+    ]
     content = project.content(path)
     present = {word for word in {word for trigger in triggers for word in trigger.anywhere} if word.encode() in content}
     anywhere = [trigger for trigger in triggers if not present.isdisjoint(trigger.anywhere)]
@@ -36,16 +41,33 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
         if anywhere:
             words = {word for trigger in anywhere if trigger.sees_expressions for word in trigger.anywhere}
             matches += _matches(code, anywhere, nodes_anywhere(code, words))
-        return _inspect(project, code, matches)
+        return _inspect(project, code, matches, chosen)
 
 
-def _inspect(project: Project, code: Code, matches: list[tuple[Trigger, ast.AST]]) -> Checked:
+def _triggers(chosen: list[Rule], target: str) -> list[Trigger]:
+    """Those of the chosen rules, and those of other rules that take precedence over one; the highest first."""
+    own = [trigger for rule in chosen for trigger in rule.triggers]
+    lowest = min((trigger.precedence for trigger in own if trigger.precedence is not None), default=math.inf)
+    others = [rule for rule in rules().values() if rule not in chosen and target in (rule.targets or [target])]
+    rivals = [
+        each for rule in others for each in rule.triggers if each.precedence is not None and each.precedence > lowest
+    ]
+    return sorted(own + rivals, key=lambda trigger: -(trigger.precedence or 0))
+
+
+def _inspect(project: Project, code: Code, matches: list[tuple[Trigger, ast.AST]], chosen: list[Rule]) -> Checked:
     reports: list[tuple[Rule, Report]] = []
     problems = []
+    claimed: dict[ast.AST, int] = {}
     for trigger, node in matches:
+        if trigger.precedence is not None and claimed.get(node, trigger.precedence) > trigger.precedence:
+            continue
         try:
             for report in trigger.inspect(node, code):
-                reports.append((trigger.rule, report))
+                if trigger.precedence is not None:
+                    claimed[node] = trigger.precedence
+                if trigger.rule in chosen:
+                    reports.append((trigger.rule, report))
         except Exception as error:
             message = f"rule {trigger.rule.name} failed here, which is a bug: {type(error).__name__}: {error}"
             problems.append(Problem(code.path, getattr(node, "lineno", None), message, fatal=True))
@@ -102,7 +124,7 @@ def _findings(project: Project, code: Code, reports: list[tuple[Rule, Report]]) 
                 harm=report.harm or rule.harm,
                 exporters=exporters,
                 advice=report.advice,
-                hint=report.hint and not code.blamed(node),
+                hint=(report.hint or (report.needs_run and not code.watched)) and not code.blamed(node),
                 fix=report.fix,
                 fallbacks=tuple(report.fallbacks),
                 key=f"{key} #{occurrences[key]}",

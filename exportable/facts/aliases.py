@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import ast
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from exportable.facts.code import Code
+from exportable.facts.effects import is_in_place
 from exportable.facts.flow import Definition
 from exportable.facts.values import Kind
-from exportable.syntax.nodes import contains, dotted, end, last_name, same, start
-
-if TYPE_CHECKING:
-    from exportable.facts.code import Code
+from exportable.syntax.nodes import contains, dotted, end, index_parts, last_name, same, start
 
 
 class Step(Enum):
@@ -49,10 +48,6 @@ class View(NamedTuple):
     """Which of the expression's parts it is, where they are unpacked."""
 
 
-def index_parts(subscript: ast.Subscript) -> list[ast.expr]:
-    return subscript.slice.elts if isinstance(subscript.slice, ast.Tuple) else [subscript.slice]
-
-
 def is_basic(code: Code, part: ast.expr) -> bool:
     """Whether a part of an index gives a view, as far as can be told. Masks, lists and tensors copy."""
     if isinstance(part, ast.Constant):
@@ -77,7 +72,7 @@ def written_by(code: Code, call: ast.AST) -> ast.expr | None:
         return None
     name = last_name(call.func) or ""
     asked = any(keyword.arg == "inplace" and getattr(keyword.value, "value", 0) is True for keyword in call.keywords)
-    if not (asked or (name.endswith("_") and not name.endswith("__"))) or name in _NOT_WRITES:
+    if not (asked or is_in_place(name)) or name in _NOT_WRITES:
         return None
     return _operand(code, call) if code.is_torch_call(call, name) else None
 

@@ -3,91 +3,42 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import Any, TypeVar
 
 from exportable.facts import effects
-from exportable.facts.expressions import evaluate
-from exportable.facts.links import Links
-from exportable.facts.observed import FileRun, Observations, Seen
-from exportable.facts.values import UNKNOWN, Kind, Value, join, observed
-from exportable.syntax.liveness import during_export
-from exportable.syntax.nodes import (
-    FUNCTIONS,
-    Function,
-    bind,
-    end,
-    integer,
-    last_name,
-    parameters,
-    same,
-    start,
-    statements,
-    walk,
-)
+from exportable.facts.failures import Failure
+from exportable.facts.inference.evaluator import Evaluator
+from exportable.facts.inference.expressions import evaluate
+from exportable.facts.links import Files
+from exportable.facts.observed import Observations, Seen
+from exportable.facts.values import UNKNOWN, Kind, Value, observed
+from exportable.project import Project
+from exportable.syntax.guard import during_export
+from exportable.syntax.nodes import FUNCTIONS, bind, end, same, start
 from exportable.syntax.source import Source
 from exportable.syntax.suppression import Suppressions
 
-if TYPE_CHECKING:
-    from exportable.project import Project
-
 _MAX_DEPTH = 60
-_MAX_FUNCTION_HOPS = 4
-_NOT_RUN = FileRun()
+_Node = TypeVar("_Node", bound=ast.AST)
+_Fact = TypeVar("_Fact")
 
 
-class Session:
-    """The facts worked out while one file is checked. Starting afresh for each keeps results independent of order."""
+class Code(Evaluator):
+    """Its bases know parents and blocks (`Tree`), definitions (`Flow`), names (`Links`) and calls (`CallGraph`)."""
 
-    def __init__(self, project: Project, observations: Observations | None = None) -> None:
-        self.project = project
-        self.observations = observations
-        self.names = project.names
-        self.reach = project.reach
-        self.depth = 0
-        self.hops = 0
-        self.entered: set[Function] = set()
-        self._codes: dict[Path, Code] = {}
-        self._made: list[Code] = []
-
-    def code(self, path: Path) -> Code:
-        if path not in self._codes:
-            self._codes[path] = self.private_code(self.project.source(path))
-        return self._codes[path]
-
-    def private_code(self, source: Source) -> Code:
-        self._made.append(Code(source, self))
-        return self._made[-1]
-
-    def close(self) -> None:
-        """Lets go of the trees at once: the collector, which would find these cycles, is off."""
-        for code in self._made:
-            vars(code).clear()
-        self._made.clear()
-        self._codes.clear()
-
-
-class Code(Links):
-    """See also the bases: `Links` (names), `Flow` (definitions and uses) and `Tree` (parents and blocks)."""
-
-    def __init__(self, source: Source, session: Session) -> None:
+    def __init__(self, source: Source, session: Files[Any]) -> None:
         super().__init__(source, session)
         observations = session.observations
         self.settings = session.project.settings
         self.target = self.settings.target
-        self.watched = observations is not None
-        """Whether a run's observations are at hand."""
         self.exporter = observations.exporter if observations else None
         """`torchscript`, `dynamo`, or None where no run has told."""
         self.opset = observations.opset if observations else None
-        self.error = observations.error if observations else ""
-        self.run = observations.files.get(self.path, _NOT_RUN) if observations else _NOT_RUN
-        self.given: Mapping[Function, Mapping[str, Callable[[], Value]]] = {}
-        """The arguments of the one call that this `Code` was made for, if it was."""
-        self._values: dict[ast.AST, Value] = {}
+        self._error = observations.error if observations else ""
+        self._facts: dict[object, Any] = {}
 
     def value(self, node: ast.expr) -> Value:
         """What the source, and a run if there was one, show of an expression."""
@@ -111,50 +62,8 @@ class Code(Links):
         self._values[node] = value
         return value
 
-    def remember(self, key: ast.AST, work_out: Callable[[], Value]) -> Value:
-        """A value that takes a look into another function, which is done once and only so far."""
-        if key not in self._values:
-            if self.session.hops >= _MAX_FUNCTION_HOPS:
-                return UNKNOWN
-            self._values[key] = UNKNOWN
-            self.session.hops += 1
-            try:
-                self._values[key] = work_out()
-            finally:
-                self.session.hops -= 1
-        return self._values[key]
-
-    def result(self, call: ast.Call, other: Code, function: Function) -> Value:
-        """What a function of the project returns to one call."""
-        session = self.session
-        if session.hops >= _MAX_FUNCTION_HOPS or function in session.entered:
-            return UNKNOWN
-        names = list(parameters(function.args))
-        bound = bind(call, names[1:] if names[:1] in (["self"], ["cls"]) else names) or {}
-        # A `Code` of its own, so that what this call passes is not taken for what every call does.
-        callee = session.private_code(other.source)
-        callee.given = {function: {name: partial(self.value, argument) for name, argument in bound.items()}}
-        returns = [statement for statement in statements(function.body) if isinstance(statement, ast.Return)]
-        session.hops += 1
-        session.entered.add(function)
-        try:
-            value = join(callee.value(each.value) if each.value else Value(Kind.NONE, True) for each in returns)
-        finally:
-            session.hops -= 1
-            session.entered.discard(function)
-        plain = all(last_name(decorator) in ("staticmethod", "script") for decorator in function.decorator_list)
-        certain = plain and not other.owner(function) and isinstance(function.body[-1], ast.Return)
-        # A size of one of the callee's tensors names nothing that the caller can see.
-        return value if certain and value.is_tensor else value.guessed()
-
     def seen(self, node: ast.expr) -> Seen | None:
         return self.run.expressions.get((*start(node), *end(node))) if self.watched else None
-
-    def integer(self, node: ast.expr) -> int | None:
-        """The integer that an expression always is."""
-        if (literal := integer(node)) is not None:
-            return literal
-        return constant if type(constant := self.value(node).constant) is int else None
 
     def same_value(self, first: ast.expr, second: ast.expr) -> bool:
         """Whether two pure expressions are spelled alike and their names mean the same at both."""
@@ -183,16 +92,20 @@ class Code(Links):
         """Whether evaluating an expression twice, or not at all, changes nothing. It may still raise."""
         return effects.is_pure(self, node)
 
-    def can_hoist(self, node: ast.expr) -> bool:
-        """Whether an expression can be worked out in a statement of its own, just before the one that it is in."""
-        return effects.can_hoist(self, node)
-
     def during_export(self, test: ast.expr) -> bool | None:
         return during_export(test, self.exporter)
 
     def ran(self, node: ast.AST) -> bool:
         """Whether the watched run reached a node's statement."""
         return self.statement(node).lineno in self.run.lines
+
+    def may_run(self, node: ast.AST) -> bool:
+        """Whether nothing shows that a node's statement is skipped."""
+        return not self.watched or self.ran(node)
+
+    def failed(self, failure: Failure = Failure.ANY) -> bool:
+        """Whether the watched export failed in this way."""
+        return failure.explains(self._error)
 
     def blamed(self, node: ast.expr | ast.stmt) -> bool:
         """Whether a fault of the watched export leads to one of a node's lines; of a compound statement, its header."""
@@ -205,14 +118,7 @@ class Code(Links):
         function = node if isinstance(node, FUNCTIONS) else self.function(node)
         if function is None:
             return False
-        return function.lineno in self.run.scripted or self.symbol(function) in self.session.reach.scripted
-
-    def reached(self, node: ast.AST) -> bool:
-        """Whether a model reaches the function around a node: in the run if there was one, else by the source."""
-        functions = [holder for holder in (node, *self.ancestors(node)) if isinstance(holder, FUNCTIONS)]
-        if self.watched:
-            return bool(functions) and functions[0].lineno in self.run.functions
-        return any(self.symbol(function) in self.session.reach.callers for function in functions)
+        return function.lineno in self.run.scripted or self.symbol(function) in self.session.project.reach.scripted
 
     @cached_property
     def suppressions(self) -> Suppressions:
@@ -222,11 +128,19 @@ class Code(Links):
         """For a fix that takes in neighbouring statements: whether a comment tells it to leave this one."""
         return self.suppressions.silences([rule], range(statement.lineno, end(statement)[0] + 1))
 
-    def inside_try(self, node: ast.AST) -> bool:
-        """Whether a handler in the same function may catch what a node raises."""
-        for holder in self.ancestors(node):
-            if isinstance(holder, FUNCTIONS):
-                break
-            if isinstance(holder, ast.Try) and holder.handlers and any(node in walk(inner) for inner in holder.body):
-                return True
-        return False
+
+class Session(Files[Code]):
+    def __init__(self, project: Project, observations: Observations | None = None) -> None:
+        super().__init__(project, observations, Code)
+
+
+def once_per_node(fact: Callable[[Code, _Node], _Fact]) -> Callable[[Code, _Node], _Fact]:
+    """For a costly fact that several rules ask for. The answers go when the file is done."""
+
+    def remembered(code: Code, node: _Node) -> _Fact:
+        answers: dict[_Node, _Fact] = code._facts.setdefault(fact, {})
+        if node not in answers:
+            answers[node] = fact(code, node)
+        return answers[node]
+
+    return remembered

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
 
-from exportable.facts.calls import SHARED_METHODS, TORCH_ONLY_METHODS
-from exportable.facts.shapes import KEEPS_SHAPE, REDUCTIONS
-from exportable.syntax.nodes import COMPREHENSIONS, Function, contains, end, last_name, start, statements, walk
-
-if TYPE_CHECKING:
-    from exportable.facts.code import Code
+from exportable.facts.inference.calls import SHARED_METHODS, TORCH_ONLY_METHODS
+from exportable.facts.inference.evaluator import Evaluator
+from exportable.facts.inference.shapes import KEEPS_SHAPE, REDUCTIONS
+from exportable.syntax.nodes import COMPREHENSIONS, Function, contains, end, integer, last_name, start, statements, walk
 
 _PURE_BUILTINS = """abs all any bool callable dict divmod enumerate float format frozenset getattr hasattr
     int isinstance issubclass len list max min pow range repr reversed round set slice sorted str sum tuple
@@ -49,7 +46,32 @@ _PURE_MODULES = {
 }
 
 
-def is_pure(code: Code, node: ast.AST, depth: int = 0) -> bool:
+_LIST_MUTATORS = {"append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear", "update"}
+
+
+def is_in_place(name: str) -> bool:
+    """Whether a function or method is named as torch names those that write to their tensor."""
+    return name.endswith("_") and not name.endswith("__")
+
+
+def mutates(method: str) -> bool:
+    """Whether a method of this name changes its tensor, list or dict."""
+    return method in _LIST_MUTATORS or is_in_place(method)
+
+
+def has_effects(*nodes: ast.AST) -> bool:
+    """Whether code visibly assigns inside an expression, or works in place. `is_pure` proves that it does neither."""
+    return any(
+        isinstance(part, ast.NamedExpr) or (isinstance(part, ast.Call) and _writes(part)) for part in walk(*nodes)
+    )
+
+
+def _writes(call: ast.Call) -> bool:
+    asked = any(keyword.arg in ("out", "inplace") and integer(keyword.value) != 0 for keyword in call.keywords)
+    return asked or (mutates if isinstance(call.func, ast.Attribute) else is_in_place)(last_name(call.func) or "")
+
+
+def is_pure(code: Evaluator, node: ast.AST, depth: int = 0) -> bool:
     for part in walk(node):
         if isinstance(part, (ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)):
             return False
@@ -58,7 +80,7 @@ def is_pure(code: Code, node: ast.AST, depth: int = 0) -> bool:
     return True
 
 
-def _call_is_pure(code: Code, call: ast.Call, depth: int) -> bool:
+def _call_is_pure(code: Evaluator, call: ast.Call, depth: int) -> bool:
     if any(keyword.arg in ("out", "inplace") for keyword in call.keywords):
         return False
     qualified = code.qualified(call.func)
@@ -81,7 +103,7 @@ def _call_is_pure(code: Code, call: ast.Call, depth: int) -> bool:
     return bool(callees) and all(_function_is_pure(other, function, depth + 1) for other, function in callees)
 
 
-def _function_is_pure(code: Code, function: Function, depth: int) -> bool:
+def _function_is_pure(code: Evaluator, function: Function, depth: int) -> bool:
     for statement in statements(function.body):
         if isinstance(statement, (ast.Global, ast.Nonlocal, ast.Delete, ast.AugAssign, ast.With)):
             return False
@@ -91,7 +113,7 @@ def _function_is_pure(code: Code, function: Function, depth: int) -> bool:
     return all(is_pure(code, statement, depth) for statement in function.body)
 
 
-def always_evaluated(code: Code, node: ast.expr) -> bool:
+def always_evaluated(code: Evaluator, node: ast.expr) -> bool:
     """Whether an expression is evaluated exactly once each time that its statement runs."""
     child: ast.AST = node
     for holder in code.ancestors(node):
@@ -112,7 +134,8 @@ def always_evaluated(code: Code, node: ast.expr) -> bool:
     return False
 
 
-def can_hoist(code: Code, node: ast.expr) -> bool:
+def can_hoist(code: Evaluator, node: ast.expr) -> bool:
+    """Whether an expression can be worked out in a statement of its own, just before the one that it is in."""
     statement = code.statement(node)
     if not always_evaluated(code, node) or code.is_elif(statement):
         return False

@@ -8,12 +8,22 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from exportable.facts.tree import Tree
-from exportable.index.summary import imported
-from exportable.syntax.nodes import COMPREHENSIONS, FUNCTIONS, Function, blocks, contains, end, same, start, walk
+from exportable.syntax.nodes import (
+    COMPREHENSIONS,
+    EXITS,
+    FUNCTIONS,
+    Function,
+    blocks,
+    contains,
+    end,
+    imported,
+    same,
+    start,
+    walk,
+)
 from exportable.syntax.source import Source
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
-_EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 
 @dataclass(slots=True, eq=False)
@@ -227,7 +237,7 @@ class Flow(Tree):
     def _block_binds(self, block: Sequence[ast.stmt], bindings: list[Definition], found: list[Definition]) -> bool:
         """Add the bindings that reach the end of a block. Returns whether no earlier one can."""
         for statement in reversed(block):
-            if isinstance(statement, _EXITS):
+            if isinstance(statement, EXITS):
                 return True
             if not (inside := _within(bindings, statement)):
                 continue

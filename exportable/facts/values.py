@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import ast
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from exportable.facts.links import Links
 from exportable.facts.observed import Seen
-
-if TYPE_CHECKING:
-    from exportable.facts.code import Code
 
 
 class Kind(Enum):
@@ -37,10 +36,17 @@ class Kind(Enum):
 NUMBERS = (Kind.INT, Kind.FLOAT, Kind.NUMBER)
 
 
+class Valued(Links, ABC):
+    """A file whose expressions have values."""
+
+    @abstractmethod
+    def value(self, node: ast.expr) -> Value: ...
+
+
 class Built(NamedTuple):
     """A call that builds a layer or another object."""
 
-    code: Code
+    code: Valued
     call: ast.Call
 
 

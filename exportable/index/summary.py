@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypedDict
 
-from exportable.syntax.liveness import during_export, live_parts, live_statements
+from exportable.syntax.guard import during_export
+from exportable.syntax.liveness import live_parts, live_statements
 from exportable.syntax.nodes import CHILD_FIELDS, FUNCTIONS, Function, dotted, first_line, last_name, statements, walk
+from exportable.syntax.nodes import imported as imported
 from exportable.syntax.source import MAX_DEPTH, TOO_DEEP, Unreadable
 
 HELPER_MARK = "Added by exportable."
@@ -64,18 +66,6 @@ def same_meanings(first: Mapping[Path, Summary], second: Mapping[Path, Summary])
         summary is second[path] or without_places(summary) == without_places(second[path])
         for path, summary in first.items()
     )
-
-
-def imported(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
-    """Each name that an import binds, with its meaning."""
-    for alias in statement.names:
-        if isinstance(statement, ast.ImportFrom):
-            module = "." * statement.level + (f"{statement.module}." if statement.module else "")
-            yield alias.asname or alias.name, module + alias.name
-        elif alias.asname:
-            yield alias.asname, alias.name
-        else:
-            yield (top := alias.name.partition(".")[0]), top
 
 
 def is_helper(definition: Function | ast.ClassDef) -> bool:

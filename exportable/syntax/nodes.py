@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 _LEAF_FIELDS = {
@@ -145,3 +146,39 @@ def bind(call: ast.Call, names: Sequence[str], first: Sequence[ast.expr] = ()) -
             return None
         bound[keyword.arg] = keyword.value
     return bound
+
+
+def leaves(
+    block: Sequence[ast.stmt], arms: Callable[[ast.If], list[list[ast.stmt]]] = lambda s: [s.body, s.orelse]
+) -> bool:
+    """Whether every path through a block ends in an exit. `arms` gives those of an `if` that can run."""
+    return any(
+        isinstance(s, EXITS) or (isinstance(s, ast.If) and all(leaves(arm, arms) for arm in arms(s))) for s in block
+    )
+
+
+def index_parts(subscript: ast.Subscript) -> list[ast.expr]:
+    return subscript.slice.elts if isinstance(subscript.slice, ast.Tuple) else [subscript.slice]
+
+
+def method(cls: ast.ClassDef, name: str) -> ast.FunctionDef | None:
+    return next((item for item in cls.body if isinstance(item, ast.FunctionDef) and item.name == name), None)
+
+
+def root(node: ast.expr) -> ast.Name | None:
+    """The `a` of `a.b.c`."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return node if isinstance(node, ast.Name) else None
+
+
+def imported(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, with its meaning."""
+    for alias in statement.names:
+        if isinstance(statement, ast.ImportFrom):
+            module = "." * statement.level + (f"{statement.module}." if statement.module else "")
+            yield alias.asname or alias.name, module + alias.name
+        elif alias.asname:
+            yield alias.asname, alias.name
+        else:
+            yield (top := alias.name.partition(".")[0]), top

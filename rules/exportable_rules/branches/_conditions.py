@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from exportable.authoring import Edited, Helper, Hole, Replace, Template
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
+from exportable.authoring import Code, Edit, Edited, Helper, Hole, Kind, Replace, Template
+from exportable.facts.branches.fork import Fork
+from exportable.facts.dependence import Dependence, dependence
 from exportable.syntax.nodes import contains, last_name, walk
 
-from ._dependence import Dependence, dependence
-from ._fork import EXPORTING, Fork
-
+EXPORTING = Template("{exporting}()")
 EITHER, BOTH, DIFFER = Helper("either", "_either"), Helper("both", "_both"), Helper("differ", "_differ")
 _SYMBOLS: dict[type, tuple[str, str]] = {
     ast.Eq: ("==", "!="),
@@ -38,6 +36,15 @@ _GIVE_TRUTH = {
     "lt",
     "le",
 }
+
+
+def forced(
+    fork: Fork, truth: bool, when: Hole = EXPORTING, varies: Callable[[ast.expr], object] | None = None
+) -> list[Edit]:
+    """Edits that give the test this outcome during export, as far as the fixed operands allow."""
+    fixed, varying = fork.split(truth, varies)
+    text = "not {when} and {it}" if not truth else "{when} or {it}" if when is EXPORTING else "({when}) or {it}"
+    return [Replace(operand, text, when=when, it=operand) for operand in (varying if fixed else [fork.test])]
 
 
 def guarded(fork: Fork, when: str = EXPORTING.text) -> Hole:

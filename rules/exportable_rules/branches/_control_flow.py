@@ -6,12 +6,11 @@ import ast
 from collections.abc import Sequence
 
 from exportable.authoring import After, Fix, Fresh, Helper, Hole, Template, assumed
-from exportable.syntax.nodes import FUNCTIONS, contains, dotted, last_name, start, walk
-
-from ._conditions import graph_condition, guarded
-from ._fork import Fork, binds, is_aside, stored
-from ._reader import EXITS
-from ._selection import has_effects, with_export_arm
+from exportable.facts.branches.fork import Fork, binds, is_aside, stored
+from exportable.facts.effects import has_effects
+from exportable.syntax.nodes import EXITS, FUNCTIONS, contains, dotted, last_name, start, walk
+from exportable_rules.branches._conditions import graph_condition, guarded
+from exportable_rules.branches._selection import with_export_arm
 
 COND = Helper("cond", "_cond")
 _ASSUMES = "the export uses the dynamo exporter, and both arms give tensors of one rank and type"
@@ -85,7 +84,7 @@ def _can_move(fork: Fork, arm: Sequence[ast.stmt], inputs: Sequence[str]) -> boo
             changed = changed.value
         if changed and (dotted(changed) in inputs or dotted(changed) not in stored(arm)):
             return False
-    return not any(map(has_effects, arm))
+    return not has_effects(*arm)
 
 
 def _body(fork: Fork, arm: list[ast.stmt]) -> Hole:

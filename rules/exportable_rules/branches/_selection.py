@@ -8,15 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from exportable.authoring import Before, Edit, Edited, Fix, Fresh, Helper, Hole, Replace, Template, assumed, safe
-from exportable.facts.values import Kind
-from exportable.syntax.nodes import dotted, integer, last_name, names_in, same, walk
-
-from ._conditions import graph_condition, guarded
-from ._dependence import Dependence, dependence
-from ._fork import EXPORTING, Fork, binds, is_aside, leaves, stored
-from ._reader import EXITS, mutates
-from ._totality import derived, fails_when_empty, is_plain_arithmetic, is_scalar, needs_room
+from exportable.authoring import Before, Edit, Edited, Fix, Fresh, Helper, Hole, Kind, Replace, Template, assumed, safe
+from exportable.facts.branches.fork import Fork, binds, is_aside, stored
+from exportable.facts.branches.speculation import derived, fails_when_empty, is_plain_arithmetic, is_scalar, needs_room
+from exportable.facts.dependence import Dependence, dependence
+from exportable.facts.effects import has_effects, mutates
+from exportable.syntax.nodes import EXITS, dotted, leaves, names_in, same, walk
+from exportable_rules.branches._conditions import EXPORTING, forced, graph_condition, guarded
 
 SELECT = Helper("select_tensor", "_select")
 SELECT_SIZE = Helper("select_size", "_select_size")
@@ -85,7 +83,7 @@ class _Selector:
     targets: dict[str, ast.expr] = field(default_factory=dict)
     reads_own_results: bool = False
     """The variables must be assigned at once, since the value of one reads another."""
-    is_whole: bool = True
+    keeps_checks: bool = True
     """No check or message of the original was left out."""
     depth: int = 0
 
@@ -105,7 +103,7 @@ class _Selector:
                 Template("{name} = {value}", name=self.targets[name], value=value)
                 for name, value in zip(names, values, strict=True)
             ]
-        edit = self._in_place() if guard is EXPORTING and self.is_whole else None
+        edit = self._in_place() if guard is EXPORTING and self.keeps_checks else None
         edit = edit or with_export_arm(fork, guard, self.lines)
         if self.proven:
             return safe("Choose in the graph", edit)
@@ -134,7 +132,7 @@ class _Selector:
         chosen = self._choose(condition, *(reversed(outcomes) if swapped else outcomes))
         text = "{result} = {late}\nreturn {chosen} if {exporting}() else {result}"
         ending = Replace(last, text, result=Fresh("result"), late=late, chosen=chosen)
-        return assumed(*_BOTH_ARMS, *fork.forced(False), ending)
+        return assumed(*_BOTH_ARMS, *forced(fork, False), ending)
 
     def _results(self) -> dict[str, _Outcome]:
         """What the branch gives each variable, once `lines` have run."""
@@ -165,7 +163,7 @@ class _Selector:
             raise _Unselectable
         results = inner._results()
         self.proven &= inner.proven
-        self.is_whole &= inner.is_whole
+        self.keeps_checks &= inner.keeps_checks
         self.only_numbers &= inner.only_numbers
         self.reads_own_results |= len(results) > 1
         return results
@@ -220,7 +218,7 @@ class _Selector:
                 case ast.Pass():
                     pass
                 case ast.Assert() | ast.If() | ast.Expr() if is_aside(statement, code):
-                    self.is_whole = False
+                    self.keeps_checks = False
                 case ast.Return(value=ast.expr() as value):
                     return {_RESULT: _Outcome(copy(value), value)}
                 case ast.Assign(targets=[target], value=value) | ast.AugAssign(target=target, value=value) if (
@@ -378,17 +376,3 @@ def _elements(outcome: _Outcome, length: int) -> list[_Outcome]:
 def _stores_outside(node: ast.AST) -> bool:
     is_call = isinstance(node, ast.Expr)
     return is_call or (isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store))
-
-
-def has_effects(statement: ast.stmt) -> bool:
-    """Whether a statement assigns inside an expression, or calls something that works in place."""
-    for part in walk(statement):
-        if isinstance(part, ast.NamedExpr):
-            return True
-        if isinstance(part, ast.Call):
-            in_place = any(
-                keyword.arg in ("out", "inplace") and integer(keyword.value) != 0 for keyword in part.keywords
-            )
-            if in_place or (isinstance(part.func, ast.Attribute) and mutates(last_name(part.func) or "")):
-                return True
-    return False

@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule, assumed
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Report, Reports, Rule, assumed
+from exportable.facts.branches.emptiness import emptiness
+from exportable.facts.branches.fork import Fork, fork_at
+from exportable.facts.branches.speculation import fails_when_empty, is_selection
 from exportable.syntax.nodes import last_name, walk
-
-from ._control_flow import control_flow
-from ._emptiness import emptiness
-from ._fork import Fork
-from ._kinds import Branch, fork_of
-from ._selection import selection
-from ._totality import fails_when_empty, is_selection
+from exportable_rules.branches._conditions import forced
+from exportable_rules.branches._control_flow import control_flow
+from exportable_rules.branches._selection import selection
 
 rule = Rule("empty-branch", Harm.WRONG)
 
 
-@rule.on(ast.If, ast.IfExp)
-def shortcut_when_empty(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
-    fork = fork_of(Branch.EMPTY, code, node)
-    if fork is None or (found := emptiness(fork)) is None:
+@rule.on(ast.If, ast.IfExp, precedence=20)
+def shortcut_when_empty(node: ast.If | ast.IfExp, code: Code) -> Reports:
+    fork = fork_at(code, node)
+    if fork is None or not fork.dependence or (found := emptiness(fork)) is None:
         return
     fixes = [selection(fork), control_flow(fork)]
     if fork.is_editable and (fork.was(not found.truth) or _looks_like_a_shortcut(fork, found.truth)):
         assumption = "the general code gives the same result when there are no rows"
-        fixes.insert(0, assumed("Skip the shortcut during export", assumption, *fork.forced(found.truth)))
+        fixes.insert(0, assumed("Skip the shortcut during export", assumption, *forced(fork, found.truth)))
     offered = [fix for fix in fixes if fix]
     yield Report(
         node,

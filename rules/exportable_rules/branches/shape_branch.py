@@ -4,22 +4,34 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
 
-from exportable.authoring import Edit, Edited, Fix, Harm, Helper, Hole, Replace, Report, Rule, Template, assumed, safe
+from exportable.authoring import (
+    Code,
+    Edit,
+    Edited,
+    Fix,
+    Harm,
+    Helper,
+    Hole,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    Template,
+    assumed,
+    safe,
+)
 from exportable.facts.aliases import written_by
-from exportable.facts.code import Code
-from exportable.syntax.nodes import dotted, last_name, walk
-from exportable_rules.sizes.fixed_sizes import held_back
-
-from ._conditions import joined
-from ._fork import EXPORTING, Fork, leaves
-from ._identity import Identity, identity
-from ._kinds import Branch, fork_of
-from ._known import Known
-from ._selection import SELECT_SIZE, selection, with_export_arm
-from ._slices import counted_from_start, during_export_counted_from_start
-from ._terms import ZERO
+from exportable.facts.branches.fork import Fork, fork_at
+from exportable.facts.branches.identity import Identity, identity
+from exportable.facts.dependence import Dependence
+from exportable.facts.sizes.constraints import Known
+from exportable.facts.sizes.terms import ZERO
+from exportable.syntax.nodes import dotted, last_name, leaves, walk
+from exportable_rules.branches._conditions import EXPORTING, forced, joined
+from exportable_rules.branches._selection import SELECT_SIZE, selection, with_export_arm
+from exportable_rules.branches._slices import counted_from_start, during_export_counted_from_start
+from exportable_rules.sizes.grading import unless_sizes_are_needed
 
 rule = Rule("shape-branch", Harm.WRONG)
 
@@ -27,14 +39,19 @@ _WEIGHTED_LAYER = re.compile(r"self\.\w*(conv|up|block|layer|stage|stem|decode|e
 _MODES_OF_BOTH_EXPORTERS = {"nearest", "linear", "bilinear", "bicubic", "trilinear"}
 
 
-@rule.on(ast.If, ast.IfExp)
-def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
-    fork = fork_of(Branch.SHAPE, code, node)
-    if fork is None or (found := identity(fork)) is None:
+@rule.on(ast.If, ast.IfExp, precedence=10)
+def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Reports:
+    fork = fork_at(code, node)
+    if (
+        fork is None
+        or fork.dependence is not Dependence.SIZE
+        or not fork.is_editable
+        or (found := identity(fork)) is None
+    ):
         return
     step = found.arm.steps[0]
     offered = (_always(fork, found) or _as_written(fork, found), selection(fork))
-    fixes = [held_back(code, node, fix) for fix in offered if fix]
+    fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered if fix]
     yield Report(
         node,
         f"The example's size decides whether this {step} is in the graph",
@@ -61,7 +78,7 @@ def _always(fork: Fork, found: Identity) -> Fix | None:
         copy = Edited(original, *(Replace(bound, "{stop}", stop=stop) for bound, stop in stops))
         edits = [with_export_arm(fork, when, [copy])]
     else:
-        edits += fork.forced(truth, when)
+        edits += forced(fork, truth, when)
         edits += [during_export_counted_from_start(cut.value, axis, bound) for cut, axis, bound, _ in arm.stops]
     title = f"Always {arm.steps[0]} during export"
     if not all(taken.is_positive(amount) for *_, amount in arm.stops):
@@ -98,7 +115,7 @@ def _as_written(fork: Fork, found: Identity) -> Fix | None:
     if not fork.can_force(found.truth):
         return None
     title = f"Always {found.arm.steps[0]} during export"
-    return assumed(title, "it changes nothing where it was skipped", *fork.forced(found.truth))
+    return assumed(title, "it changes nothing where it was skipped", *forced(fork, found.truth))
 
 
 def _zero_when_skipped(fork: Fork, found: Identity, taken: Known, amount: ast.expr) -> Replace | None:

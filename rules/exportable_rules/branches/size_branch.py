@@ -5,23 +5,20 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.authoring import Fix, Harm, Replace, Report, Rule, assumed, safe
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
+from exportable.authoring import Code, Fix, Harm, Kind, Replace, Report, Reports, Rule, assumed, safe
+from exportable.facts.branches.fork import Fork, fork_at, reader_at
+from exportable.facts.branches.no_ops import sliced_axes
+from exportable.facts.branches.speculation import is_plain_arithmetic
+from exportable.facts.dependence import Dependence, dependence
+from exportable.facts.sizes.constraints import Known
+from exportable.facts.sizes.symbolic import Reader
+from exportable.facts.sizes.terms import Term
+from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import dotted, integer, last_name, names_in, walk
-from exportable_rules.sizes.fixed_sizes import held_back
-
-from ._conditions import recorded
-from ._dependence import Dependence, dependence, mentions_guard
-from ._fork import Fork, reader_at
-from ._kinds import Branch, fork_of
-from ._known import Known
-from ._neutral import sliced_axes
-from ._reader import Reader
-from ._selection import selection
-from ._slices import counted_from_start, during_export_counted_from_start
-from ._terms import Term
-from ._totality import is_plain_arithmetic
+from exportable_rules.branches._conditions import forced, recorded
+from exportable_rules.branches._selection import selection
+from exportable_rules.branches._slices import counted_from_start, during_export_counted_from_start
+from exportable_rules.sizes.grading import unless_sizes_are_needed
 
 rule = Rule("size-branch", Harm.WRONG)
 
@@ -31,13 +28,13 @@ _ADVICE = (
 )
 
 
-@rule.on(ast.If, ast.IfExp)
-def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
-    fork = fork_of(Branch.SIZE, code, node)
-    if fork is None:
+@rule.on(ast.If, ast.IfExp, precedence=0)
+def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
+    fork = fork_at(code, node)
+    if fork is None or fork.dependence is not Dependence.SIZE:
         return
     if fork.only_logs and fork.is_editable:
-        yield Report(node, "This message tests a size", safe("Skip it during export", *fork.forced(False)), hint=True)
+        yield Report(node, "This message tests a size", safe("Skip it during export", *forced(fork, False)), hint=True)
         return
     if isinstance(node, ast.IfExp) and (fix := _open_end(code, node)):
         yield Report(node, "The example's size decides where this slice ends", fix)
@@ -47,7 +44,9 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Iterator[Report]:
     if chosen and not chosen.safe and code.watched and not flipped:
         chosen = None  # nothing shows that the arms can run on each other's sizes
     is_amount = chosen is not None and chosen.safe and _sets_numbers(fork)
-    fixes = [held_back(code, node, fix) for fix in (*([] if is_amount else _one_arm(fork)), chosen) if fix]
+    fixes = [
+        unless_sizes_are_needed(code, node, fix) for fix in (*([] if is_amount else _one_arm(fork)), chosen) if fix
+    ]
     is_certain = flipped or (chosen is not None and chosen.safe) if code.watched else is_amount and _sets_a_pad(fork)
     yield Report(node, _FROZEN, next(iter(fixes), None), _ADVICE, hint=not is_certain, fallbacks=fixes[1:])
 
@@ -59,7 +58,7 @@ def _one_arm(fork: Fork) -> Iterator[Fix]:
             yield assumed(
                 "Always take the general arm during export",
                 "the arm that is skipped is only a shortcut",
-                *fork.forced(truth),
+                *forced(fork, truth),
                 *_ends_counted_from_start(fork, truth),
             )
 
@@ -111,7 +110,7 @@ def _sets_a_pad(fork: Fork) -> bool:
 
 
 @rule.on(ast.While)
-def loop_on_size(node: ast.While, code: Code) -> Iterator[Report]:
+def loop_on_size(node: ast.While, code: Code) -> Reports:
     """`while n % k: n += 1` rounds up. Any other such loop is unrolled for the example."""
     if code.scripted(node) or mentions_guard(node.test) or dependence(code, node.test) is not Dependence.SIZE:
         return
@@ -144,7 +143,7 @@ def _grows_with(total: ast.expr, name: str) -> bool:
 
 
 @rule.on(ast.BoolOp)
-def short_circuit(node: ast.BoolOp, code: Code) -> Iterator[Report]:
+def short_circuit(node: ast.BoolOp, code: Code) -> Reports:
     """`and` and `or` are branches too, where they give a flag or the end of a slice."""
     holder = code.parent(node)
     if not isinstance(holder, (ast.Assign, ast.Return, ast.Slice)) or mentions_guard(node) or code.scripted(node):

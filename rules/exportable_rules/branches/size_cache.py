@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Edit, Harm, Replace, Report, Rule, assumed, safe
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
-from exportable.index.names import Symbol
+from exportable.authoring import Code, Edit, Harm, Kind, Replace, Report, Reports, Rule, assumed, safe
+from exportable.facts.branches.caches import Cache, behind, cache, is_memoised, is_size, reads, written
+from exportable.facts.branches.fork import Fork, fork_at
+from exportable.facts.dependence import dependence
+from exportable.facts.effects import mutates
 from exportable.syntax.nodes import dotted, integer, last_name, walk
-
-from ._caches import Cache, behind, cache, is_size, reads, written
-from ._dependence import dependence
-from ._fork import Fork
-from ._kinds import Branch, fork_of
-from ._reader import mutates
+from exportable_rules.branches._conditions import forced
 
 rule = Rule("size-cache", Harm.WRONG)
 
@@ -23,15 +18,15 @@ _MESSAGE = "What this cache holds when the export runs becomes a constant of the
 _TITLE = "Bypass the cache during export"
 
 
-@rule.on(ast.If)
-def rebuilt_when_stale(node: ast.If, code: Code) -> Iterator[Report]:
-    fork = fork_of(Branch.CACHE, code, node)
+@rule.on(ast.If, precedence=30)
+def rebuilt_when_stale(node: ast.If, code: Code) -> Reports:
+    fork = fork_at(code, node)
     if fork is None or (found := cache(fork)) is None:
         return
     if any(isinstance(part, ast.NamedExpr) for part in walk(node.test)):
         yield Report(node, _MESSAGE, advice="During export, build the value without looking in the cache.")
         return
-    edits = fork.forced(found.truth, varies=lambda part: reads(code, part, found.state) or dependence(code, part))
+    edits = forced(fork, found.truth, varies=lambda part: reads(code, part, found.state) or dependence(code, part))
     edits += _hashable_keys(fork, found)
     grows = any(isinstance(part, ast.Compare) and _is_ordering(part) for part in walk(node.test))
     if grows:
@@ -189,15 +184,10 @@ def _unused_key(code: Code, key: ast.expr) -> str:
 
 
 @rule.on(ast.Call)
-def memoised(node: ast.Call, code: Code) -> Iterator[Report]:
+def memoised(node: ast.Call, code: Code) -> Reports:
     """`functools.lru_cache` hashes its arguments."""
     if not isinstance(node.func, ast.Name) or not node.args:
         return
-    if isinstance(callee := code.meaning(node.func), Symbol) and not code.names.is_memoised(callee):
-        return
-    for other, function in code.callees(node):
-        wrappers = [other.qualified(getattr(decorator, "func", decorator)) for decorator in function.decorator_list]
-        is_memoised = wrappers[:1] in (["functools.lru_cache"], ["functools.cache"])
-        if is_memoised and any(dependence(code, argument) for argument in node.args):
-            edit = Replace(node.func, "{f}.__wrapped__ if {exporting}() else {f}", f=node.func)
-            yield Report(node, "This cache is keyed on a size, which an export cannot hash", safe(_TITLE, edit))
+    if is_memoised(code, node) and any(dependence(code, argument) for argument in node.args):
+        edit = Replace(node.func, "{f}.__wrapped__ if {exporting}() else {f}", f=node.func)
+        yield Report(node, "This cache is keyed on a size, which an export cannot hash", safe(_TITLE, edit))

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from itertools import takewhile
 
-from exportable.authoring import Edit, Harm, Replace, Report, Rule, assumed, delete, outside_export, safe
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
-from exportable.syntax.nodes import last_name, walk
-from exportable_rules.checks.validation import atoms, conditions, is_caught, is_check, raises
+from exportable.authoring import Code, Edit, Harm, Replace, Report, Reports, Rule, assumed, delete, outside_export, safe
+from exportable.facts.checks import atoms, conditions, is_check
+from exportable.facts.dependence import Dependence, check_dependence, tests_a_type
+from exportable.facts.effects import has_effects
+from exportable.facts.exceptions import is_caught, raises
 
 rule = Rule("data-assert", Harm.FAILS)
 
 
 @rule.on(ast.Assert, ast.If, ast.Expr)
-def check(statement: ast.stmt, code: Code) -> Iterator[Report]:
+def check(statement: ast.stmt, code: Code) -> Reports:
     if not (reads := _reads(statement, code)) or code.scripted(statement):
         return
     if obstacle := _obstacle(statement, code):
@@ -25,17 +24,18 @@ def check(statement: ast.stmt, code: Code) -> Iterator[Report]:
     group = _neighbours(statement, code)
     if not group:
         return
-    reads = "values" if any(_reads(each, code) == "values" for each in group) else reads
+    reads = max(_reads(each, code) for each in group)
     title, edits = _edits(group, code)
     if all(code.is_pure(condition) for each in group for condition in conditions(each, code)):
         fix = safe(title, *edits)
     else:
         fix = assumed(title, "the calls in its condition change nothing that the model uses", *edits)
-    yield Report(statement, _message(reads), fix, harm=Harm.FAILS if reads == "values" else Harm.NOT_PORTABLE)
+    yield Report(statement, _message(reads), fix, harm=Harm.FAILS if reads is Dependence.VALUE else Harm.NOT_PORTABLE)
 
 
-def _message(reads: str) -> str:
-    return f"This check reads a tensor's {reads}, which an export cannot record"
+def _message(reads: Dependence) -> str:
+    what = "values" if reads is Dependence.VALUE else "sizes"
+    return f"This check reads a tensor's {what}, which an export cannot record"
 
 
 def _neighbours(statement: ast.stmt, code: Code) -> list[ast.stmt]:
@@ -61,7 +61,7 @@ def _edits(group: list[ast.stmt], code: Code) -> tuple[str, list[Edit]]:
     if isinstance(first, (ast.Assert, ast.If)) and _narrows_a_type(first):
         template = "{exporting}() or {part}" if isinstance(first, ast.Assert) else "not {exporting}() and {part}"
         parts = first.test.values if isinstance(first.test, ast.BoolOp) else []
-        return skip, [Replace(part, template, part=part) for part in parts if _dependence(part, code)]
+        return skip, [Replace(part, template, part=part) for part in parts if check_dependence(code, part)]
     if code.settings.asserts == "delete" and is_check(first, code):
         return "Delete the check", [delete(first)]
     if len(group) == 1 and isinstance(first, ast.If) and raises(first.body):
@@ -76,53 +76,28 @@ def _narrows_a_type(check: ast.stmt) -> bool:
     joined_by = ast.And if isinstance(check, ast.Assert) else ast.Or
     if isinstance(check.test, ast.BoolOp) and not isinstance(check.test.op, joined_by):
         return False
-    return any(_tests_a_type(atom) for atom in atoms(check.test))
+    return any(tests_a_type(atom) for atom in atoms(check.test))
 
 
-def _tests_a_type(atom: ast.expr) -> bool:
-    if isinstance(atom, ast.Compare):
-        return isinstance(atom.ops[0], (ast.Is, ast.IsNot))
-    return isinstance(atom, ast.Call) and last_name(atom.func) == "isinstance"
-
-
-def _reads(statement: ast.stmt, code: Code) -> str | None:
-    """`values` or `sizes`, for a check whose own condition reads those."""
+def _reads(statement: ast.stmt, code: Code) -> Dependence:
+    """What a check's own condition depends on."""
     if not (is_check(statement, code) or (isinstance(statement, ast.If) and raises(statement.body))):
-        return None
-    if code.watched and not code.ran(statement):
-        return None
+        return Dependence.NONE
+    if not code.may_run(statement):
+        return Dependence.NONE
     holder = code.parent(statement)
     while isinstance(holder, ast.If) and is_check(holder, code):
         if not raises(holder.body) and _reads(holder, code):
-            return None
+            return Dependence.NONE
         holder = code.parent(holder)
     own = conditions(statement, code)[: 2 if isinstance(statement, ast.Expr) else 1]
-    return max(filter(None, (_dependence(condition, code) for condition in own)), default=None)
-
-
-def _dependence(condition: ast.expr, code: Code) -> str | None:
-    if code.during_export(condition) is not None or _tests_a_type(condition):
-        return None
-    if isinstance(condition, ast.BoolOp):
-        return max(filter(None, (_dependence(part, code) for part in condition.values)), default=None)
-    if isinstance(condition, ast.UnaryOp) and isinstance(condition.op, ast.Not):
-        return _dependence(condition.operand, code)
-    value = code.value(condition)
-    if value.is_tensor or value.valued:
-        return "values"
-    # A check that always passed looks constant to a run, but what it compares does not.
-    operands = [condition.left, *condition.comparators] if isinstance(condition, ast.Compare) else []
-    if value.sized or any(code.value(operand).sized for operand in operands):
-        return "sizes"
-    return "values" if value.kind is Kind.BOOL and code.blamed(condition) else None
+    return max((check_dependence(code, condition) for condition in own), default=Dependence.NONE)
 
 
 def _obstacle(check: ast.stmt, code: Code) -> str | None:
     """Why skipping a check could change the graph."""
-    for node in walk(*conditions(check, code)):
-        name = (last_name(node.func) or "") if isinstance(node, ast.Call) else ""
-        if isinstance(node, ast.NamedExpr) or (name.endswith("_") and not name.endswith("__")):
-            return "Its condition also assigns. Move that to a statement of its own."
+    if has_effects(*conditions(check, code)):
+        return "Its condition also assigns. Move that to a statement of its own."
     if is_caught(check, code):
         return "A handler catches it, so it steers the model. Write it as the branch that it is."
     return None

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Report, Rule
-from exportable.facts.code import Code
-from exportable_rules.compiled.kernels import CORRELATION, Kernel, find_kernel
+from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule
+from exportable.facts.extensions.kernels import CORRELATION, Kernel, find_kernel
+from exportable.facts.references import LAYER_PLACES, layer_references
 from exportable_rules.compiled.stand_ins import function_fix, kernel_report, layer_fix
-from exportable_rules.swaps import LAYER_PLACES, layer_references, layer_report, runs
+from exportable_rules.swaps import layer_report
 
 rule = Rule("correlation", Harm.FAILS)
 
@@ -31,7 +30,7 @@ _LAYERS = {"spatial_correlation_sampler": "SpatialCorrelationSampler", "mmcv": "
 
 
 @rule.on(ast.ClassDef, anywhere=("autograd",))
-def check_vendored(cls: ast.ClassDef, code: Code) -> Iterator[Report]:
+def check_vendored(cls: ast.ClassDef, code: Code) -> Reports:
     if kernel := find_kernel(cls, code, CORRELATION):
         yield from kernel_report(kernel, _OPERATOR, *_stand_in(kernel))
 
@@ -51,13 +50,13 @@ def _stand_in(kernel: Kernel) -> tuple[Helper, list[str] | None]:
 
 
 @rule.on_call("spatial_correlation_sample")
-def check_function(call: ast.Call, code: Code) -> Iterator[Report]:
-    if (code.qualified(call.func) or "").startswith("spatial_correlation_sampler.") and runs(call, code):
+def check_function(call: ast.Call, code: Code) -> Reports:
+    if (code.qualified(call.func) or "").startswith("spatial_correlation_sampler."):
         yield Report(call, _MESSAGE, function_fix(call, code, _SAMPLER))
 
 
 @rule.on(*LAYER_PLACES, anywhere=("Correlation",))
-def check_layer(node: ast.AST, code: Code) -> Iterator[Report]:
+def check_layer(node: ast.AST, code: Code) -> Reports:
     for reference, name in layer_references(node, code):
         if _LAYERS.get(name.partition(".")[0]) == name.rpartition(".")[2]:
             fix = layer_fix(reference, Helper("correlation", "_correlation_layer"))

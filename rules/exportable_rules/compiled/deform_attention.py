@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Report, Rule
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule
+from exportable.facts.extensions.kernels import DEFORM_ATTENTION, find_kernel, is_autograd_function, uncast
 from exportable.syntax.nodes import dotted
-from exportable_rules.compiled.kernels import DEFORM_ATTENTION, find_kernel, is_autograd_function, uncast
 from exportable_rules.compiled.stand_ins import function_fix, kernel_report
-from exportable_rules.swaps import runs
 
 rule = Rule("deform-attention", Harm.FAILS)
 
@@ -19,7 +16,7 @@ _OPERATOR = "multi-scale deformable attention"
 
 
 @rule.on(ast.ClassDef, anywhere=("autograd",))
-def check_vendored(cls: ast.ClassDef, code: Code) -> Iterator[Report]:
+def check_vendored(cls: ast.ClassDef, code: Code) -> Reports:
     if kernel := find_kernel(cls, code, DEFORM_ATTENTION):
         # Every published copy takes value, shapes, starts, locations and weights in this order, then a step.
         tensors = [dotted(uncast(argument)) or "" for argument in kernel.call.args[:5]]
@@ -29,8 +26,8 @@ def check_vendored(cls: ast.ClassDef, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call("apply", "ms_deform_attn_forward")
-def check_function(call: ast.Call, code: Code) -> Iterator[Report]:
-    if is_library_function(call, code) and runs(call, code):
+def check_function(call: ast.Call, code: Code) -> Reports:
+    if is_library_function(call, code):
         message = f"{_OPERATOR} runs in a compiled extension, which no exporter can translate"
         yield Report(call, message, function_fix(call, code, _HELPER))
 

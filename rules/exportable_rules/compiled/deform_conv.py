@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Fix, Harm, Helper, Report, Rule, assumed, safe
-from exportable.facts.code import Code
-from exportable.syntax.nodes import last_name
-from exportable_rules.compiled.kernels import DEFORM_CONV, Kernel, find_kernel, root
+from exportable.authoring import Code, Fix, Harm, Helper, Report, Reports, Rule, assumed, safe
+from exportable.facts.extensions.kernels import DEFORM_CONV, Kernel, find_kernel
+from exportable.facts.references import LAYER_PLACES, layer_references
+from exportable.syntax.nodes import last_name, root
 from exportable_rules.compiled.stand_ins import TITLE, function_fix, kernel_report, layer_fix
-from exportable_rules.swaps import LAYER_PLACES, layer_references, layer_report, runs, swap
+from exportable_rules.swaps import layer_report, swap
 
 rule = Rule("deform-conv", Harm.FAILS)
 
@@ -41,7 +40,7 @@ _TORCHVISION = "torchvision's deformable convolution exports only with `dynamo=T
 
 
 @rule.on(ast.ClassDef, anywhere=("autograd",))
-def check_vendored(cls: ast.ClassDef, code: Code) -> Iterator[Report]:
+def check_vendored(cls: ast.ClassDef, code: Code) -> Reports:
     if kernel := find_kernel(cls, code, DEFORM_CONV):
         helper = Helper("deform_conv", "_deform_conv")
         yield from kernel_report(kernel, "deformable convolution", helper, _arguments(kernel))
@@ -65,10 +64,10 @@ def _arguments(kernel: Kernel) -> list[str] | None:
 
 
 @rule.on_call(*_MMCV_FUNCTIONS)
-def check_function(call: ast.Call, code: Code) -> Iterator[Report]:
+def check_function(call: ast.Call, code: Code) -> Reports:
     name = code.qualified(call.func) or ""
     owner = code.owner(call)
-    if not runs(call, code) or (owner and find_kernel(owner, code, DEFORM_CONV)):
+    if owner and find_kernel(owner, code, DEFORM_CONV):
         return
     if name.startswith("mmcv.ops."):
         helper = Helper("mmcv_deform_conv", _MMCV_FUNCTIONS[name.rpartition(".")[2]])
@@ -78,7 +77,7 @@ def check_function(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on(*LAYER_PLACES, anywhere=("DeformConv2d",))
-def check_layer(node: ast.AST, code: Code) -> Iterator[Report]:
+def check_layer(node: ast.AST, code: Code) -> Reports:
     for reference, name in layer_references(node, code):
         layer = name.rpartition(".")[2]
         if name.startswith("mmcv.ops.") and layer in _MMCV_LAYERS:

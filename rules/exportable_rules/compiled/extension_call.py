@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule
-from exportable.facts.code import Code
-from exportable.syntax.nodes import blocks, names_in
-from exportable_rules.compiled import kernels
+from exportable.authoring import Code, Harm, Report, Reports, Rule
+from exportable.facts.extensions.imports import is_compiled_module, is_foreign, is_loaded
+from exportable.facts.extensions.kernels import has_own_rule, is_autograd_function, is_unseen_wrapper
+from exportable.syntax.nodes import blocks, method, names_in, root
 from exportable_rules.compiled.deform_attention import is_library_function
-from exportable_rules.compiled.extensions import is_compiled_module, is_foreign, is_loaded
-from exportable_rules.swaps import runs
 
 rule = Rule("extension-call", Harm.FAILS)
 
@@ -22,26 +19,26 @@ _ADVICE = (
 
 
 @rule.on(ast.ClassDef, anywhere=("autograd",))
-def check_wrapper(cls: ast.ClassDef, code: Code) -> Iterator[Report]:
+def check_wrapper(cls: ast.ClassDef, code: Code) -> Reports:
     """The other rules are not shown the `forward` of such a class."""
-    forward = kernels.method(cls, "forward")
-    if forward and not code.watched and code.symbol(cls) in code.session.reach.kernel_wrappers:
+    forward = method(cls, "forward")
+    if forward and is_unseen_wrapper(cls, code):
         for node in code.members(forward):
             if isinstance(node, ast.Call):
                 yield from check(node, code)
 
 
 @rule.on(ast.Call)
-def check(call: ast.Call, code: Code) -> Iterator[Report]:
-    head = kernels.root(call.func)
+def check(call: ast.Call, code: Code) -> Reports:
+    head = root(call.func)
     if head is None or head.id in ("self", "torch", "F") or not call.args or not _is_compiled(call, head, code):
         return
     owner = code.owner(call)
-    if owner and (kernels.method(owner, "apply") or kernels.has_own_rule(owner, code)):
+    if owner and (method(owner, "apply") or has_own_rule(owner, code)):
         return
-    if runs(call, code) and not is_library_function(call, code):
+    if not is_library_function(call, code):
         # With a `symbolic` the export succeeds, and a branch on the device usually has an arm in torch operators.
-        has_way_out = bool(owner and kernels.method(owner, "symbolic")) or _on_gpu_only(call, code)
+        has_way_out = bool(owner and method(owner, "symbolic")) or _on_gpu_only(call, code)
         message = f"`{code.text(call.func)}` is compiled code, which no exporter can translate"
         yield Report(call, message, advice=_ADVICE, hint=has_way_out)
 
@@ -54,7 +51,7 @@ def _is_compiled(call: ast.Call, head: ast.Name, code: Code) -> bool:
         return True
     # A library whose functions serve both directions of an autograd.Function is one that autograd cannot see into.
     owner = code.owner(call) if is_foreign(name) and isinstance(call.func, ast.Attribute) else None
-    backward = owner and kernels.is_autograd_function(owner, code) and kernels.method(owner, "backward")
+    backward = owner and is_autograd_function(owner, code) and method(owner, "backward")
     return bool(backward and head.id in names_in(backward))
 
 

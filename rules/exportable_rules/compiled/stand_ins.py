@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from exportable.authoring import After, Edit, Fix, Helper, Replace, Report, assumed, safe
-from exportable.facts.code import Code
-from exportable.syntax.nodes import dotted
-from exportable_rules.compiled.kernels import Kernel, may_be_missing, method, root
+from exportable.authoring import After, Code, Edit, Fix, Helper, Replace, Report, assumed, safe
+from exportable.facts.extensions.kernels import Kernel, may_be_missing
+from exportable.syntax.nodes import dotted, method, root
 
 TITLE = "Add a stand-in of standard operators"
 _WIDTH = 100

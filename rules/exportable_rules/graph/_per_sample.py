@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import ast
 
-from exportable.authoring import Edit, Edited, Fix, Helper, Hole, Replace, Template, assumed, outside_export, safe
-from exportable.facts.aliases import index_parts
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
-from exportable.syntax.nodes import contains, dotted, integer, last_name, walk
+from exportable.authoring import (
+    Code,
+    Edit,
+    Edited,
+    Fix,
+    Helper,
+    Hole,
+    Kind,
+    Replace,
+    Template,
+    assumed,
+    outside_export,
+    safe,
+)
+from exportable.syntax.nodes import contains, dotted, index_parts, integer, last_name, walk
 
 
 def batched(code: Code, node: ast.For | ast.ListComp | ast.GeneratorExp) -> Fix | None:

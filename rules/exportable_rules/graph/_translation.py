@@ -7,10 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from exportable.authoring import Edit, Edited, Hole, Replace, Template
+from exportable.authoring import Code, Edit, Edited, Hole, Kind, Replace, Template
 from exportable.facts.aliases import history
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
 from exportable.syntax.nodes import bind, integer, last_name, start
 from exportable_rules.graph._numpy_names import ENTRIES, FUNCTIONS, KEYWORDS, TYPES
 

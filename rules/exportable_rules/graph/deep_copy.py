@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Replace, Report, Rule, safe
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
+from exportable.authoring import Code, Harm, Helper, Kind, Replace, Report, Reports, Rule, safe
 
 rule = Rule("deep-copy", Harm.WRONG)
 
 
 @rule.on_call("deepcopy")
-def deep_copy(call: ast.Call, code: Code) -> Iterator[Report]:
+def deep_copy(call: ast.Call, code: Code) -> Reports:
     if code.qualified(call.func) != "copy.deepcopy" or len(call.args) != 1 or call.keywords:
         return
     value = code.value(call.args[0])

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Edit, Harm, Helper, Replace, Report, Rule, safe
-from exportable.facts.code import Code
-from exportable.syntax.nodes import FUNCTIONS, Function, dotted, parameters, walk
+from exportable.authoring import TORCHSCRIPT, Code, Edit, Harm, Helper, Replace, Report, Reports, Rule, safe
+from exportable.facts.extensions.kernels import autograd_forwards
+from exportable.syntax.nodes import Function, dotted, parameters, walk
 
-rule = Rule("reentrant-checkpoint", Harm.FAILS, exporters=("torchscript",))
+rule = Rule("reentrant-checkpoint", Harm.FAILS, exporters=TORCHSCRIPT)
 _OPTIONS = ("use_reentrant", "preserve_rng_state", "determinism_check", "debug")
 _PLAIN_CONTEXT = ("save_for_backward", "mark_non_differentiable", "set_materialize_grads")
 
 
 @rule.on_call("checkpoint", "checkpoint_sequential")
-def from_torch(call: ast.Call, code: Code) -> Iterator[Report]:
+def from_torch(call: ast.Call, code: Code) -> Reports:
     name = code.qualified(call.func) or ""
     if not name.startswith("torch.utils.checkpoint.") or not call.args or isinstance(call.args[0], ast.Starred):
         return
@@ -39,17 +38,14 @@ def from_torch(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call("apply")
-def home_made(call: ast.Call, code: Code) -> Iterator[Report]:
+def home_made(call: ast.Call, code: Code) -> Reports:
     if not isinstance(call.func, ast.Attribute) or call.keywords or not call.args:
         return
-    cls = code.class_of(call.func.value)
-    if cls is None or not any(base.startswith("torch.autograd.") for base in code.bases(cls)):
-        return
-    for _, forward in code.lookup(code.names.method(cls, "forward")):
-        if isinstance(forward, FUNCTIONS) and _runs_its_argument(forward):
+    for forward, takes_context in autograd_forwards(code, call.func.value):
+        if _runs_its_argument(forward):
             apply = Helper("recompute", "_apply")
             edit = Replace(call, "{apply}({function}, {args})", apply=apply, function=call.func.value, args=call.args)
-            has_own_context = code.names.method(cls, "setup_context") is None and _needs_no_real_context(forward)
+            has_own_context = takes_context and _needs_no_real_context(forward)
             yield _report(code, call, edit if has_own_context else None)
 
 
@@ -75,6 +71,6 @@ def _report(code: Code, call: ast.Call, edit: Edit | None, hint: bool = False) -
     # Most models checkpoint behind a flag that is off by default.
     optional = any(isinstance(holder, (ast.If, ast.IfExp)) for holder in code.ancestors(call))
     is_wrapper = getattr(code.function(call), "name", "") != "forward"
-    unsure = not code.ran(call) if code.watched else optional or is_wrapper
+    unsure = (optional or is_wrapper) and not code.ran(call)
     message = "the tracer cannot follow the weights into a re-entrant checkpoint"
     return Report(call, message, fix, None if fix else "Turn checkpointing off for the export.", hint or unsure)

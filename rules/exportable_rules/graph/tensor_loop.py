@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Report, Reports, Rule
 from exportable_rules.graph._per_sample import batched
 
 rule = Rule("tensor-loop", Harm.WRONG)
@@ -14,7 +12,7 @@ _ADVICE = "Work on the whole tensor at once, move the loop into a scripted funct
 
 
 @rule.on(ast.For, ast.ListComp, ast.GeneratorExp)
-def unrolled(node: ast.For | ast.ListComp | ast.GeneratorExp, code: Code) -> Iterator[Report]:
+def unrolled(node: ast.For | ast.ListComp | ast.GeneratorExp, code: Code) -> Reports:
     if code.scripted(node):
         return
     for loop in [node] if isinstance(node, ast.For) else node.generators:

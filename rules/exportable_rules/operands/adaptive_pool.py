@@ -1,13 +1,10 @@
 import ast
-import re
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Replace, Report, Rule, assumed
-from exportable.facts.code import Code
+from exportable.authoring import Code, Failure, Harm, Helper, Replace, Report, Reports, Rule, assumed
 from exportable.facts.observed import Seen
+from exportable.facts.sizes.evidence import evidence
 from exportable.syntax.nodes import bind, last_name
 from exportable_rules.operands.export_path import during_export
-from exportable_rules.sizes.evidence import evidence
 
 rule = Rule("adaptive-pool", Harm.WRONG)
 
@@ -15,12 +12,12 @@ _FUNCTIONS = {f"adaptive_{mode}_pool{axes}d": (mode, axes) for mode in ("avg", "
 _LAYERS = {f"Adaptive{mode}Pool{axes}d": axes for mode in ("Avg", "Max") for axes in (1, 2, 3)}
 _HELPER = Helper("pooling", "_adaptive_pool")
 _MESSAGE = "adaptive pooling exports only as fixed windows, which fit the example's size alone"
-_TITLE = "work the windows out in the graph"
+_TITLE = "Work the windows out in the graph"
 _ASSUMES = "the pooled axes or the output size are dynamic"
 
 
 @rule.on_call(*_FUNCTIONS)
-def function(call: ast.Call, code: Code) -> Iterator[Report]:
+def function(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("input", "output_size"))
     name = (code.qualified(call.func) or "").removeprefix("torch.nn.functional.")
     if name not in _FUNCTIONS or not given or set(given) != {"input", "output_size"}:
@@ -29,11 +26,11 @@ def function(call: ast.Call, code: Code) -> Iterator[Report]:
     x, size = given["input"], given["output_size"]
     if _misexports(code, call, code.seen(x), size, axes):
         fix = during_export(call, _HELPER, x, size, axes, f'"{mode}"', title=_TITLE, assumes=_ASSUMES)
-        yield Report(call, _MESSAGE, fix, hint=not code.watched)
+        yield Report(call, _MESSAGE, fix, needs_run=True)
 
 
 @rule.on_call("interpolate")
-def area_interpolation(call: ast.Call, code: Code) -> Iterator[Report]:
+def area_interpolation(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("input", "size", "scale_factor", "mode"))
     if not given or not {"input", "size", "mode"} <= set(given) or not code.is_torch_call(call, "interpolate"):
         return
@@ -41,11 +38,11 @@ def area_interpolation(call: ast.Call, code: Code) -> Iterator[Report]:
     rank = code.value(x).likely_rank
     if code.value(given["mode"]).constant == "area" and rank and _misexports(code, call, code.seen(x), size, rank - 2):
         fix = during_export(call, _HELPER, x, size, rank - 2, '"avg"', title=_TITLE, assumes=_ASSUMES)
-        yield Report(call, _MESSAGE, fix, hint=not code.watched)
+        yield Report(call, _MESSAGE, fix, needs_run=True)
 
 
 @rule.on_call(*_LAYERS, anywhere=True)
-def layer(call: ast.Call, code: Code) -> Iterator[Report]:
+def layer(call: ast.Call, code: Code) -> Reports:
     name = (code.qualified(call.func) or "").removeprefix("torch.nn.")
     given = bind(call, ("output_size",))
     if name not in _LAYERS or not given or set(given) != {"output_size"}:
@@ -55,7 +52,7 @@ def layer(call: ast.Call, code: Code) -> Iterator[Report]:
     if (x or not code.watched) and _misexports(code, call, x, given["output_size"], _LAYERS[name]):
         edit = Replace(call.func, "{layer}", layer=Helper("pooling", f"_{name}"))
         assumes = f"{_ASSUMES}, and no code tests the layer's exact type"
-        yield Report(call, _MESSAGE, assumed(_TITLE, assumes, edit), hint=not code.watched)
+        yield Report(call, _MESSAGE, assumed(_TITLE, assumes, edit), needs_run=True)
 
 
 def _misexports(code: Code, call: ast.Call, x: Seen | None, size: ast.expr, axes: int) -> bool:
@@ -66,5 +63,5 @@ def _misexports(code: Code, call: ast.Call, x: Seen | None, size: ast.expr, axes
     if not code.watched:
         return not code.scripted(call)
     dynamic_input = x is not None and any(axis >= rank - axes for axis in x.dynamic_axes for rank in x.ranks)
-    refused = bool(re.search(r"adaptive[ _]", code.error)) and (code.blamed(call) or last_name(call.func) in _LAYERS)
+    refused = code.failed(Failure.UNSUPPORTED_ADAPTIVE_POOL) and (code.blamed(call) or last_name(call.func) in _LAYERS)
     return dynamic_input or refused or bool(evidence(code, size))

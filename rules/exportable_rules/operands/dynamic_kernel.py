@@ -1,11 +1,9 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Replace, Report, Rule, assumed
-from exportable.facts.code import Code
+from exportable.authoring import TORCHSCRIPT, Code, Failure, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.facts.sizes.evidence import Evidence, evidence, has_dynamic_axis
 from exportable.syntax.nodes import bind, last_name
 from exportable_rules.operands.export_path import during_export, in_order
-from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence, has_dynamic_axis
 
 rule = Rule("dynamic-kernel", Harm.FAILS)
 
@@ -13,7 +11,7 @@ _CONVOLUTIONS = [f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in
 
 
 @rule.on_call(*_CONVOLUTIONS)
-def convolution(call: ast.Call, code: Code) -> Iterator[Report]:
+def convolution(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("input", "weight", "bias", "stride", "padding", "dilation", "groups", "transposed_dilation"))
     if (
         not given
@@ -23,15 +21,15 @@ def convolution(call: ast.Call, code: Code) -> Iterator[Report]:
     ):
         return
     weight = given["weight"]
-    if code.watched and (code.value(weight).dynamic or evidence(code, given.get("groups"))):
+    if code.value(weight).dynamic or evidence(code, given.get("groups")) is Evidence.SEEN:
         yield _changing_kernel(code, call, given)
     elif _is_computed(code, weight) and (
-        "kernel of unknown shape" in code.error if code.watched else _has_size(code, weight)
+        code.failed(Failure.UNKNOWN_KERNEL_SHAPE) if code.watched else _has_size(code, weight)
     ):
         edit = Replace(weight, "{f}({weight})", f=Helper("size_constants", "_constant_shape"), weight=weight)
-        fix = assumed("make the kernel's shape a constant", "the kernel has the same shape for every input", edit)
+        fix = assumed("Make the kernel's shape a constant", "the kernel has the same shape for every input", edit)
         message = "the exporter needs this kernel's shape, and loses it where the kernel is built from a size"
-        yield Report(weight, message, fix, hint=not code.watched, exporters=TORCHSCRIPT)
+        yield Report(weight, message, fix, needs_run=True, exporters=TORCHSCRIPT)
 
 
 def _changing_kernel(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> Report:
@@ -42,7 +40,7 @@ def _changing_kernel(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> 
     arguments = in_order(given, input="", weight="", bias="None", stride="1", padding="0", dilation="1", groups="1")
     helper = Helper("dynamic_layers", "_grouped_conv2d")
     assumes = "the kernel's height and width are the same for every input"
-    return Report(call, message, during_export(call, helper, *arguments, title="unfold and multiply", assumes=assumes))
+    return Report(call, message, during_export(call, helper, *arguments, title="Unfold and multiply", assumes=assumes))
 
 
 def _is_computed(code: Code, weight: ast.expr) -> bool:

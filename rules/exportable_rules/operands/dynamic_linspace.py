@@ -1,17 +1,15 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import EXPORTERS, Harm, Helper, Report, Rule
-from exportable.facts.code import Code
+from exportable.authoring import DYNAMO, EXPORTERS, Code, Harm, Helper, Report, Reports, Rule
+from exportable.facts.sizes.evidence import evidence
 from exportable.syntax.nodes import bind
 from exportable_rules.operands.export_path import during_export, in_order
-from exportable_rules.sizes.evidence import DYNAMO, evidence
 
 rule = Rule("dynamic-linspace", Harm.FAILS)
 
 
 @rule.on_call("linspace")
-def linspace(call: ast.Call, code: Code) -> Iterator[Report]:
+def linspace(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("start", "end", "steps"))
     if code.qualified(call.func) != "torch.linspace" or not given or not evidence(code, given.get("steps")):
         return
@@ -20,11 +18,9 @@ def linspace(call: ast.Call, code: Code) -> Iterator[Report]:
     if code.exporter == "torchscript":
         message = "the exported `linspace` divides by zero where it has one step"
     if set(given) - {"start", "end", "steps", "dtype", "device"}:
-        yield Report(
-            call, message, advice="scale a `torch.arange(steps)` instead", hint=not code.watched, exporters=exporters
-        )
+        yield Report(call, message, advice="scale a `torch.arange(steps)` instead", needs_run=True, exporters=exporters)
         return
     arguments = in_order(given, start="", end="", steps="", dtype="None", device="None")
     assumes = "the number of steps is dynamic, and float32 is precise enough"
-    fix = during_export(call, Helper("linspace", "_linspace"), *arguments, title="scale an `arange`", assumes=assumes)
-    yield Report(call, message, fix, hint=not code.watched, exporters=exporters)
+    fix = during_export(call, Helper("linspace", "_linspace"), *arguments, title="Scale an `arange`", assumes=assumes)
+    yield Report(call, message, fix, needs_run=True, exporters=exporters)

@@ -1,16 +1,14 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Report, Rule
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule
+from exportable.facts.sizes.evidence import evidence
 from exportable_rules.operands.export_path import during_export
-from exportable_rules.sizes.evidence import evidence
 
 rule = Rule("dynamic-roll", Harm.FAILS)
 
 
 @rule.on_call("roll")
-def roll(call: ast.Call, code: Code) -> Iterator[Report]:
+def roll(call: ast.Call, code: Code) -> Reports:
     given = code.arguments(call, "input", "shifts", "dims")
     if not given or not code.is_torch_call(call, "roll") or not (strength := evidence(code, given.get("shifts"))):
         return
@@ -20,5 +18,5 @@ def roll(call: ast.Call, code: Code) -> Iterator[Report]:
         return
     arguments = given["input"], given["shifts"], given["dims"]
     helper = Helper("size_indexing", "_roll")
-    fix = during_export(call, helper, *arguments, title="cut and join instead", assumes="the shifts are dynamic")
+    fix = during_export(call, helper, *arguments, title="Cut and join instead", assumes="the shifts are dynamic")
     yield Report(call, message, fix, hint=strength.hint)

@@ -1,11 +1,9 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Report, Rule
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule
+from exportable.facts.sizes.evidence import evidence
 from exportable.syntax.nodes import bind
 from exportable_rules.operands.export_path import during_export, in_order
-from exportable_rules.sizes.evidence import evidence
 
 rule = Rule("dynamic-scale-factor", Harm.WRONG)
 
@@ -13,7 +11,7 @@ _PARAMETERS = ("input", "size", "scale_factor", "mode", "align_corners", "recomp
 
 
 @rule.on_call("interpolate", "upsample")
-def interpolate(call: ast.Call, code: Code) -> Iterator[Report]:
+def interpolate(call: ast.Call, code: Code) -> Reports:
     given = bind(call, _PARAMETERS)
     if not given or not code.qualified(call.func) or not code.is_torch_call(call, "interpolate", "upsample"):
         return
@@ -31,7 +29,7 @@ def interpolate(call: ast.Call, code: Code) -> Iterator[Report]:
         given["input"],
         given["scale_factor"],
         *options,
-        title="interpolate by the dynamic factor in the graph",
+        title="Interpolate by the dynamic factor in the graph",
         assumes="the factor gives the same output size in float32, in which the graph holds it",
     )
     yield Report(call, message, fix, hint=strength.hint)

@@ -1,9 +1,7 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Replace, Report, Rule, assumed
-from exportable.facts.code import Code
-from exportable_rules.sizes.evidence import DYNAMO, TORCHSCRIPT, evidence, has_dynamic_axis
+from exportable.authoring import DYNAMO, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.facts.sizes.evidence import evidence, has_dynamic_axis
 
 rule = Rule("dynamic-split", Harm.WRONG)
 
@@ -11,17 +9,17 @@ _ASSUMES = "the number of pieces is the same for every input"
 
 
 @rule.on_call("split")
-def split(call: ast.Call, code: Code) -> Iterator[Report]:
+def split(call: ast.Call, code: Code) -> Reports:
     if not (parts := _parts(code, call, "split")) or not code.value(parts[1]).is_number:
         return
-    if strength := evidence(code, parts[1]):
+    if evidence(code, parts[1]):
         edit = Replace(call, "{f}({parts})", f=Helper("size_indexing", "_split"), parts=parts)
-        fix = assumed("list the sizes of the pieces", _ASSUMES, edit)
+        fix = assumed("List the sizes of the pieces", _ASSUMES, edit)
         yield Report(
             call,
             "`split` by one size keeps the example's size in the graph",
             fix,
-            hint=not code.watched or strength.hint,
+            needs_run=True,
         )
     elif _is_along_dynamic_axis(code, parts):
         message = "the number of pieces follows a dynamic axis, but the graph keeps the example's"
@@ -30,10 +28,10 @@ def split(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call("chunk")
-def chunk(call: ast.Call, code: Code) -> Iterator[Report]:
+def chunk(call: ast.Call, code: Code) -> Reports:
     if (parts := _parts(code, call, "chunk")) and _is_along_dynamic_axis(code, parts) and not evidence(code, parts[1]):
         edit = Replace(call, "{f}({parts})", f=Helper("size_indexing", "_chunk"), parts=parts)
-        fix = assumed("list the sizes of the pieces", _ASSUMES, edit)
+        fix = assumed("List the sizes of the pieces", _ASSUMES, edit)
         yield Report(call, "dynamo cannot convert `chunk` along a dynamic axis", fix, harm=Harm.FAILS, exporters=DYNAMO)
 
 

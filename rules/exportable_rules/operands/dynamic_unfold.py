@@ -1,17 +1,27 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import EXPORTERS, Harm, Helper, Replace, Report, Rule, assumed
-from exportable.facts.code import Code
+from exportable.authoring import (
+    EXPORTERS,
+    TORCHSCRIPT,
+    Code,
+    Failure,
+    Harm,
+    Helper,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    assumed,
+)
+from exportable.facts.sizes.evidence import evidence, has_dynamic_axis
 from exportable.syntax.nodes import bind
 from exportable_rules.operands.export_path import during_export, in_order
-from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence, has_dynamic_axis
 
 rule = Rule("dynamic-unfold", Harm.FAILS)
 
 
 @rule.on_call("unfold")
-def unfold(call: ast.Call, code: Code) -> Iterator[Report]:
+def unfold(call: ast.Call, code: Code) -> Reports:
     names = ("input", "dimension", "size", "step")
     given = code.arguments(call, *names)
     if code.meaning(call.func) or not given or set(given) != set(names) or not code.is_torch_call(call, "unfold"):
@@ -23,17 +33,17 @@ def unfold(call: ast.Call, code: Code) -> Iterator[Report]:
     )
     dynamic_window = bool(evidence(code, size, step))
     if code.value(x).weight or (
-        code.watched and not (dynamic_axis or dynamic_window or "operator Unfold" in code.error)
+        code.watched and not (dynamic_axis or dynamic_window or code.failed(Failure.UNSUPPORTED_UNFOLD))
     ):
         return
     edit = Replace(call, "{f}({arguments})", f=Helper("size_indexing", "_unfold"), arguments=[x, dimension, size, step])
-    fix = assumed("gather the windows during export", "the axis is dynamic, and the windows are only read", edit)
+    fix = assumed("Gather the windows during export", "the axis is dynamic, and the windows are only read", edit)
     message = "`Tensor.unfold` exports only along an axis of fixed size, with a constant window"
-    yield Report(call, message, fix, hint=not code.watched, exporters=EXPORTERS if dynamic_window else TORCHSCRIPT)
+    yield Report(call, message, fix, needs_run=True, exporters=EXPORTERS if dynamic_window else TORCHSCRIPT)
 
 
 @rule.on_call("unfold")
-def image_unfold(call: ast.Call, code: Code) -> Iterator[Report]:
+def image_unfold(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("input", "kernel_size", "dilation", "padding", "stride"))
     if code.qualified(call.func) != "torch.nn.functional.unfold" or not given:
         return
@@ -41,10 +51,10 @@ def image_unfold(call: ast.Call, code: Code) -> Iterator[Report]:
         arguments = in_order(given, input="", kernel_size="", dilation="1", padding="0", stride="1")
         helper = Helper("size_indexing", "_image_unfold")
         assumes = "the window is dynamic, and the input has a batch axis"
-        fix = during_export(call, helper, *arguments, title="gather the windows during export", assumes=assumes)
+        fix = during_export(call, helper, *arguments, title="Gather the windows during export", assumes=assumes)
         yield Report(
             call,
             "`F.unfold` exports only with a constant window, and this one comes from a size",
             fix,
-            hint=not code.watched,
+            needs_run=True,
         )

@@ -1,11 +1,9 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Fix, Harm, Helper, Replace, Report, Rule, assumed, safe
-from exportable.facts.code import Code
+from exportable.authoring import Code, Fix, Harm, Helper, Replace, Report, Reports, Rule, assumed, safe
+from exportable.facts.sizes.evidence import Evidence, evidence
 from exportable.syntax.nodes import bind, integer
 from exportable_rules.operands.export_path import during_export, in_order
-from exportable_rules.sizes.evidence import Evidence, evidence
 
 rule = Rule("pool-kernel", Harm.FAILS)
 
@@ -14,19 +12,19 @@ _LAYERS = {f"{mode.title()}Pool{axes}d": (mode, axes) for mode, axes in _FUNCTIO
 _WINDOW = ("kernel_size", "stride", "padding")
 _HELPER = Helper("pooling", "_window_pool")
 _MESSAGE = "ONNX pools only with a constant kernel, and this one comes from a size"
-_TITLE, _ASSUMES = "gather the windows in the graph", "the kernel is dynamic"
+_TITLE, _ASSUMES = "Gather the windows in the graph", "the kernel is dynamic"
 _NEUTRAL = {"ceil_mode": False, "return_indices": False, "count_include_pad": True, "dilation": 1}
 
 
 @rule.on_call(*_FUNCTIONS)
-def function(call: ast.Call, code: Code) -> Iterator[Report]:
+def function(call: ast.Call, code: Code) -> Reports:
     name = (code.qualified(call.func) or "").rpartition(".")[2]
     if code.is_torch_call(call, *_FUNCTIONS) and name and (given := bind(call, ("input", *_WINDOW))):
         yield from _report(code, call, given, *_FUNCTIONS[name])
 
 
 @rule.on_call("lp_pool1d", "lp_pool2d", "lp_pool3d")
-def power_average(call: ast.Call, code: Code) -> Iterator[Report]:
+def power_average(call: ast.Call, code: Code) -> Reports:
     name = code.qualified(call.func) or ""
     given = bind(call, ("input", "norm_type", "kernel_size", "stride")) or {}
     if not name.startswith("torch.") or not (strength := evidence(code, *map(given.get, _WINDOW))):
@@ -43,7 +41,7 @@ def power_average(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call(*_LAYERS)
-def layer_built_in_forward(call: ast.Call, code: Code) -> Iterator[Report]:
+def layer_built_in_forward(call: ast.Call, code: Code) -> Reports:
     name = (code.qualified(call.func) or "").removeprefix("torch.nn.")
     if name not in _LAYERS or (given := bind(call, _WINDOW)) is None:
         return
@@ -64,7 +62,7 @@ def layer_built_in_forward(call: ast.Call, code: Code) -> Iterator[Report]:
         yield from _report(code, call, given, *_LAYERS[name])
 
 
-def _report(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes: int) -> Iterator[Report]:
+def _report(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes: int) -> Reports:
     strength = evidence(code, *map(given.get, _WINDOW))
     if not strength or "kernel_size" not in given:
         return
@@ -92,7 +90,7 @@ def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes
         value, text = code.value(x), f"{{F}}.adaptive_{mode}_pool{axes}d({{x}}, 1)"
         is_same = code.scripted(call) or (value.floating and value.rank == axes + 2)
         return safe(
-            "pool globally", Replace(call, text + " if {exporting}() else {call}" * (not is_same), x=x, call=call)
+            "Pool globally", Replace(call, text + " if {exporting}() else {call}" * (not is_same), x=x, call=call)
         )
     window = in_order(given, kernel_size="", stride="None", padding="0", **({"ceil_mode": ""} if ceil_mode else {}))
     return during_export(call, _HELPER, x, axes, f'"{mode}"', *window, title=_TITLE, assumes=_ASSUMES)

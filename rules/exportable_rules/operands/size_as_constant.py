@@ -1,10 +1,8 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Fresh, Harm, Helper, Replace, Report, Rule, assumed
-from exportable.facts.code import Code
+from exportable.authoring import TORCHSCRIPT, Code, Fresh, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.facts.sizes.evidence import Evidence, evidence, is_fixed_size
 from exportable.syntax.nodes import last_name
-from exportable_rules.sizes.evidence import TORCHSCRIPT, Evidence, evidence, is_fixed_size
 
 rule = Rule("size-as-constant", Harm.FAILS)
 
@@ -28,15 +26,15 @@ _HELPER = Helper("size_constants", "_constant")
 
 
 @rule.on_call(*_WITH_OWN_RULE, *_WITHOUT_CURE)
-def operator(call: ast.Call, code: Code) -> Iterator[Report]:
+def operator(call: ast.Call, code: Code) -> Reports:
     qualified = code.qualified(call.func) or ""
     name = qualified.rpartition(".")[2] or last_name(call.func) or ""
     if not (qualified.startswith("torch.") or code.is_torch_call(call, "roll", "chunk")):
         return
     for argument in _constants(call, name):
-        if code.error and (edits := _pinned(code, argument)):
+        if code.failed() and (edits := _pinned(code, argument)):
             message = f"`{name}` needs a constant here, and a size is none even if it never changes"
-            fix = assumed("make it a constant", f"`{code.text(argument)}` is the same for every input", *edits)
+            fix = assumed("Make it a constant", f"`{code.text(argument)}` is the same for every input", *edits)
             yield Report(argument, message, fix, exporters=TORCHSCRIPT)
         elif name in _WITHOUT_CURE and (strength := evidence(code, argument)):
             advice = "use a value that does not depend on the input, or export with that axis fixed"

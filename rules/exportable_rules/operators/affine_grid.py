@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Report, Rule
-from exportable.facts.code import Code
-from exportable_rules.swaps import fix_if_needed, runs, swap
+from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule
+from exportable_rules.swaps import fix_if_needed, swap
 
 rule = Rule("affine-grid", Harm.FAILS)
 
 
 @rule.on_call("affine_grid")
-def check(call: ast.Call, code: Code) -> Iterator[Report]:
-    if code.qualified(call.func) != "torch.nn.functional.affine_grid" or not runs(call, code):
+def check(call: ast.Call, code: Code) -> Reports:
+    if code.qualified(call.func) != "torch.nn.functional.affine_grid":
         return
     has_operator = code.exporter == "torchscript" and (code.opset or 20) >= 20 and code.target == "onnxruntime"
     if has_operator or (code.exporter == "dynamo" and not _has_dynamic_size(call, code) and not code.blamed(call)):
@@ -24,7 +22,7 @@ def check(call: ast.Call, code: Code) -> Iterator[Report]:
         call,
         "`affine_grid` with a dynamic size exports only with `dynamo=False` at opset 20 or later",
         fix_if_needed(code, "Compute the grid during export", "you export with another exporter or opset", edit),
-        hint=not code.watched,
+        needs_run=True,
     )
 
 

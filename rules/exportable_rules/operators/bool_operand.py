@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Edited, Harm, Helper, Replace, Report, Rule, Template, assumed
-from exportable.facts.code import Code
+from exportable.authoring import Code, Edited, Harm, Helper, Replace, Report, Reports, Rule, Template, assumed
 from exportable.syntax.nodes import last_name
 
 rule = Rule("bool-operand", Harm.FAILS)
@@ -21,7 +19,7 @@ _ASSUMES = "the operand is always a tensor of truth values"
 
 
 @rule.on_call(*_OPERANDS)
-def operator(call: ast.Call, code: Code) -> Iterator[Report]:
+def operator(call: ast.Call, code: Code) -> Reports:
     qualified = code.qualified(call.func)
     name = (qualified or last_name(call.func) or "").rpartition(".")[2]
     arguments = [*([] if qualified else [getattr(call.func, "value", call.func)]), *call.args]
@@ -40,7 +38,7 @@ def operator(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on(ast.BinOp)
-def addition(node: ast.BinOp, code: Code) -> Iterator[Report]:
+def addition(node: ast.BinOp, code: Code) -> Reports:
     if isinstance(node.op, ast.Add) and _is_mask(code, node.left) and _is_mask(code, node.right):
         fix = assumed("Use `|`", _ASSUMES, Replace(node, "{a} | {b}", a=node.left, b=node.right))
         yield Report(node, "ONNX has no `+` for truth values", fix, hint=True)

@@ -3,38 +3,29 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule
-from exportable.facts.code import Code
-from exportable.index.names import Symbol
+from exportable.authoring import TORCHSCRIPT, Code, Harm, Report, Reports, Rule
 from exportable.syntax.nodes import last_name, same, walk
 from exportable_rules.operators.pairs import first_operand, is_paired, pair, seen_complex
-from exportable_rules.swaps import runs
 
-rule = Rule("complex-tensor", Harm.FAILS, exporters=("torchscript",))
+rule = Rule("complex-tensor", Harm.FAILS, exporters=TORCHSCRIPT)
 
 _MESSAGE = "complex tensors export only with `dynamo=True`"
 
 
 @rule.on_call("polar", "view_as_complex", "complex")
-def check_call(call: ast.Call, code: Code) -> Iterator[Report]:
+def check_call(call: ast.Call, code: Code) -> Reports:
     operand = first_operand(call)
-    if (
-        (code.qualified(call.func) or "").startswith("torch.")
-        and operand
-        and not is_paired(operand)
-        and runs(call, code)
-    ):
+    if (code.qualified(call.func) or "").startswith("torch.") and operand and not is_paired(operand):
         if _is_kept(call, code):
             advice = "Store the cosine and sine, or `view_as_real` of it, and make it complex where it is used."
-            yield Report(call, _MESSAGE, advice=advice, hint=not code.watched)
+            yield Report(call, _MESSAGE, advice=advice, needs_run=True)
         else:
-            yield Report(call, _MESSAGE, pair(operand), hint=not code.watched)
+            yield Report(call, _MESSAGE, pair(operand), needs_run=True)
 
 
 @rule.on(ast.Constant)
-def check_literal(literal: ast.Constant, code: Code) -> Iterator[Report]:
+def check_literal(literal: ast.Constant, code: Code) -> Reports:
     """In `2j * pi * angles`, the first tensor that the literal meets."""
     node: ast.AST = literal
     while isinstance(literal.value, complex) and isinstance(parent := code.parent(node), (ast.BinOp, ast.UnaryOp)):
@@ -42,7 +33,7 @@ def check_literal(literal: ast.Constant, code: Code) -> Iterator[Report]:
         if other and (is_paired(other) or seen_complex(other, code)):
             return
         if other and code.value(other).is_tensor:
-            yield Report(parent, _MESSAGE, None if _is_kept(other, code) else pair(other), hint=not code.watched)
+            yield Report(parent, _MESSAGE, None if _is_kept(other, code) else pair(other), needs_run=True)
             return
         node = parent
 
@@ -54,12 +45,12 @@ def _is_kept(node: ast.expr, code: Code) -> bool:
 
 
 @rule.on(ast.Attribute, ast.Name, watched=True)
-def check_stored(node: ast.Attribute | ast.Name, code: Code) -> Iterator[Report]:
+def check_stored(node: ast.Attribute | ast.Name, code: Code) -> Reports:
     """Only a run tells that a table such as the rotations of a rotary encoding is complex."""
     if not seen_complex(node, code) or is_paired(code.parent(node)) or _is_kept(node, code):
         return
     if isinstance(node, ast.Name):
-        is_constant = isinstance(code.meaning(node), Symbol)
+        is_constant = code.meaning(node) is not None and not code.qualified(node)
     else:
         is_constant = code.is_self(node.value) and all(_sets_up(*store) for store in code.attribute_stores(node))
     if is_constant:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule
-from exportable.facts.code import Code
+from exportable.authoring import TORCHSCRIPT, Code, Harm, Report, Reports, Rule
 from exportable_rules.operators.pairs import first_operand, is_paired, pair, seen_complex
-from exportable_rules.swaps import runs
 
-rule = Rule("fft", Harm.FAILS, exporters=("torchscript",))
+rule = Rule("fft", Harm.FAILS, exporters=TORCHSCRIPT)
 
 _TRANSFORMS = [kind + axes for kind in ("fft", "ifft", "rfft", "irfft") for axes in ("", "2", "n")]
 _TRANSFORMS += ["fftshift", "ifftshift"]
@@ -19,9 +16,9 @@ _LONGEST = 2048
 
 
 @rule.on_call(*_TRANSFORMS)
-def check(call: ast.Call, code: Code) -> Iterator[Report]:
+def check(call: ast.Call, code: Code) -> Reports:
     operand = first_operand(call)
-    if not _is_transform(call, code) or operand is None or is_paired(operand) or not runs(call, code):
+    if not _is_transform(call, code) or operand is None or is_paired(operand):
         return
     # A complex operand is a pair already, once the place that made it is fixed.
     inverts_spectrum = not code.watched and ".irfft" in (code.qualified(call.func) or "")
@@ -32,7 +29,7 @@ def check(call: ast.Call, code: Code) -> Iterator[Report]:
         advice = "Export with `dynamo=True`: as a matrix product, a transform of this length would be too slow."
         yield Report(call, _MESSAGE, advice=advice)
     else:
-        yield Report(call, _MESSAGE, pair(operand), hint=not code.watched)
+        yield Report(call, _MESSAGE, pair(operand), needs_run=True)
 
 
 def _is_transform(node: ast.expr, code: Code) -> bool:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Edit, Harm, Helper, Replace, Report, Rule, assumed
-from exportable.facts.code import Code
-from exportable_rules.swaps import runs, swap
+from exportable.authoring import Code, Edit, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable_rules.swaps import swap
 
 rule = Rule("matrix-inverse", Harm.FAILS)
 
@@ -17,10 +15,10 @@ _LARGEST_ORDER = 32
 
 
 @rule.on_call("inverse", "inv")
-def check_inverse(call: ast.Call, code: Code) -> Iterator[Report]:
+def check_inverse(call: ast.Call, code: Code) -> Reports:
     is_function = code.qualified(call.func) in ("torch.linalg.inv", "torch.inverse")
     arguments = code.arguments(call, "input") if is_function or code.is_torch_call(call, "inverse") else None
-    if not arguments or len(arguments) != 1 or not runs(call, code):
+    if not arguments or len(arguments) != 1:
         return
     [matrix] = arguments.values()
     value = code.value(matrix)
@@ -36,8 +34,8 @@ def check_inverse(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call("solve")
-def check_solve(call: ast.Call, code: Code) -> Iterator[Report]:
-    if code.qualified(call.func) == "torch.linalg.solve" and runs(call, code):
+def check_solve(call: ast.Call, code: Code) -> Reports:
+    if code.qualified(call.func) == "torch.linalg.solve":
         arguments = code.arguments(call, "A", "B") or {}
         if arguments.keys() == {"A", "B"}:
             yield _report(call, arguments["A"], swap(call.func, Helper("inverse", "_solve")), code)

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule
-from exportable.facts.code import Code
-from exportable_rules.swaps import runs
+from exportable.authoring import Code, Harm, Report, Reports, Rule
 
 rule = Rule("missing-operator", Harm.FAILS)
 
@@ -19,7 +16,7 @@ _ADVICE = {
 
 
 @rule.on_call(*_ADVICE)
-def check(call: ast.Call, code: Code) -> Iterator[Report]:
+def check(call: ast.Call, code: Code) -> Reports:
     module, _, name = (code.qualified(call.func) or "").rpartition(".")
-    if module in ("torch", "torch.linalg") and runs(call, code):
+    if module in ("torch", "torch.linalg"):
         yield Report(call, f"neither exporter can translate `{module}.{name}`", advice=_ADVICE[name])

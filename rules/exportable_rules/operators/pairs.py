@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from exportable.authoring import Fix, Helper, Replace, assumed
-from exportable.facts.code import Code
+from exportable.authoring import Code, Fix, Helper, Replace, assumed
 from exportable.syntax.nodes import last_name
 
 TITLE = "Compute on real and imaginary parts during export"

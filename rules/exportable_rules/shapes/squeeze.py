@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
 from exportable.authoring import (
+    TORCHSCRIPT,
     Before,
+    Code,
     Edit,
     Fix,
     Fresh,
@@ -15,27 +16,28 @@ from exportable.authoring import (
     Hole,
     Replace,
     Report,
+    Reports,
     Rule,
     Template,
     assumed,
     safe,
 )
-from exportable.facts.aliases import index_parts
-from exportable.facts.calls import index_part
-from exportable.facts.code import Code
+from exportable.facts.effects import can_hoist
+from exportable.facts.exceptions import inside_try
+from exportable.facts.inference.calls import index_part
 from exportable.facts.values import Value
-from exportable.syntax.nodes import children, dotted, names_in
+from exportable.syntax.nodes import children, dotted, index_parts, names_in
 
-rule = Rule("squeeze", Harm.NOT_PORTABLE, exporters=("torchscript",))
+rule = Rule("squeeze", Harm.NOT_PORTABLE, exporters=TORCHSCRIPT)
 
 _MESSAGE = "`squeeze` can export as an If whose branches differ in rank"
 _TITLE = "Reshape instead"
 
 
 @rule.on_call("squeeze")
-def check(call: ast.Call, code: Code) -> Iterator[Report]:
+def check(call: ast.Call, code: Code) -> Reports:
     arguments = code.arguments(call, "input", "dim") if code.is_torch_call(call, "squeeze") else None
-    if not arguments or "input" not in arguments or (code.watched and not code.ran(call) and not code.scripted(call)):
+    if not arguments or "input" not in arguments:
         return
     tensor, dim = arguments["input"], arguments.get("dim") or arguments.get("axis")
     x = code.value(tensor)
@@ -61,7 +63,7 @@ def check(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call("squeeze_")
-def in_place(call: ast.Call, code: Code) -> Iterator[Report]:
+def in_place(call: ast.Call, code: Code) -> Reports:
     """Made an ordinary squeeze, which then gets its own fix."""
     if not (isinstance(call.func, ast.Attribute) and code.is_torch_call(call, "squeeze_") and call.args):
         return
@@ -85,7 +87,7 @@ def _seen_larger(x: Value, dim: Value) -> bool:
     return any(type(axis) is int and -len(sizes) <= axis < len(sizes) and sizes[axis] != 1 for axis in axes)
 
 
-def _bare(call: ast.Call, tensor: ast.expr, x: Value, code: Code) -> Iterator[Report]:
+def _bare(call: ast.Call, tensor: ast.expr, x: Value, code: Code) -> Reports:
     if x.is_tensor:
         message = "`squeeze()` with no axis also drops a batch of 1, so the graph's rank depends on its input"
         advice = "Name the axes to drop, as in `flatten(1)` or `squeeze(-1)`."
@@ -148,11 +150,11 @@ def _reshape(call: ast.Call, tensor: ast.expr, x: Value, axis: int, code: Code) 
     edits: list[Edit] = []
     name: Hole = tensor
     if not isinstance(tensor, ast.Name):
-        if not code.can_hoist(tensor) or (_is_cheap(tensor) and x.proven):
+        if not can_hoist(code, tensor) or (_is_cheap(tensor) and x.proven):
             return None
         name = _own_target(call, code) or Fresh("unsqueezed")
         edits.append(Before(call, "{name} = {x}", name=name, x=tensor))
-    source = _resized_from(tensor, code) if code.scripted(call) or (code.watched and code.blamed(call)) else None
+    source = _resized_from(tensor, code) if code.scripted(call) or code.blamed(call) else None
     if source and x.rank:
         # In scripted code a resize's result has neither rank nor type, and a sliced shape gives back neither.
         sizes = [Template("{x}.shape[{i}]", x=name, i=i) for i in range(x.rank) if i != axis % x.rank]
@@ -172,7 +174,7 @@ def _is_cheap(tensor: ast.expr) -> bool:
 def _own_target(call: ast.Call, code: Code) -> str | None:
     """In `y = f(x).squeeze(0)` the value can wait in `y`."""
     statement = code.parent(call)
-    if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1) or code.inside_try(call):
+    if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1) or inside_try(code, call):
         return None
     return statement.targets[0].id if isinstance(statement.targets[0], ast.Name) else None
 

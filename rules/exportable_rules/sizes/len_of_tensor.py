@@ -1,17 +1,16 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Replace, Report, Rule
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule
+from exportable.facts.sizes.consumers import only_steers
+from exportable.facts.sizes.evidence import evidence
 from exportable.syntax.nodes import last_name
-from exportable_rules.sizes.consumers import keeping_dynamic, only_steers
-from exportable_rules.sizes.evidence import evidence
+from exportable_rules.sizes.grading import keeping_dynamic
 
 rule = Rule("len-of-tensor", Harm.WRONG)
 
 
 @rule.on_call("len")
-def length(call: ast.Call, code: Code) -> Iterator[Report]:
+def length(call: ast.Call, code: Code) -> Reports:
     if code.qualified(call.func) != "builtins.len" or len(call.args) != 1:
         return
     x = call.args[0]
@@ -26,9 +25,9 @@ def length(call: ast.Call, code: Code) -> Iterator[Report]:
         assumes = None if value.proven else f"`{code.text(x)}` is always a tensor"
     else:
         edit = Replace(call, "{x}.shape[0] if isinstance({x}, {torch}.Tensor) else {call}", x=x, call=call)
-    fix = keeping_dynamic(code, call, "read the size from the shape", edit, assumes=assumes)
+    fix = keeping_dynamic(code, call, "Read the size from the shape", edit, assumes=assumes)
     message = "`len()` gives a plain number, so the export cannot keep this size dynamic"
-    yield Report(call, message, fix, hint=not (value.proven or code.watched))
+    yield Report(call, message, fix, needs_run=not value.proven)
 
 
 def _is_fallback(code: Code, call: ast.Call) -> bool:

@@ -1,11 +1,9 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Replace, Report, Rule, safe
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, safe
+from exportable.facts.sizes.evidence import evidence
+from exportable.facts.sizes.signs import is_natural
 from exportable.syntax.nodes import same
-from exportable_rules.sizes.arithmetic import is_natural
-from exportable_rules.sizes.evidence import evidence
 
 rule = Rule("negative-floor-division", Harm.WRONG)
 
@@ -13,7 +11,7 @@ _MESSAGE = "the exported `//` rounds a negative size towards zero, where Python 
 
 
 @rule.on(ast.BinOp)
-def floor_division(node: ast.BinOp, code: Code) -> Iterator[Report]:
+def floor_division(node: ast.BinOp, code: Code) -> Reports:
     if not isinstance(node.op, ast.FloorDiv) or not _goes_negative(code, node.left) or _leaves_no_remainder(node):
         return
     seen = code.seen(node.left)
@@ -24,10 +22,10 @@ def floor_division(node: ast.BinOp, code: Code) -> Iterator[Report]:
     size = _negated(node.left)
     if isinstance(outer, ast.expr) and _negated(outer) and size and is_natural(code, size) and divisor and divisor > 0:
         edit = Replace(outer, "({a} + {less}) // {b}", a=size, less=divisor - 1, b=node.right)
-        yield Report(node, _MESSAGE, safe("round up without negating", edit))
+        yield Report(node, _MESSAGE, safe("Round up without negating", edit))
     elif code.is_pure(node):
         edit = Replace(node, "({a} - {a} % {b}) // {b}", a=node.left, b=node.right)
-        yield Report(node, _MESSAGE, safe("subtract the remainder first", edit))
+        yield Report(node, _MESSAGE, safe("Subtract the remainder first", edit))
     else:
         yield Report(node, _MESSAGE, advice="write `a // b` as `(a - a % b) // b`")
 

@@ -1,21 +1,14 @@
-"""Exporters compute with floats made from sizes in float32, where Python uses float64.
-
-That shows once the result is rounded: `int(90 * 0.7)` is 62 in Python and 63 in float32.
-"""
+"""Spells arithmetic on sizes so that the graph rounds it as Python does."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable
 
-from exportable.authoring import Edited, Helper, Hole, Replace, Template
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
+from exportable.authoring import Code, Edited, Helper, Hole, Kind, Replace, Template
+from exportable.facts.sizes.evidence import evidence
+from exportable.facts.sizes.precision import KEEP_PRECISION, is_inexact, is_large, is_rounded
 from exportable.syntax.nodes import last_name, walk
-from exportable_rules.sizes.evidence import evidence
-
-_ROUNDERS = {"int", "ceil", "floor", "round", "trunc", "_sym_int", "_sym_ceil", "_sym_floor", "_sym_round"}
-_PASSERS = {"min", "max", "_sym_fmin", "_sym_fmax", "_exact_mul", "_exact_div"}
 
 
 class Precision:
@@ -48,11 +41,11 @@ class Precision:
             return None
         if isinstance(node, ast.BinOp):
             return self._binary(node, plain, scaled)
-        if not scaled or not self._is_rough(node):
+        if not scaled or not is_inexact(self.code, node):
             return None
         if isinstance(node, ast.Name) and self._follow(node, plain):
             return node
-        if isinstance(node, ast.Call) and (name := last_name(node.func) or "") in _PASSERS and not node.keywords:
+        if isinstance(node, ast.Call) and (name := last_name(node.func) or "") in KEEP_PRECISION and not node.keywords:
             if name.startswith("_exact"):
                 return node
             if len(node.args) == 2:
@@ -65,14 +58,14 @@ class Precision:
         product, quotient = isinstance(node.op, ast.Mult), isinstance(node.op, ast.Div)
         sides = (node.left, node.right)
         if product:
-            inexact = any(self._is_rough(side) and not isinstance(side, ast.BinOp) for side in sides)
-            inexact |= any(self._is_rough(side) and not evidence(self.code, side) for side in sides)
+            inexact = any(is_inexact(self.code, side) and not isinstance(side, ast.BinOp) for side in sides)
+            inexact |= any(is_inexact(self.code, side) and not evidence(self.code, side) for side in sides)
         else:
             rough_divisor = self.code.value(node.right).kind is Kind.FLOAT and not evidence(self.code, node.right)
             inexact = quotient and (
-                (scaled and self._is_rough(node))
-                or (rough_divisor and self._is_rough(node.right))
-                or _is_large(node.left)
+                (scaled and is_inexact(self.code, node))
+                or (rough_divisor and is_inexact(self.code, node.right))
+                or is_large(node.left)
             )
         parts = [self._rewrite(side, plain, scaled or product) for side in sides]
         if not inexact and parts == [None, None]:
@@ -84,22 +77,6 @@ class Precision:
         edits = [Replace(side, "{new}", new=new) for side, new in zip(sides, (a, b), strict=True) if new is not side]
         return Edited(node, *edits) if edits else node
 
-    def _is_rough(self, node: ast.expr) -> bool:
-        """Whether a number may have more binary digits than a product in float32 keeps."""
-        code = self.code
-        value = code.value(node)
-        if value.kind in (Kind.INT, Kind.BOOL):
-            return False
-        if isinstance(node, ast.Call) and (name := last_name(node.func)) in (*_ROUNDERS, "float", "min", "max"):
-            return name not in _ROUNDERS and any(map(self._is_rough, node.args))
-        if isinstance(node, ast.BinOp) and evidence(code, node):
-            if isinstance(node.op, ast.Div):
-                return self._is_rough(node.left) or code.value(node.right).constant not in (1, 2, 4, 8, 16, 32, 64)
-            return self._is_rough(node.left) or self._is_rough(node.right)
-        fixed = value.seen.values if value.seen and not value.seen.varies else ()
-        known = fixed or (value.constant,)
-        return not all(isinstance(number, (int, float)) and number * 64 % 1 == 0 for number in known)
-
     def _follow(self, name: ast.Name, plain: Callable[[ast.expr], Hole]) -> bool:
         """Make a variable exact too. Only if it is always rounded, since it then holds a float64 tensor."""
         definitions = self.code.definitions(name)
@@ -108,7 +85,7 @@ class Precision:
             if (
                 value is None
                 or not isinstance(target, ast.Name)
-                or not all(map(self._is_rounded, self.code.uses(target)))
+                or not all(is_rounded(self.code, use) for use in self.code.uses(target))
             ):
                 return False
             if target not in self._followed:
@@ -117,15 +94,3 @@ class Precision:
                 if not already and (new := self._rewrite(value, plain, scaled=True)) not in (None, value):
                     self.edits.append(Replace(value, "{new}", new=new or value))
         return bool(definitions)
-
-    def _is_rounded(self, use: ast.expr) -> bool:
-        for user in self.code.ancestors(use):
-            called = last_name(user.func) if isinstance(user, ast.Call) else None
-            if not isinstance(user, ast.BinOp) and called not in _PASSERS:
-                return called in _ROUNDERS
-        return False
-
-
-def _is_large(node: ast.expr) -> bool:
-    """Whether this counts a tensor's elements, which can pass 2 ** 24, the end of float32's whole numbers."""
-    return any(last_name(part) in ("numel", "nelement", "prod") for part in walk(node))

@@ -1,22 +1,21 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Replace, Report, Rule
-from exportable.facts.code import Code
-from exportable_rules.sizes.arithmetic import frozen, last_names
-from exportable_rules.sizes.consumers import keeping_dynamic
-from exportable_rules.sizes.evidence import evidence
+from exportable.authoring import Code, Harm, Helper, Replace, Report, Reports, Rule
+from exportable.facts.sizes.evidence import evidence
+from exportable.facts.sizes.operations import last_names
+from exportable_rules.sizes.arithmetic import frozen
+from exportable_rules.sizes.grading import keeping_dynamic
 
 rule = Rule("size-cast", Harm.WRONG)
 
 
 @rule.on_call(*last_names("int", "float"), "astype")
-def cast(call: ast.Call, code: Code) -> Iterator[Report]:
+def cast(call: ast.Call, code: Code) -> Reports:
     yield from frozen(call, code, "int", "float")
 
 
 @rule.on_call("map")
-def mapped_cast(call: ast.Call, code: Code) -> Iterator[Report]:
+def mapped_cast(call: ast.Call, code: Code) -> Reports:
     if len(call.args) != 2 or [code.qualified(part) for part in (call.func, call.args[0])] != [
         "builtins.map",
         "builtins.int",
@@ -24,7 +23,7 @@ def mapped_cast(call: ast.Call, code: Code) -> Iterator[Report]:
         return
     if strength := evidence(code, call.args[1]):
         edit = Replace(call.args[0], "{f}", f=Helper("size_rounding", "_sym_int"))
-        fix = keeping_dynamic(code, call, "keep the sizes dynamic", edit)
+        fix = keeping_dynamic(code, call, "Keep the sizes dynamic", edit)
         yield Report(
             call, "`int` needs plain numbers, so the export cannot keep these sizes dynamic", fix, hint=strength.hint
         )

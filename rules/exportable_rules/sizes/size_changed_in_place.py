@@ -1,12 +1,8 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Replace, Report, Rule, assumed, safe
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
+from exportable.authoring import TORCHSCRIPT, Code, Harm, Kind, Replace, Report, Reports, Rule, assumed, safe
+from exportable.facts.sizes.operations import is_int
 from exportable.syntax.nodes import last_name
-from exportable_rules.sizes.arithmetic import is_whole
-from exportable_rules.sizes.evidence import TORCHSCRIPT
 
 rule = Rule("size-changed-in-place", Harm.WRONG, exporters=TORCHSCRIPT)
 
@@ -15,7 +11,7 @@ _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv:
 
 
 @rule.on(ast.AugAssign)
-def augmented(statement: ast.AugAssign, code: Code) -> Iterator[Report]:
+def augmented(statement: ast.AugAssign, code: Code) -> Reports:
     name, sign = statement.target, _SIGNS.get(type(statement.op))
     if not isinstance(name, ast.Name) or sign is None or not _is_traced_number(code, name) or code.scripted(statement):
         return
@@ -30,8 +26,8 @@ def augmented(statement: ast.AugAssign, code: Code) -> Iterator[Report]:
     else:
         return
     edit = Replace(statement, f"{name.id} = {name.id} {sign} {{amount}}", amount=statement.value)
-    title = "assign a new value"
-    proven = is_whole(code, name) or (before.proven and before.is_number)
+    title = "Assign a new value"
+    proven = is_int(code, name) or (before.proven and before.is_number)
     fix = safe(title, edit) if proven else assumed(title, f"`{name.id}` is always a number", edit)
     yield Report(statement, message, fix, harm=harm)
 

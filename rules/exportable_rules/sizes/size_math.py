@@ -1,9 +1,8 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule
-from exportable.facts.code import Code
-from exportable_rules.sizes.arithmetic import frozen, last_names
+from exportable.authoring import Code, Harm, Reports, Rule
+from exportable.facts.sizes.operations import last_names
+from exportable_rules.sizes.arithmetic import frozen
 
 rule = Rule("size-math", Harm.WRONG)
 
@@ -14,5 +13,5 @@ _MEANINGS = (
 
 
 @rule.on_call(*last_names(*_MEANINGS), "numel", "is_integer")
-def function_of_size(call: ast.Call, code: Code) -> Iterator[Report]:
+def function_of_size(call: ast.Call, code: Code) -> Reports:
     yield from frozen(call, code, *_MEANINGS)

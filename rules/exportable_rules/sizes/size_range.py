@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Hole, Replace, Report, Rule, Template, assumed
-from exportable.facts.aliases import index_parts
-from exportable.facts.code import Code
-from exportable.syntax.nodes import bind, last_name
-from exportable_rules.sizes.evidence import evidence
-from exportable_rules.sizes.ranges import as_arange, counted
+from exportable.authoring import Code, Edited, Harm, Hole, Replace, Report, Reports, Rule, Template, assumed
+from exportable.facts.sizes.evidence import evidence
+from exportable.facts.sizes.ranges import behind_list, counted
+from exportable.syntax.nodes import bind, index_parts, integer, last_name, walk
 
 rule = Rule("size-range", Harm.WRONG)
 
 _CASTS = {"Tensor": ".float()", "FloatTensor": ".float()", "LongTensor": "", "IntTensor": ".int()"}
+_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Name, ast.Constant, ast.Attribute, ast.Subscript)
 _MESSAGE = "Python counts up to this size, so the graph keeps the example's positions"
-_TITLE, _ASSUMES = "count with `torch.arange` during export", "the range is never empty"
+_TITLE, _ASSUMES = "Count with `torch.arange` during export", "the range is never empty"
 
 
 @rule.on(ast.Subscript)
-def index(node: ast.Subscript, code: Code) -> Iterator[Report]:
+def index(node: ast.Subscript, code: Code) -> Reports:
     for part in index_parts(node):
         if (
             isinstance(part, (ast.Call, ast.ListComp, ast.Name))
@@ -31,7 +29,7 @@ def index(node: ast.Subscript, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call("tensor", "as_tensor", "new_tensor", *_CASTS)
-def data(call: ast.Call, code: Code) -> Iterator[Report]:
+def data(call: ast.Call, code: Code) -> Reports:
     name, given = last_name(call.func) or "", bind(call, ("data",))
     if not given or "data" not in given or not code.is_torch_call(call, name):
         return
@@ -44,7 +42,7 @@ def data(call: ast.Call, code: Code) -> Iterator[Report]:
     yield from _report(code, call, sequence, new)
 
 
-def _report(code: Code, node: ast.expr, sequence: ast.expr, new: Hole | None) -> Iterator[Report]:
+def _report(code: Code, node: ast.expr, sequence: ast.expr, new: Hole | None) -> Reports:
     count = counted(code, sequence)
     if count is None or code.scripted(node) or not (strength := evidence(code, *count.args)):
         return
@@ -53,3 +51,26 @@ def _report(code: Code, node: ast.expr, sequence: ast.expr, new: Hole | None) ->
     else:
         edit = Replace(node, "{new} if {exporting}() else {old}", new=new, old=node)
         yield Report(node, _MESSAGE, assumed(_TITLE, _ASSUMES, edit), hint=strength.hint)
+
+
+def as_arange(code: Code, sequence: ast.expr) -> Hole | None:
+    """For a range, a list of one, or a comprehension that only does arithmetic on its counter."""
+    count, node = counted(code, sequence), behind_list(code, sequence)
+    if count is None or not code.is_pure(node) or not code.unchanged(node, sequence):
+        return None
+    positions = Template("{torch}.arange({bounds})", bounds=count.args)
+    if len(count.args) == 3 and (integer(count.args[2]) or 0) < 0:
+        # ONNX Runtime turns a gather by a range into a slice, where a bound of -1 means the end.
+        negated = [Template("-{n}", n=each) if (n := integer(each)) is None else -n for each in count.args]
+        positions = Template("-{torch}.arange({bounds})", bounds=negated)
+    if not isinstance(node, ast.ListComp):
+        return positions
+    [clause], parts = node.generators, walk(node.elt)
+    counters = [part for part in parts if isinstance(part, ast.Name) and part.id == getattr(clause.target, "id", None)]
+    if clause.ifs or not counters or not all(isinstance(part, _ARITHMETIC) for part in parts):
+        return None
+    if any(isinstance(part, ast.Subscript) and set(walk(part)) & set(counters) for part in parts):
+        return None
+    if node.elt in counters:
+        return positions
+    return Edited(node.elt, *(Replace(counter, "{positions}", positions=positions) for counter in counters))

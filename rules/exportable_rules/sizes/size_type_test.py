@@ -1,10 +1,7 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import EXPORTERS, Harm, Helper, Replace, Report, Rule, assumed
-from exportable.facts.code import Code
+from exportable.authoring import EXPORTERS, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
 from exportable.syntax.nodes import last_name, walk
-from exportable_rules.sizes.evidence import TORCHSCRIPT
 
 rule = Rule("size-type-test", Harm.WRONG)
 
@@ -14,7 +11,7 @@ _OF_TENSOR = {"torch.Tensor", "collections.abc.Iterable", "collections.Iterable"
 
 
 @rule.on_call("isinstance", "is_tensor")
-def instance_test(call: ast.Call, code: Code) -> Iterator[Report]:
+def instance_test(call: ast.Call, code: Code) -> Reports:
     name = code.qualified(call.func)
     if name == "torch.is_tensor" and len(call.args) == 1:
         yield from _report(code, call, call.args[0], {"torch.Tensor"})
@@ -24,7 +21,7 @@ def instance_test(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on(ast.Compare)
-def type_comparison(test: ast.Compare, code: Code) -> Iterator[Report]:
+def type_comparison(test: ast.Compare, code: Code) -> Reports:
     call = test.left
     if len(test.ops) == 1 and isinstance(call, ast.Call) and len(call.args) == 1 and last_name(call.func) == "type":
         classes = getattr(test.comparators[0], "elts", test.comparators)
@@ -32,9 +29,7 @@ def type_comparison(test: ast.Compare, code: Code) -> Iterator[Report]:
         yield from _report(code, test, call.args[0], {code.qualified(each) for each in classes}, negated)
 
 
-def _report(
-    code: Code, test: ast.expr, x: ast.expr, classes: set[str | None], negated: bool = False
-) -> Iterator[Report]:
+def _report(code: Code, test: ast.expr, x: ast.expr, classes: set[str | None], negated: bool = False) -> Reports:
     for_int, for_tensor = bool(classes & _OF_INT), bool(classes & _OF_TENSOR)
     if for_int == for_tensor or not _may_be_size(code, x) or code.scripted(test) or _is_handled(code, test):
         return
@@ -43,9 +38,9 @@ def _report(
     holds_for_size = for_int != negated
     edit = _edit(code, test, x, holds_for_size)
     assumes = f"`{code.text(x)}` is never an int64 tensor with no axes"
-    fix = assumed("treat a traced size as an int", assumes, edit) if edit else None
+    fix = assumed("Treat a traced size as an int", assumes, edit) if edit else None
     advice = None if fix else "pass the size through a parameter that takes only numbers"
-    yield Report(test, message, fix, advice, hint=not code.watched, exporters=exporters)
+    yield Report(test, message, fix, advice, needs_run=True, exporters=exporters)
 
 
 def _edit(code: Code, test: ast.expr, x: ast.expr, holds_for_size: bool) -> Replace | None:

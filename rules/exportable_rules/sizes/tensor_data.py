@@ -1,8 +1,7 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Replace, Report, Rule, assumed, safe
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, assumed, safe
+from exportable.facts.effects import is_in_place
 from exportable.syntax.nodes import last_name, same
 
 rule = Rule("tensor-data", Harm.WRONG)
@@ -12,7 +11,7 @@ _SAME_FOR_EVERY_INPUT = {"dtype", "device", "type", "is_cuda", "dim", "ndim", "n
 
 
 @rule.on(ast.Attribute)
-def data(node: ast.Attribute, code: Code) -> Iterator[Report]:
+def data(node: ast.Attribute, code: Code) -> Reports:
     if node.attr != "data" or not isinstance(node.ctx, ast.Load):
         return
     x = node.value
@@ -24,12 +23,12 @@ def data(node: ast.Attribute, code: Code) -> Iterator[Report]:
         return
     message = "`.data` hides the tensor from the export, so the graph keeps the example's"
     if member in _METADATA:
-        title, edit = "drop `.data`", Replace(node, "{x}", x=x)
+        title, edit = "Drop `.data`", Replace(node, "{x}", x=x)
         fix = safe(title, edit) if value.proven else assumed(title, f"`{code.text(x)}` is always a tensor", edit)
         yield Report(node, f"{message} shape", fix)
     else:
         assumes = "the tensor is not changed in place while a backward pass still needs it"
-        yield Report(node, f"{message} values", assumed("use `.detach()`", assumes, Replace(node, "{x}.detach()", x=x)))
+        yield Report(node, f"{message} values", assumed("Use `.detach()`", assumes, Replace(node, "{x}.detach()", x=x)))
 
 
 def _is_tested_for_a_class(code: Code, node: ast.Attribute) -> bool:
@@ -48,4 +47,4 @@ def _is_written(code: Code, node: ast.expr) -> bool:
         if not isinstance(user.ctx, ast.Load):
             return True
         node, user = user, code.parent(user)
-    return isinstance(user, ast.Attribute) and user.attr.endswith("_")
+    return isinstance(user, ast.Attribute) and is_in_place(user.attr)

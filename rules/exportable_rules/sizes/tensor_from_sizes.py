@@ -1,13 +1,25 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import EXPORTERS, Harm, Helper, Hole, Replace, Report, Rule, Template, assumed, safe
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
+from exportable.authoring import (
+    EXPORTERS,
+    TORCHSCRIPT,
+    Code,
+    Harm,
+    Helper,
+    Hole,
+    Kind,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    Template,
+    assumed,
+    safe,
+)
+from exportable.facts.sizes.evidence import evidence
+from exportable.facts.sizes.ranges import counted
 from exportable.syntax.nodes import bind, last_name
-from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence
-from exportable_rules.sizes.fixed_sizes import held_back
-from exportable_rules.sizes.ranges import counted
+from exportable_rules.sizes.grading import unless_sizes_are_needed
 
 rule = Rule("tensor-from-sizes", Harm.WRONG)
 
@@ -23,7 +35,7 @@ _MESSAGE = "the export copies these sizes into a constant tensor"
 
 
 @rule.on_call("tensor", "as_tensor", "new_tensor")
-def factory(call: ast.Call, code: Code) -> Iterator[Report]:
+def factory(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("data", "dtype", "device"))
     if not given or not code.is_torch_call(call, "tensor", "as_tensor", "new_tensor"):
         return
@@ -39,7 +51,7 @@ def factory(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call("Tensor", "new", *_TYPED)
-def legacy_constructor(call: ast.Call, code: Code) -> Iterator[Report]:
+def legacy_constructor(call: ast.Call, code: Code) -> Reports:
     # These take numbers and a `torch.Size` as the shape of an empty tensor.
     if len(call.args) != 1 or call.keywords or not _is_plain_sequence(code, data := call.args[0]):
         return
@@ -56,7 +68,7 @@ def legacy_constructor(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call("Tensor", "new", "ByteTensor", "BoolTensor", *_TYPED)
-def legacy_blank(call: ast.Call, code: Code) -> Iterator[Report]:
+def legacy_blank(call: ast.Call, code: Code) -> Reports:
     """`torch.Tensor(b, h, w)` and `x.new(x.size())`, whose numbers are a shape."""
     values = [code.value(argument) for argument in call.args]
     is_shape = len(values) > 1 or any(isinstance(each, ast.Starred) for each in call.args)
@@ -78,7 +90,7 @@ def legacy_blank(call: ast.Call, code: Code) -> Iterator[Report]:
     else:
         return
     proven &= len(values) > 1 or is_whole_shape or (values[0].proven and not is_shape)
-    title = "make it with `empty`"
+    title = "Make it with `empty`"
     fix = safe(title, edit) if proven else assumed(title, "this makes a blank tensor of these sizes", edit)
     yield Report(call, "the export keeps the example's shape for this blank tensor", fix, hint=strength.hint)
 
@@ -108,7 +120,7 @@ def _like(x: ast.expr) -> dict[str, Hole]:
 
 def _report(
     code: Code, call: ast.Call, data: ast.expr, options: dict[str, Hole], exporters: tuple[str, ...]
-) -> Iterator[Report]:
+) -> Reports:
     value = code.value(data)
     if code.scripted(call) or value.kind is Kind.ARRAY or counted(code, data) or not (strength := evidence(code, data)):
         return
@@ -118,16 +130,16 @@ def _report(
         if blamed or (code.exporter == "dynamo" and value.kind is Kind.FLOAT):
             text = f"{{f}}({{data}}{keywords}) if {{exporting}}() else {{call}}"
             edit = Replace(call, text, f=_HELPER, data=data, call=call, **options)
-            yield Report(call, "the export cannot make a tensor of this number", safe("fill a tensor with it", edit))
+            yield Report(call, "the export cannot make a tensor of this number", safe("Fill a tensor with it", edit))
         return
     items = data.elts if isinstance(data, ast.Tuple) else None  # TorchScript tells the helper's lists apart
     spelled = Template("[{items}]", items=items) if items else data
     edit = Replace(call, f"{{f}}({{data}}{keywords})", f=_HELPER, data=spelled, **options)
     if _depth(code.origin(data)) > 2:  # more than the helper compiles for
         edit = Replace(call, "{new} if {exporting}() else {call}", new=edit.template, call=call)
-    title = "stack the sizes during export"
+    title = "Stack the sizes during export"
     fix = safe(title, edit) if value.proven else assumed(title, f"`{code.text(data)}` is a list of numbers", edit)
-    fix = held_back(code, call, fix)
+    fix = unless_sizes_are_needed(code, call, fix)
     yield Report(call, _MESSAGE, fix, hint=strength.hint, exporters=EXPORTERS if blamed else exporters)
 
 

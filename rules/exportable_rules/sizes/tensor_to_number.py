@@ -1,11 +1,9 @@
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import EXPORTERS, Harm, Helper, Replace, Report, Rule, assumed
-from exportable.facts.code import Code
+from exportable.authoring import EXPORTERS, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.facts.sizes.consumers import only_steers, takes_dynamic
+from exportable.facts.sizes.evidence import evidence
 from exportable.syntax.nodes import last_name
-from exportable_rules.sizes.consumers import only_steers, takes_dynamic
-from exportable_rules.sizes.evidence import TORCHSCRIPT, evidence
 
 rule = Rule("tensor-to-number", Harm.WRONG)
 
@@ -13,13 +11,13 @@ _ITEM = Helper("size_rounding", "_sym_item")
 
 
 @rule.on_call("item")
-def item(call: ast.Call, code: Code) -> Iterator[Report]:
+def item(call: ast.Call, code: Code) -> Reports:
     if (x := _receiver(code, call, "item")) and not _is_cast(code, code.parent(call)):
         yield from _report(code, call, x, Replace(call, "{f}({x})", f=_ITEM, x=x), TORCHSCRIPT)
 
 
 @rule.on_call("int", "float")
-def cast(call: ast.Call, code: Code) -> Iterator[Report]:
+def cast(call: ast.Call, code: Code) -> Reports:
     if not _is_cast(code, call):
         return
     x = _receiver(code, call.args[0], "item") or call.args[0]
@@ -33,7 +31,7 @@ def cast(call: ast.Call, code: Code) -> Iterator[Report]:
 
 
 @rule.on_call("tolist")
-def to_list(call: ast.Call, code: Code) -> Iterator[Report]:
+def to_list(call: ast.Call, code: Code) -> Reports:
     # TorchScript compiles `tolist` only under an annotation, which a helper would not receive.
     user = code.parent(call)
     annotated = isinstance(user, ast.AnnAssign) or last_name(getattr(user, "func", call)) == "annotate"
@@ -55,11 +53,11 @@ def _is_cast(code: Code, node: ast.AST | None) -> bool:
     return code.qualified(node.func) in ("builtins.int", "builtins.float")
 
 
-def _report(code: Code, call: ast.Call, x: ast.expr, edit: Replace, exporters: tuple[str, ...]) -> Iterator[Report]:
+def _report(code: Code, call: ast.Call, x: ast.expr, edit: Replace, exporters: tuple[str, ...]) -> Reports:
     if code.scripted(call) or only_steers(code, call):
         return
     if not (evidence(code, call) if code.watched else code.value(x).is_tensor and not code.value(x).weight):
         return
     message = "this reads a tensor's value into Python, so the graph keeps the example's value"
-    fix = assumed("keep the value in the graph", "the code that uses the number can take a tensor in its place", edit)
-    yield Report(call, message, fix, hint=not (code.watched or takes_dynamic(code, call)), exporters=exporters)
+    fix = assumed("Keep the value in the graph", "the code that uses the number can take a tensor in its place", edit)
+    yield Report(call, message, fix, needs_run=not takes_dynamic(code, call), exporters=exporters)

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Helper, Replace, Report, Rule, safe
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Helper, Replace, Report, Reports, Rule, safe
 from exportable.syntax.nodes import last_name
-from exportable_rules.swaps import runs
 
 rule = Rule("pooled-batch", Harm.NOT_PORTABLE)
 
@@ -17,9 +14,9 @@ _PARAMETERS = ("input", "kernel_size", "stride", "padding", "ceil_mode", "count_
 
 
 @rule.on_call("avg_pool2d")
-def check(call: ast.Call, code: Code) -> Iterator[Report]:
+def check(call: ast.Call, code: Code) -> Reports:
     arguments = code.arguments(call, *_PARAMETERS) if code.is_torch_call(call, "avg_pool2d") else None
-    if not arguments or not arguments.keys() >= {"input", "kernel_size"} or not runs(call, code):
+    if not arguments or not arguments.keys() >= {"input", "kernel_size"}:
         return
     if not _has_folded_batch(arguments["input"], code, set()):
         return

@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from exportable.authoring import Code, Kind
 from exportable.facts.aliases import reads_elements
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
 from exportable.syntax.nodes import contains, last_name, walk
-from exportable_rules.writes._writes import Write, is_ellipsis, is_whole, may_be_basic, stores_tensor, writes_of
+from exportable_rules.writes._writes import Write, is_ellipsis, is_full_slice, may_be_basic, stores_tensor, writes_of
 
 _FILLS = ("zeros", "ones", "full", "empty")
 _FACTORIES = (*_FILLS, *(f"new_{fill}" for fill in _FILLS), *(f"{fill}_like" for fill in _FILLS))
@@ -75,7 +74,7 @@ def is_padded(code: Code, canvas: Canvas) -> bool:
     return bool(is_filled) and all(
         stores_tensor(code, write)
         and not loops_between(code, canvas, write)
-        and not all(map(is_whole, write.parts))
+        and not all(map(is_full_slice, write.parts))
         and all(is_ellipsis(part) or (isinstance(part, ast.Slice) and part.step is None) for part in write.parts)
         for write in canvas.writes
     )

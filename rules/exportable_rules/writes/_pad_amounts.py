@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from collections import Counter
 
-from exportable.authoring import Hole, Template
-from exportable.facts.code import Code
+from exportable.authoring import Code, Hole, Template
 from exportable.syntax.nodes import integer
-from exportable_rules.writes._writes import Write, is_ellipsis, is_whole
+from exportable_rules.writes._writes import Write, is_ellipsis, is_full_slice
 
 _ONE, _LENGTH = "1", "length of the value"
 _Sum = dict[str, int]
@@ -28,7 +27,7 @@ def pad_amounts(code: Code, sizes: list[ast.expr], write: Write) -> list[Hole] |
         pair = _Axis(code, write.value, (axis, axis - len(sizes))).borders(size, part)
         if pair is None:
             return None
-        if amounts or not is_whole(part):
+        if amounts or not is_full_slice(part):
             amounts = [*pair, *amounts]
     return amounts
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 import math
 
-from exportable.authoring import After, Edited, Helper, Hole, Replace, Template
-from exportable.facts.aliases import Step, View, index_parts
-from exportable.facts.calls import index_part
-from exportable.facts.code import Code
-from exportable.syntax.nodes import integer, last_name, same
+from exportable.authoring import After, Code, Edited, Helper, Hole, Replace, Template
+from exportable.facts.aliases import Step, View
+from exportable.facts.inference.calls import index_part
+from exportable.syntax.nodes import index_parts, integer, last_name, same
 from exportable_rules.writes._writes import calls_helper, is_ellipsis
 
 RETRACE = Helper("views", "_retrace")

@@ -6,11 +6,9 @@ import ast
 import re
 from typing import NamedTuple
 
-from exportable.authoring import Edited, Helper, Replace, Report, safe
-from exportable.facts.aliases import index_parts, indexes_tensor, is_basic, view_of, written_by
-from exportable.facts.code import Code
-from exportable.facts.values import Kind
-from exportable.syntax.nodes import dotted, last_name
+from exportable.authoring import Code, Edited, Helper, Kind, Replace, Report, safe
+from exportable.facts.aliases import indexes_tensor, is_basic, view_of, written_by
+from exportable.syntax.nodes import dotted, index_parts, last_name
 
 WRITABLE = Helper("writable", "_writable")
 STATEMENTS = (ast.Assign, ast.AugAssign, ast.Expr)
@@ -98,7 +96,7 @@ def is_mask(code: Code, part: ast.expr, depth: int = 0) -> bool:
     return code.is_torch_call(node, *_GIVE_MASKS, "logical_and", "logical_or", "logical_not")
 
 
-def is_whole(part: ast.expr) -> bool:
+def is_full_slice(part: ast.expr) -> bool:
     """`:` or `...`."""
     if isinstance(part, ast.Slice):
         return part.lower is None and part.upper is None and part.step is None

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule
-from exportable.facts.calls import index_part
-from exportable.facts.code import Code
+from exportable.authoring import TORCHSCRIPT, Code, Harm, Reports, Rule
+from exportable.facts.inference.calls import index_part
 from exportable.facts.values import Value
 from exportable_rules.writes._canvas import fills_canvas
 from exportable_rules.writes._writes import Write, is_ellipsis, is_mask, is_new_axis, may_be_basic, report, writes_of
 
-rule = Rule("broadcast-write", Harm.WRONG, exporters=("torchscript",))
+rule = Rule("broadcast-write", Harm.WRONG, exporters=TORCHSCRIPT)
 
 
 @rule.on(ast.Assign)
-def frozen_broadcast(statement: ast.Assign, code: Code) -> Iterator[Report]:
+def frozen_broadcast(statement: ast.Assign, code: Code) -> Reports:
     for write in writes_of(code, statement):
         if not any(is_mask(code, part) or is_new_axis(part) for part in write.parts):
             tensor = code.value(write.tensor)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Fix, Harm, Hole, Replace, Report, Rule, delete, safe
-from exportable.facts.code import Code
+from exportable.authoring import Code, Fix, Harm, Hole, Replace, Report, Reports, Rule, delete, safe
 from exportable.syntax.nodes import end, last_name, start
 from exportable_rules.writes._canvas import Canvas, canvas_made_by, is_padded
 from exportable_rules.writes._pad_amounts import pad_amounts
@@ -16,7 +14,7 @@ rule = Rule("canvas-padding", Harm.NOT_PORTABLE)
 
 
 @rule.on(ast.Assign)
-def padding_by_writing(statement: ast.Assign, code: Code) -> Iterator[Report]:
+def padding_by_writing(statement: ast.Assign, code: Code) -> Reports:
     canvas = canvas_made_by(code, statement)
     if canvas is None or not is_padded(code, canvas):
         return

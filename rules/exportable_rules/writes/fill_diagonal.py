@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Replace, Report, Rule, safe
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, safe
 from exportable_rules.writes._writes import WRITABLE, calls_helper
 
 rule = Rule("fill-diagonal", Harm.FAILS)
 
 
 @rule.on_call("fill_diagonal_")
-def fill_diagonal(call: ast.Call, code: Code) -> Iterator[Report]:
+def fill_diagonal(call: ast.Call, code: Code) -> Reports:
     if not isinstance(call.func, ast.Attribute) or not code.is_torch_call(call, "fill_diagonal_"):
         return
     tensor = call.func.value

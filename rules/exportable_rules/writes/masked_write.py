@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Report, Reports, Rule
 from exportable.syntax.nodes import same, walk
 from exportable_rules.writes._writes import Write, is_ellipsis, is_mask, may_be_basic, report, writes_of
 
@@ -15,7 +13,7 @@ _ADVICE = "Compute the value everywhere and choose with `torch.where`."
 
 
 @rule.on(ast.Assign, ast.AugAssign)
-def through_a_mask(statement: ast.stmt, code: Code) -> Iterator[Report]:
+def through_a_mask(statement: ast.stmt, code: Code) -> Reports:
     for write in writes_of(code, statement):
         masks = [part for part in write.parts if is_mask(code, part)]
         # Dynamo is right unless it fails outright.

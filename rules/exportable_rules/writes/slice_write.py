@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import Harm, Report, Rule
-from exportable.facts.code import Code
+from exportable.authoring import Code, Harm, Reports, Rule
 from exportable_rules.writes._canvas import fills_canvas
 from exportable_rules.writes._writes import STATEMENTS, is_ellipsis, is_new_axis, may_be_basic, report, writes_of
 
@@ -14,7 +12,7 @@ rule = Rule("slice-write", Harm.NOT_PORTABLE, targets=("tensorrt-7", "tensorrt-1
 
 
 @rule.on(*STATEMENTS)
-def scattered(statement: ast.stmt, code: Code) -> Iterator[Report]:
+def scattered(statement: ast.stmt, code: Code) -> Reports:
     # TensorRT 10 refuses only the `reduction` attribute, which only dynamo writes.
     if code.target == "tensorrt-10" and code.exporter == "torchscript":
         return

@@ -5,20 +5,32 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from exportable.authoring import After, Before, Edit, Fresh, Harm, Replace, Report, Rule, safe
-from exportable.facts.aliases import Step, View, bound_view, index_parts, later_reads, named_view, view_of, written_by
-from exportable.facts.code import Code
+from exportable.authoring import (
+    TORCHSCRIPT,
+    After,
+    Before,
+    Code,
+    Edit,
+    Fresh,
+    Harm,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    safe,
+)
+from exportable.facts.aliases import Step, View, bound_view, later_reads, named_view, view_of, written_by
 from exportable.facts.flow import stored
-from exportable.syntax.nodes import dotted, integer, last_name, names_in, start, walk
+from exportable.syntax.nodes import dotted, index_parts, integer, last_name, names_in, start, walk
 from exportable_rules.writes._views import RETRACE, apart, is_repair, write_back
 from exportable_rules.writes._writes import STATEMENTS, calls_helper, is_mask, is_new_axis, report, writes_of
 
-rule = Rule("view-write", Harm.WRONG, exporters=("torchscript",))
+rule = Rule("view-write", Harm.WRONG, exporters=TORCHSCRIPT)
 _ADVICE = "Compute the new value without writing in place, and use it in place of `{}`."
 
 
 @rule.on(*STATEMENTS)
-def through_shared_memory(statement: ast.stmt, code: Code) -> Iterator[Report]:
+def through_shared_memory(statement: ast.stmt, code: Code) -> Reports:
     for tensor, subscript, chained in _changed(code, statement):
         if view := view_of(code, tensor):
             if chained or not _is_traced(code, view, subscript):
@@ -86,7 +98,7 @@ def _is_missed(code: Code, view: View, statement: ast.stmt) -> bool:
     return outer is not None and start(outer.base) < start(view.base) and _is_missed(code, outer, statement)
 
 
-def _through_a_temporary(code: Code, statement: ast.stmt, view: View) -> Iterator[Report]:
+def _through_a_temporary(code: Code, statement: ast.stmt, view: View) -> Reports:
     base = dotted(view.base)
     rebound = any(dotted(node) == base for node in getattr(statement, "targets", ()))
     if base is None or rebound:
@@ -108,7 +120,7 @@ def _through_a_temporary(code: Code, statement: ast.stmt, view: View) -> Iterato
     yield _report(code, view.expression, f"the trace does not see this write reach `{base}`", base, edits)
 
 
-def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Iterator[Report]:
+def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Reports:
     view = named_view(code, name)
     if view is None or (base := dotted(view.base)) in (None, name.id) or not _is_missed(code, view, statement):
         return
@@ -143,7 +155,7 @@ def _holds_only(code: Code, target: ast.Name, statement: ast.stmt) -> bool:
     return all(definition.node is target or definition.kind == "augment" for definition in now)
 
 
-def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Subscript | None) -> Iterator[Report]:
+def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Subscript | None) -> Reports:
     for name, view in _views_of(code, base, statement):
         if apart(code, view.expression, part) or _copies_back(statement, name):
             continue
@@ -155,7 +167,7 @@ def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Sub
         message = f"the trace does not see this write reach `{name.id}`, a view that was taken before it"
         # Two parts whose bounds are not literals need not overlap.
         partial = part is not None and any(kind in (Step.SLICE, Step.PART) for kind, _ in view.steps)
-        yield _report(code, part or base, message, name.id, [edit], hint=partial and not code.watched)
+        yield _report(code, part or base, message, name.id, [edit], needs_run=partial)
 
 
 def _copies_back(statement: ast.stmt, name: ast.Name) -> bool:
@@ -197,6 +209,6 @@ def _changed_again(code: Code, statement: ast.stmt, name: ast.Name, reads: list[
     return False
 
 
-def _report(code: Code, node: ast.expr, message: str, stale: str, edits: list[Edit], hint: bool = False) -> Report:
-    fix = safe("Tell the trace of the write", *edits) if edits and not code.scripted(node) else None
-    return Report(node, message, fix, None if fix else _ADVICE.format(stale), hint)
+def _report(code: Code, node: ast.expr, message: str, stale: str, edits: list[Edit], needs_run: bool = False) -> Report:
+    fix = safe("Update the other tensor during export", *edits) if edits and not code.scripted(node) else None
+    return Report(node, message, fix, None if fix else _ADVICE.format(stale), needs_run=needs_run)

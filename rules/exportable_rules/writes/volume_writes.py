@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from exportable.authoring import After, Fix, Harm, Helper, Report, Rule, safe
-from exportable.facts.code import Code
+from exportable.authoring import After, Code, Fix, Harm, Helper, Report, Reports, Rule, safe
+from exportable.facts.exceptions import inside_try
 from exportable.syntax.nodes import contains, end, start, walk
 from exportable_rules.writes._canvas import Canvas, canvas_made_by, loops_between, plane_axis
 from exportable_rules.writes._writes import functional
@@ -15,7 +14,7 @@ rule = Rule("volume-writes", Harm.NOT_PORTABLE)
 
 
 @rule.on(ast.Assign)
-def filled_in_a_loop(statement: ast.Assign, code: Code) -> Iterator[Report]:
+def filled_in_a_loop(statement: ast.Assign, code: Code) -> Reports:
     canvas = canvas_made_by(code, statement)
     if canvas is None or (axis := plane_axis(code, canvas)) is None:
         return
@@ -30,7 +29,7 @@ def _stack(code: Code, canvas: Canvas, axis: int) -> Fix | None:
     """Only assignments may see the stand-in, from the canvas's creation to the statement with the last write."""
     later = code.after(canvas.statement)
     last = next((statement for statement in later if contains(statement, canvas.writes[-1].statement)), None)
-    if last is None or code.inside_try(last) or not all(write.assigns for write in canvas.writes):
+    if last is None or inside_try(code, last) or not all(write.assigns for write in canvas.writes):
         return None
     function = code.function(last)
     if any(start(use) < end(last) or code.function(use) is not function for use in canvas.other_uses):

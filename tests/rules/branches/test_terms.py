@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exportable_rules.branches._known import Known
-from exportable_rules.branches._reader import Reader
-from exportable_rules.branches._terms import constant
+from exportable.facts.sizes.constraints import Known
+from exportable.facts.sizes.symbolic import Reader
+from exportable.facts.sizes.terms import constant
 
 PRELUDE = "n = x.size(0)\nm = x.size(1)"
 

@@ -8,11 +8,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from exportable.facts.code import Code
-from exportable.facts.values import Kind
 from exportable.syntax.nodes import walk
-
-TORCHSCRIPT = ("torchscript",)
-DYNAMO = ("dynamo",)
 
 _SERVED_AXIS = re.compile(
     r"(\w+_)?([hwt]|ht|wd|height|width|rows|cols|length|len|seqlen|frames|batch|bs|bsz)(_size|_?\d|_\w{1,3})?", re.I
@@ -90,9 +86,3 @@ def has_dynamic_axis(code: Code, tensor: ast.expr, *axes: int) -> bool:
     """Whether a run showed one of these axes of a tensor at several sizes."""
     seen = code.seen(tensor)
     return bool(seen and any(axis % rank in seen.dynamic_axes for axis in axes for rank in seen.ranks if rank))
-
-
-def may_be_number(code: Code, node: ast.expr) -> bool:
-    """Whether nothing speaks against a plain number."""
-    value = code.value(node)
-    return value.is_number or value.kind in (Kind.UNKNOWN, Kind.BOOL)

@@ -1,15 +1,14 @@
-"""Runs one arm of a branch on terms, and sees through the pads, crops and resizes that change nothing."""
+"""Executes one arm of a branch symbolically, to find the pads, crops and resizes that change nothing."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Collection, Sequence
 
-from exportable.syntax.nodes import bind, dotted, integer, last_name, walk
-
-from ._known import Known, bounds, dimension, items
-from ._reader import EXITS, NOTHING, Reader
-from ._terms import ZERO, Term, atom
+from exportable.facts.sizes.constraints import Known, bounds, dimension, items
+from exportable.facts.sizes.symbolic import NOTHING, Reader
+from exportable.facts.sizes.terms import ZERO, Term, atom
+from exportable.syntax.nodes import EXITS, bind, dotted, integer, last_name, walk
 
 PAD = "torch.nn.functional.pad"
 RESIZES = {

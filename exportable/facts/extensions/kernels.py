@@ -10,7 +10,18 @@ from functools import cached_property
 
 from exportable.facts.code import Code
 from exportable.index.names import Symbol
-from exportable.syntax.nodes import dotted, last_name, names_in, parameters, statements, walk
+from exportable.syntax.nodes import (
+    FUNCTIONS,
+    Function,
+    dotted,
+    last_name,
+    method,
+    names_in,
+    parameters,
+    root,
+    statements,
+    walk,
+)
 
 DEFORM_CONV = re.compile(r"(?!.*(pool|roi|3d|v3|v4|attn))(?=.*(forward|fwd))(?=.*(deform(able)?_?conv|dcn))", re.I)
 DEFORM_ATTENTION = re.compile(r"(?=.*(forward|fwd))(?=.*(deform(able)?_?att|msda))", re.I)
@@ -23,17 +34,6 @@ _ALLOCATORS = re.compile(r"new|(new_)?(empty|zeros)(_like)?")
 
 def is_autograd_function(cls: ast.ClassDef, code: Code) -> bool:
     return any(base.startswith("torch.autograd.") and base.endswith("Function") for base in code.bases(cls))
-
-
-def method(cls: ast.ClassDef, name: str) -> ast.FunctionDef | None:
-    return next((item for item in cls.body if isinstance(item, ast.FunctionDef) and item.name == name), None)
-
-
-def root(node: ast.expr) -> ast.Name | None:
-    """The `a` of `a.b.c`."""
-    while isinstance(node, ast.Attribute):
-        node = node.value
-    return node if isinstance(node, ast.Name) else None
 
 
 def uncast(node: ast.expr) -> ast.expr:
@@ -192,3 +192,17 @@ def _carried(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Call) and last_name(node.func) in _PACKERS:
         return [name for item in node.args for name in _carried(item)]
     return []
+
+
+def is_unseen_wrapper(cls: ast.ClassDef, code: Code) -> bool:
+    """Whether a model reaches this wrapper of a kernel. Only a run shows its `forward` to the rules."""
+    return not code.watched and code.symbol(cls) in code.session.project.reach.kernel_wrappers
+
+
+def autograd_forwards(code: Code, reference: ast.expr) -> Iterator[tuple[Function, bool]]:
+    """The `forward` of the `autograd.Function` that a name stands for, and whether it takes the context."""
+    cls = code.class_of(reference)
+    if cls and any(base.startswith("torch.autograd.") for base in code.bases(cls)):
+        for _, forward in code.lookup(code.names.method(cls, "forward")):
+            if isinstance(forward, FUNCTIONS):
+                yield forward, code.names.method(cls, "setup_context") is None

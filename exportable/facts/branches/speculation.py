@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from exportable.facts.branches.no_ops import PAD, sliced_axes
 from exportable.facts.code import Code
+from exportable.facts.dependence import REDUCTIONS
+from exportable.facts.sizes.symbolic import ARITHMETIC
 from exportable.facts.values import Kind
 from exportable.syntax.nodes import dotted, integer, last_name, walk
-
-from ._dependence import REDUCTIONS
-from ._neutral import PAD, sliced_axes
-from ._reader import ARITHMETIC
 
 _ELEMENTWISE = {
     *("clamp", "clip", "clamp_min", "clamp_max", "nan_to_num", "abs", "neg", "sign", "sqrt", "exp", "log", "log1p"),

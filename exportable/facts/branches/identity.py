@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection
-from functools import lru_cache
 from typing import NamedTuple
 
+from exportable.facts.branches.fork import Fork
+from exportable.facts.branches.no_ops import Arm
+from exportable.facts.sizes.constraints import Known
+from exportable.facts.sizes.symbolic import NOTHING
 from exportable.syntax.nodes import last_name, start, walk
-
-from ._fork import Fork
-from ._known import Known
-from ._neutral import Arm
-from ._reader import NOTHING
 
 _MOST_AMOUNTS = 8
 
@@ -25,7 +23,6 @@ class Identity(NamedTuple):
     """The amounts that must first be made 0 for the other outcome."""
 
 
-@lru_cache(maxsize=8)  # two rules ask about each branch
 def identity(fork: Fork) -> Identity | None:
     for truth in (True, False):
         if not fork.split(truth)[1] or not reshapes(fork, truth):

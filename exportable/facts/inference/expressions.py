@@ -3,34 +3,30 @@
 from __future__ import annotations
 
 import ast
-import operator
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from exportable.facts import shapes
-from exportable.facts.calls import call_value, index_part, is_array_index, shape_of
+from exportable.facts.inference import shapes
+from exportable.facts.inference.arithmetic import SEQUENCES, arithmetic
+from exportable.facts.inference.calls import call_value, index_part, is_array_index, shape_of
+from exportable.facts.inference.evaluator import Evaluator
+from exportable.facts.inference.variables import attribute_value, name_value
 from exportable.facts.values import UNKNOWN, Kind, Value, derived, join, sequence, sequence_of
-from exportable.facts.variables import attribute_value, name_value
-
-if TYPE_CHECKING:
-    from exportable.facts.code import Code
 
 _LITERALS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.FLOAT, type(None): Kind.NONE}
-_FOLDED: dict[type, Callable[[int, int], int]] = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
-_SEQUENCES = (Kind.SHAPE, Kind.SEQUENCE)
 
 
-def evaluate(code: Code, node: ast.expr) -> Value:
+def evaluate(code: Evaluator, node: ast.expr) -> Value:
     evaluator = _EVALUATORS.get(type(node))
     return evaluator(code, node) if evaluator else UNKNOWN
 
 
-def _literal(code: Code, node: ast.Constant) -> Value:
+def _literal(code: Evaluator, node: ast.Constant) -> Value:
     return Value(_LITERALS.get(type(node.value), Kind.OTHER), True, constant=node.value)
 
 
-def _attribute(code: Code, node: ast.Attribute) -> Value:
+def _attribute(code: Evaluator, node: ast.Attribute) -> Value:
     if node.attr == "shape":
         return shape_of(node.value, code.value(node.value))
     if node.attr == "ndim":
@@ -52,7 +48,7 @@ def _attribute(code: Code, node: ast.Attribute) -> Value:
     return attribute_value(code, node) if holder.built else UNKNOWN
 
 
-def _subscript(code: Code, node: ast.Subscript) -> Value:
+def _subscript(code: Evaluator, node: ast.Subscript) -> Value:
     holder, index = code.value(node.value), node.slice
     if holder.kind is Kind.UNKNOWN and is_array_index(index) and not holder.sized:
         holder = Value(Kind.TENSOR)
@@ -63,7 +59,7 @@ def _subscript(code: Code, node: ast.Subscript) -> Value:
         return Value(Kind.LAYER)
     if not isinstance(index, ast.Slice):
         return holder.item(code.integer(index))
-    if holder.kind not in _SEQUENCES:
+    if holder.kind not in SEQUENCES:
         return UNKNOWN
     written = (index.lower, index.upper, index.step)
     lower, upper, step = bounds = [code.integer(part) if part else None for part in written]
@@ -79,35 +75,7 @@ def _subscript(code: Code, node: ast.Subscript) -> Value:
     return replace(vague, axes=frozenset([first])) if holder.size_of and holder.sized else vague
 
 
-def arithmetic(op: ast.operator, left: Value, right: Value) -> Value:
-    operands = (left, right)
-    if left.is_tensor or right.is_tensor:
-        if isinstance(op, ast.MatMult):
-            return shapes.product(left, right)
-        result = shapes.broadcast(operands)
-        return replace(result, floating=True) if isinstance(op, ast.Div) else result
-    if Kind.ARRAY in (left.kind, right.kind):
-        return derived(Kind.ARRAY, operands)
-    if left.kind in _SEQUENCES or right.kind in _SEQUENCES:
-        if isinstance(op, ast.Add) and left.items is not None and right.items is not None:
-            return sequence(left.items + right.items)
-        return sequence_of(join(v.item() for v in operands if v.kind in _SEQUENCES), left.proven and right.proven)
-    if type(left.constant) is int and type(right.constant) is int and type(op) in _FOLDED:
-        return Value(Kind.INT, True, constant=_FOLDED[type(op)](left.constant, right.constant))
-    numbers = [value for value in operands if value.is_number or value.kind is Kind.BOOL]
-    if len(numbers) < 2:
-        # An unknown times a size is a tensor as often as a number, but one added to a size or dividing it is not.
-        scaled = isinstance(op, ast.Mult) or (isinstance(op, ast.Div) and not left.is_number)
-        if scaled or not any(value.sized for value in numbers) or Kind.OTHER in (left.kind, right.kind):
-            return derived(Kind.UNKNOWN, operands)
-    proven = len(numbers) == 2 and left.proven and right.proven
-    if isinstance(op, ast.Div) or Kind.FLOAT in (left.kind, right.kind):
-        return derived(Kind.FLOAT, operands, proven)
-    whole = all(value.kind in (Kind.INT, Kind.BOOL) for value in numbers) and not isinstance(op, ast.Pow)
-    return derived(Kind.INT if whole else Kind.NUMBER, operands, proven)
-
-
-def _unary(code: Code, node: ast.UnaryOp) -> Value:
+def _unary(code: Evaluator, node: ast.UnaryOp) -> Value:
     operand = code.value(node.operand)
     if isinstance(node.op, ast.Not):
         return _truth([operand])
@@ -122,7 +90,7 @@ def _truth(operands: list[Value], proven: bool = True) -> Value:
     return replace(truth, valued=truth.valued or any(operand.is_tensor for operand in operands))
 
 
-def _compare(code: Code, node: ast.Compare) -> Value:
+def _compare(code: Evaluator, node: ast.Compare) -> Value:
     if all(isinstance(op, (ast.Is, ast.IsNot)) for op in node.ops):
         return Value(Kind.BOOL, True)
     operands = [code.value(operand) for operand in (node.left, *node.comparators)]
@@ -134,14 +102,14 @@ def _compare(code: Code, node: ast.Compare) -> Value:
     return derived(Kind.BOOL, operands, all(operand.proven for operand in operands))
 
 
-def _boolean(code: Code, node: ast.BoolOp) -> Value:
+def _boolean(code: Evaluator, node: ast.BoolOp) -> Value:
     operands = [code.value(operand) for operand in node.values]
     if any(operand.kind is Kind.BOOL for operand in operands) and not all(operand.is_tensor for operand in operands):
         return _truth(operands, all(operand.proven and operand.kind is Kind.BOOL for operand in operands))
     return join(operands)
 
 
-def _display(code: Code, node: ast.Tuple | ast.List) -> Value:
+def _display(code: Evaluator, node: ast.Tuple | ast.List) -> Value:
     items: list[Value] = []
     counted = True
     for element in node.elts:
@@ -155,7 +123,7 @@ def _display(code: Code, node: ast.Tuple | ast.List) -> Value:
     return sequence(items) if counted else sequence_of(join(items))
 
 
-_EVALUATORS: dict[type, Callable[[Code, Any], Value]] = {
+_EVALUATORS: dict[type, Callable[[Evaluator, Any], Value]] = {
     ast.Constant: _literal,
     ast.Name: name_value,
     ast.Attribute: _attribute,

@@ -1,15 +1,13 @@
-"""Statements that can do nothing but raise: how to tell them, and who catches what they raise."""
+"""Who catches what a statement raises."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from exportable.facts.code import Code
-from exportable.syntax.nodes import FUNCTIONS, last_name, walk
+from exportable.syntax.nodes import FUNCTIONS, contains, last_name, walk
 
-_CONDITION_FIRST = ("_assert", "_assert_async")
-_COMPARING = ("assert_close", "assert_allclose", "assert_array_equal")
 _CATCH_ALL = {"Exception", "BaseException"}
 _MAX_CALLER_DEPTH = 4
 
@@ -21,42 +19,6 @@ def raises(block: list[ast.stmt]) -> bool:
     if not (fails or isinstance(last, ast.Raise)):
         return False
     return not any(isinstance(node, (ast.Return, ast.Break, ast.Continue, ast.Yield)) for node in walk(*block))
-
-
-def is_check(statement: ast.stmt, code: Code) -> bool:
-    if isinstance(statement, ast.Assert):
-        return True
-    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
-        return last_name(call.func) in (*_CONDITION_FIRST, *_COMPARING) and bool(code.qualified(call.func))
-    if not isinstance(statement, ast.If):
-        return False
-    arms = [arm for arm in (statement.body, statement.orelse) if arm and not raises(arm)]
-    only_checks = all(isinstance(inner, ast.Pass) or is_check(inner, code) for arm in arms for inner in arm)
-    can_raise = only_checks and any(not isinstance(inner, ast.Pass) for inner in (*statement.body, *statement.orelse))
-    return can_raise and code.during_export(statement.test) is None
-
-
-def conditions(check: ast.stmt, code: Code) -> list[ast.expr]:
-    """What a check evaluates when it passes, its own condition first."""
-    if isinstance(check, ast.Assert):
-        return [check.test]
-    if isinstance(check, ast.Expr) and isinstance(check.value, ast.Call):
-        return [*check.value.args, *(keyword.value for keyword in check.value.keywords)]
-    if not isinstance(check, ast.If):
-        return []
-    arms = [arm for arm in (check.body, check.orelse) if arm and not raises(arm) and is_check(check, code)]
-    return [check.test, *(condition for arm in arms for inner in arm for condition in conditions(inner, code))]
-
-
-def atoms(condition: ast.expr) -> Iterator[ast.expr]:
-    """The parts of a condition whose truth is taken."""
-    if isinstance(condition, ast.BoolOp):
-        for part in condition.values:
-            yield from atoms(part)
-    elif isinstance(condition, ast.UnaryOp) and isinstance(condition.op, ast.Not):
-        yield from atoms(condition.operand)
-    else:
-        yield condition
 
 
 def is_caught(check: ast.stmt, code: Code) -> bool:
@@ -104,3 +66,13 @@ def _handles(handler: ast.ExceptHandler, raised: set[str]) -> bool:
     if isinstance(handler.body[-1], ast.Raise) and raises(handler.body):
         return False
     return handler.type is None or any(last_name(node) in raised for node in walk(handler.type))
+
+
+def inside_try(code: Code, node: ast.AST) -> bool:
+    """Whether a handler in the same function may catch what a node raises, whatever that is."""
+    for holder in code.ancestors(node):
+        if isinstance(holder, FUNCTIONS):
+            break
+        if isinstance(holder, ast.Try) and holder.handlers and any(contains(inner, node) for inner in holder.body):
+            return True
+    return False

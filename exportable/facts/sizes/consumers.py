@@ -5,23 +5,18 @@ from __future__ import annotations
 import ast
 import re
 
-from exportable.authoring import Edit, Fix, assumed, safe
 from exportable.facts.code import Code
-from exportable.syntax.nodes import last_name
-from exportable_rules.sizes.fixed_sizes import held_back
+from exportable.facts.inference.layers import layer_name
+from exportable.facts.values import Valued
+from exportable.syntax.nodes import end, last_name, start
 
 _TAKE_ANY_SIZE = tuple(
     """view reshape expand repeat narrow pad arange zeros ones empty new_zeros new_ones new_empty topk""".split()
 )
 _CHECK = re.compile(r"check|assert|validate", re.IGNORECASE)
+_NEEDS_SIZES = re.compile(r"unfold|instance_norm|InstanceNorm\dd|inverse|inv|solve|diag")
+_ADAPTIVE = re.compile(r"adaptive_(avg|max)_pool\dd|Adaptive(Avg|Max)Pool\dd")
 _CARRIERS = (ast.Tuple, ast.List, ast.keyword, ast.Starred)
-
-
-def keeping_dynamic(code: Code, node: ast.expr, title: str, *edits: Edit, assumes: str | None = None) -> Fix:
-    """The fix that keeps a number dynamic: safe where the source shows that all its uses can take that."""
-    if assumes is None and not takes_dynamic(code, node):
-        assumes = "the code that uses the result can take a dynamic size"
-    return held_back(code, node, safe(title, *edits)) if assumes is None else assumed(title, assumes, *edits)
 
 
 def takes_dynamic(code: Code, node: ast.AST, negative: bool = False, depth: int = 0) -> bool:
@@ -71,3 +66,30 @@ def only_steers(code: Code, node: ast.expr) -> bool:
             break
         child = user
     return False
+
+
+def later_need_for_sizes(code: Code, node: ast.AST) -> str | None:
+    """A later operator in the function that exports only while its input's sizes are known. A run would try it."""
+    function = None if code.watched else code.function(node)
+    calls = [call for call in (code.members(function) if function else ()) if isinstance(call, ast.Call)]
+    return next(filter(None, (_needs_sizes(code, call) for call in calls if end(call) > start(node))), None)
+
+
+def _needs_sizes(code: Code, call: ast.Call) -> str | None:
+    if isinstance(call.func, ast.Attribute) and code.is_self(call.func.value):
+        built = list(code.value(call.func).built)
+        for each in built:
+            if layer_name(each) == "Sequential":
+                built += [
+                    inner for part in each.call.args for inner in each.code.value(part).built if inner not in built
+                ]
+            elif name := _named(each.code, layer_name(each) or "", each.call.args[:1]):
+                return name
+        return None
+    is_image_unfold = code.qualified(call.func) == "torch.nn.functional.unfold"
+    return None if is_image_unfold else _named(code, last_name(call.func) or "", call.args[1:2])
+
+
+def _named(code: Valued, name: str, size: list[ast.expr]) -> str | None:
+    is_global = bool(size and _ADAPTIVE.fullmatch(name)) and code.value(size[0]).constant in (1, (1, 1), (1, 1, 1))
+    return name if _NEEDS_SIZES.fullmatch(name) or (_ADAPTIVE.fullmatch(name) and not is_global) else None

@@ -1,4 +1,4 @@
-"""Reads a function from its top, and keeps a term for the value of each name."""
+"""Symbolic execution: the value of each name as a polynomial in sizes."""
 
 from __future__ import annotations
 
@@ -7,14 +7,12 @@ import copy
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from exportable.syntax.nodes import FUNCTIONS, blocks, contains, dotted, integer, last_name, walk
-
-from ._known import FALSE, TRUE, bounds, dimension, items, shape
-from ._terms import ONE, ZERO, Term, atom, constant, largest, quotient, remainder, smallest
+from exportable.facts.effects import mutates
+from exportable.facts.sizes.constraints import FALSE, TRUE, bounds, dimension, items, shape
+from exportable.facts.sizes.terms import ONE, ZERO, Term, atom, constant, largest, quotient, remainder, smallest
+from exportable.syntax.nodes import EXITS, FUNCTIONS, blocks, contains, dotted, integer, last_name, walk
 
 NOTHING = atom("literal", label="None")
-EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
-_MUTATORS = {"append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear", "update"}
 
 
 class Reader:
@@ -273,10 +271,6 @@ def _compared(operator: ast.cmpop, left: Term, right: Term) -> Term:
 
 def is_condition(term: Term) -> bool:
     return term.atom is not None and term.atom.kind in ("equal", "positive", "not", "any", "all")
-
-
-def mutates(method: str) -> bool:
-    return method in _MUTATORS or (method.endswith("_") and not method.startswith("_"))
 
 
 def _spread(sequence: Term) -> tuple[Term, ...]:

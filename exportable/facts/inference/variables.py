@@ -5,15 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from exportable.facts.calls import is_array_index, used_as_tensor
 from exportable.facts.flow import Definition, stored
+from exportable.facts.inference.arithmetic import arithmetic
+from exportable.facts.inference.calls import is_array_index, used_as_tensor
+from exportable.facts.inference.evaluator import Evaluator
 from exportable.facts.values import LIKELY_TENSOR, NUMBERS, TENSOR, UNKNOWN, Kind, Value, derived, join, sequence_of
 from exportable.syntax.nodes import Function, dotted, parameters
-
-if TYPE_CHECKING:
-    from exportable.facts.code import Code
 
 _RESHAPE_IN_PLACE = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "t_", "transpose_", "set_", "as_strided_"}
 _CHANGE_A_LIST = {"append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear", "add_module"}
@@ -22,7 +20,7 @@ _PLAIN = (*NUMBERS, Kind.BOOL, Kind.NONE, Kind.OTHER, Kind.OBJECT, Kind.ARRAY)
 """What no later use of a name tells more about."""
 
 
-def name_value(code: Code, name: ast.Name) -> Value:
+def name_value(code: Evaluator, name: ast.Name) -> Value:
     definitions = code.definitions(name)
     if not definitions:
         constant = code.module_constant(name)
@@ -62,7 +60,7 @@ def _item_stored(uses: _Uses) -> bool:
     )
 
 
-def _after_changes(code: Code, value: Value, uses: _Uses) -> Value:
+def _after_changes(code: Evaluator, value: Value, uses: _Uses) -> Value:
     if value.kind is Kind.LAYER:
         return value.guessed()
     items = [] if value.items == () else [value.item()]
@@ -75,7 +73,7 @@ def _after_changes(code: Code, value: Value, uses: _Uses) -> Value:
     return sequence_of(join(items).guessed(), value.proven)
 
 
-def _unpacked_rank(code: Code, name: ast.Name, uses: _Uses) -> int | None:
+def _unpacked_rank(code: Evaluator, name: ast.Name, uses: _Uses) -> int | None:
     """`b, c, h, w = x.shape` has already raised unless the rank is 4."""
     for read, use in uses:
         if not (isinstance(use, ast.Attribute) and use.attr in ("shape", "size")):
@@ -93,7 +91,7 @@ def _unpacked_rank(code: Code, name: ast.Name, uses: _Uses) -> int | None:
     return None
 
 
-def _defined(code: Code, definition: Definition) -> Value:
+def _defined(code: Evaluator, definition: Definition) -> Value:
     node = definition.node
     if definition.kind == "parameter" and isinstance(node, ast.arg):
         return code.remember(node, lambda: _parameter(code, node))
@@ -101,8 +99,6 @@ def _defined(code: Code, definition: Definition) -> Value:
         return UNKNOWN
     value = code.value(definition.value)
     if definition.kind == "augment" and isinstance(statement := code.parent(node), ast.AugAssign):
-        from exportable.facts.expressions import arithmetic
-
         before = code.value(statement.target)
         return replace(before, seen=None) if before.is_tensor else arithmetic(statement.op, before, value)
     if definition.kind == "loop":
@@ -112,7 +108,7 @@ def _defined(code: Code, definition: Definition) -> Value:
     return replace(value, seen=None) if value.seen else value
 
 
-def _parameter(code: Code, parameter: ast.arg) -> Value:
+def _parameter(code: Evaluator, parameter: ast.arg) -> Value:
     function = code.function(parameter)
     if function is None or parameter in (function.args.vararg, function.args.kwarg):
         return UNKNOWN
@@ -150,7 +146,7 @@ def _spelled(annotation: ast.expr) -> str:
     return dotted(annotation) or ast.unparse(annotation)
 
 
-def _first_input(code: Code, forward: Function, parameter: ast.arg) -> Value:
+def _first_input(code: Evaluator, forward: Function, parameter: ast.arg) -> Value:
     """A model's first input is a tensor, unless it is used as a list or dict would be."""
     for read in code.scope(forward).reads.get(parameter.arg, ()):
         use = code.parent(read)
@@ -165,7 +161,7 @@ def _first_input(code: Code, forward: Function, parameter: ast.arg) -> Value:
     return LIKELY_TENSOR
 
 
-def attribute_value(code: Code, attribute: ast.Attribute) -> Value:
+def attribute_value(code: Evaluator, attribute: ast.Attribute) -> Value:
     """`self.name`, or an attribute of an instance of one of the project's classes."""
     if code.is_widely_stored(attribute):
         return UNKNOWN

@@ -6,7 +6,7 @@ import ast
 import re
 from dataclasses import replace
 
-from exportable.facts import shapes
+from exportable.facts.inference import shapes
 from exportable.facts.values import LIKELY_TENSOR, TENSOR, UNKNOWN, Built, Kind, Value, join
 
 _KEEP_SHAPE = re.compile(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from exportable.facts import layers, shapes
+from exportable.facts.inference import layers, shapes
+from exportable.facts.inference.evaluator import Evaluator
 from exportable.facts.values import (
     LIKELY_TENSOR,
     TENSOR,
@@ -19,10 +19,7 @@ from exportable.facts.values import (
     sequence,
     sequence_of,
 )
-from exportable.syntax.nodes import integer
-
-if TYPE_CHECKING:
-    from exportable.facts.code import Code
+from exportable.syntax.nodes import integer, same
 
 TORCH_ONLY_METHODS = frozenset(
     """unsqueeze permute contiguous expand expand_as view_as reshape_as type_as masked_fill new_zeros
@@ -61,7 +58,7 @@ _TENSOR_MODULES = ("torch", "torch.nn.functional", "torch.special", "torch.fft",
 _NOT_TENSORS = ("is_", "get_", "set_", "_", "no_grad", "enable_grad", "autocast", "device", "finfo", "iinfo", "load")
 
 
-def call_value(code: Code, call: ast.Call) -> Value:
+def call_value(code: Evaluator, call: ast.Call) -> Value:
     if name := code.qualified(call.func):
         return _library_call(code, call, name)
     if code.class_of(call.func):
@@ -88,7 +85,7 @@ def is_array_index(index: ast.expr) -> bool:
     return isinstance(index, (ast.Tuple, ast.List)) or (isinstance(index, ast.Constant) and index.value in (None, ...))
 
 
-def used_as_tensor(code: Code, node: ast.expr) -> bool:
+def used_as_tensor(code: Evaluator, node: ast.expr) -> bool:
     """Whether its function asks a name for something that a tensor has and a list has not."""
     if not isinstance(node, ast.Name):
         return isinstance(node, ast.Subscript) and is_array_index(node.slice)
@@ -111,7 +108,7 @@ def shape_of(tensor: ast.expr, x: Value) -> Value:
     return replace(shape, items=tuple(shape.item(axis) for axis in range(x.rank)))
 
 
-def _method_call(code: Code, call: ast.Call, method: ast.Attribute, x: Value) -> Value | None:
+def _method_call(code: Evaluator, call: ast.Call, method: ast.Attribute, x: Value) -> Value | None:
     name = method.attr
     arguments = shapes.Arguments(call.args, call.keywords, code.value)
     if name == "is_integer":
@@ -146,7 +143,7 @@ def _method_call(code: Code, call: ast.Call, method: ast.Attribute, x: Value) ->
     return result if certain else replace(result, proven=False)
 
 
-def _library_call(code: Code, call: ast.Call, name: str) -> Value:
+def _library_call(code: Evaluator, call: ast.Call, name: str) -> Value:
     module, _, function = name.rpartition(".")
     if module.startswith("torch.nn") and function[:1].isupper():
         if function in ("Parameter", "Buffer"):
@@ -193,7 +190,7 @@ def _library_call(code: Code, call: ast.Call, name: str) -> Value:
     return UNKNOWN
 
 
-def _iterable(code: Code, call: ast.Call, function: str, values: list[Value]) -> Value:
+def _iterable(code: Evaluator, call: ast.Call, function: str, values: list[Value]) -> Value:
     first = values[0] if values else sequence([])
     if function == "range":
         return sequence_of(derived(Kind.INT, values, True))
@@ -213,7 +210,7 @@ def _iterable(code: Code, call: ast.Call, function: str, values: list[Value]) ->
     return sequence_of(first.item())
 
 
-def _torch_call(code: Code, call: ast.Call, function: str) -> Value:
+def _torch_call(code: Evaluator, call: ast.Call, function: str) -> Value:
     everything = shapes.Arguments(call.args, call.keywords, code.value)
     if function in _PYTHON_RESULTS:
         return _PYTHON_RESULTS[function]
@@ -233,7 +230,7 @@ def _torch_call(code: Code, call: ast.Call, function: str) -> Value:
     return shapes.operation(function.removesuffix("_"), x, replace(everything, positional=call.args[1:]))
 
 
-def index_part(code: Code, part: ast.expr) -> str:
+def index_part(code: Evaluator, part: ast.expr) -> str:
     """One entry of a subscript, in the terms of `shapes.indexed`."""
     if isinstance(part, ast.Slice):
         if part.lower is None and part.upper is None and part.step is None:
@@ -247,7 +244,7 @@ def index_part(code: Code, part: ast.expr) -> str:
     return "int" if value.kind is Kind.INT and value.proven else "other"
 
 
-def _has_length_one(code: Code, part: ast.Slice) -> bool:
+def _has_length_one(code: Evaluator, part: ast.Slice) -> bool:
     lower = 0 if part.lower is None else code.integer(part.lower)
     if lower is not None:
         return part.upper is None if lower == -1 else part.upper is not None and code.integer(part.upper) == lower + 1
@@ -255,6 +252,10 @@ def _has_length_one(code: Code, part: ast.Slice) -> bool:
     if not (isinstance(upper, ast.BinOp) and isinstance(upper.op, ast.Add) and integer(upper.right) == 1):
         return False
     # `i : i + 1` is empty at -1, so only a counter that starts at 0 will do.
-    counter = code.definition(part.lower) if part.lower and code.same_value(part.lower, upper.left) else None
-    counted = counter.value if counter and counter.kind == "loop" else None
-    return isinstance(counted, ast.Call) and code.qualified(counted.func) == "builtins.range" and len(counted.args) == 1
+    return part.lower is not None and same(part.lower, upper.left) and len(counted_range(code, part.lower)) == 1
+
+
+def counted_range(code: Evaluator, node: ast.expr) -> list[ast.expr]:
+    """For the variable of a loop over a `range`, the range's arguments."""
+    loop = found.value if (found := code.definition(node)) and found.kind == "loop" else None
+    return loop.args if isinstance(loop, ast.Call) and code.qualified(loop.func) == "builtins.range" else []

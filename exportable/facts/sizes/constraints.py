@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ._terms import ONE, ZERO, Atom, Term, atom, constant, lone, remainder
+from exportable.facts.sizes.signs import plainly_not_negative
+from exportable.facts.sizes.terms import ONE, ZERO, Atom, Term, atom, constant, lone, remainder
 
 TRUE, FALSE = atom("true"), atom("false")
 
@@ -69,7 +70,7 @@ class Known:
         for left, right in equal:
             self._learn_zero(left - right)
         for term in self._at_most_zero:
-            if _plainly_not_negative(self.simplified(term)):
+            if plainly_not_negative(self.simplified(term)):
                 self._learn_zero(term)
         for term in self._not_zero:  # a parity that is not 1 is 0
             parity = (self.simplified(term) + ONE).parts("remainder")
@@ -92,7 +93,7 @@ class Known:
 
     def _learn_zero(self, term: Term) -> None:
         term = self.simplified(term)
-        if not term.offset and all(len(monomial) == 1 for monomial, _ in term.summands) and _plainly_not_negative(term):
+        if not term.offset and all(len(monomial) == 1 for monomial, _ in term.summands) and plainly_not_negative(term):
             for factor in term.factors():
                 self._define(factor, ZERO)
             return
@@ -110,7 +111,7 @@ class Known:
             if opposite := remainder(-unknown.parts[0], unknown.parts[1]).atom:
                 self._values[opposite] = ZERO
         elif value == ZERO and unknown.kind == "max":
-            for part in filter(_plainly_not_negative, unknown.parts):
+            for part in filter(plainly_not_negative, unknown.parts):
                 self._learn_zero(part)
 
     def simplified(self, term: Term) -> Term:
@@ -140,7 +141,7 @@ class Known:
         if parts := (-term).parts("max"):
             return all(self._not_negative(-part) for part in parts)
         slack = [ZERO, *map(self.simplified, self._at_most_zero)]
-        return any(_plainly_not_negative(term + known) for known in slack)
+        return any(plainly_not_negative(term + known) for known in slack)
 
     def decides(self, condition: Term) -> bool | None:
         """The outcome of another test."""
@@ -163,15 +164,3 @@ def _literals(condition: Term, truth: bool) -> Iterator[tuple[Term, bool]]:
             yield from _literals(inner, truth)
     else:
         yield condition, truth
-
-
-def _plainly_not_negative(term: Term) -> bool:
-    return all(factor > 0 and all(map(_never_negative, monomial)) for monomial, factor in term.summands)
-
-
-def _never_negative(factor: Atom) -> bool:
-    if factor.kind == "max":
-        return any(map(_plainly_not_negative, factor.parts))
-    if factor.kind in ("floor", "min"):
-        return all(map(_plainly_not_negative, factor.parts[: 1 if factor.kind == "floor" else None]))
-    return factor.kind in ("dimension", "remainder", "absolute")

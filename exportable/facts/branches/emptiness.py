@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from exportable.facts.branches.fork import Fork
+from exportable.facts.branches.speculation import is_selection
 from exportable.facts.code import Code
 from exportable.syntax.nodes import integer, last_name, same, walk
-
-from ._fork import Fork
-from ._totality import is_selection
 
 _WHEN_FILLED = {(ast.Gt, 0): True, (ast.NotEq, 0): True, (ast.GtE, 1): True}
 _WHEN_FILLED |= {(ast.Eq, 0): False, (ast.LtE, 0): False, (ast.Lt, 1): False}

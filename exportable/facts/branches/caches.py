@@ -6,11 +6,11 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from exportable.facts.branches.fork import Fork
 from exportable.facts.code import Code
+from exportable.facts.dependence import Dependence, dependence
+from exportable.index.names import Symbol
 from exportable.syntax.nodes import dotted, last_name, walk
-
-from ._dependence import Dependence, dependence
-from ._fork import Fork
 
 
 class Cache(NamedTuple):
@@ -134,3 +134,14 @@ def written(builders: Sequence[tuple[Code, ast.stmt]]) -> set[str]:
 def _is_local(code: Code, target: ast.AST) -> bool:
     function = code.function(target) if isinstance(target, ast.Name) else None
     return function is not None and getattr(target, "id", "") not in code.scope(function).shared
+
+
+def is_memoised(code: Code, call: ast.Call) -> bool:
+    """Whether a call goes to a function of the project through `functools.lru_cache` or `cache`."""
+    if isinstance(callee := code.meaning(call.func), Symbol) and not code.names.is_memoised(callee):
+        return False
+    outermost = [(other, each) for other, function in code.callees(call) for each in function.decorator_list[:1]]
+    return any(
+        other.qualified(getattr(each, "func", each)) in ("functools.lru_cache", "functools.cache")
+        for other, each in outermost
+    )

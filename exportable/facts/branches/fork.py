@@ -8,16 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from exportable.authoring import Edit, Hole, Replace, Template
-from exportable.facts.code import Code
+from exportable.facts.code import Code, once_per_node
+from exportable.facts.dependence import Dependence, dependence
+from exportable.facts.sizes.symbolic import Reader
+from exportable.facts.sizes.terms import Term
+from exportable.syntax.guard import is_export_arm, mentions_guard
 from exportable.syntax.liveness import live_parts
-from exportable.syntax.nodes import FUNCTIONS, blocks, contains, integer, last_name, names_in, same, start, walk
+from exportable.syntax.nodes import FUNCTIONS, blocks, contains, integer, last_name, leaves, names_in, start, walk
 
-from ._dependence import Dependence, dependence, mentions_guard
-from ._reader import EXITS, Reader
-from ._terms import Term
-
-EXPORTING = Template("{exporting}()")
 _CHANNELS = re.compile(r"^[cC]$|chan|_ch$|dim$|features$")
 _LOGGERS = {"print", "warn", "warning", "warning_once", "warn_once", "info", "debug", "error"}
 
@@ -26,17 +24,6 @@ _LOGGERS = {"print", "warn", "warning", "warning_once", "warn_once", "info", "de
 class Fork:
     code: Code
     node: ast.If | ast.IfExp
-
-    @classmethod
-    def open(cls, code: Code, node: ast.If | ast.IfExp) -> Fork | None:
-        """The branch, unless an export keeps it, it has been dealt with, or it only checks its input."""
-        if code.during_export(node.test) is not None or mentions_guard(node.test) or code.scripted(node):
-            return None
-        if _follows_export_arm(code, node):
-            return None
-        if isinstance(node, ast.If) and any(map(_only_checks, (node.body, node.orelse))):
-            return None
-        return cls(code, node) if code.function(node) else None
 
     @property
     def test(self) -> ast.expr:
@@ -83,14 +70,6 @@ class Fork:
         varying = self.split(truth)[1]
         joined = ast.copy_location(ast.BoolOp(ast.And() if truth else ast.Or(), varying), self.test)
         return self.reader.term(varying[0] if len(varying) == 1 else joined)
-
-    def forced(
-        self, truth: bool, when: Hole = EXPORTING, varies: Callable[[ast.expr], object] | None = None
-    ) -> list[Edit]:
-        """Edits that give the test this outcome during export, as far as the fixed operands allow."""
-        fixed, varying = self.split(truth, varies)
-        text = "not {when} and {it}" if not truth else "{when} or {it}" if when is EXPORTING else "({when}) or {it}"
-        return [Replace(operand, text, when=when, it=operand) for operand in (varying if fixed else [self.test])]
 
     @cached_property
     def is_editable(self) -> bool:
@@ -157,6 +136,18 @@ class Fork:
         return any(isinstance(holder, (ast.For, ast.While)) for holder in self.code.ancestors(self.node))
 
 
+@once_per_node
+def fork_at(code: Code, node: ast.If | ast.IfExp) -> Fork | None:
+    """The branch, unless an export keeps it, it has been dealt with, or it only checks its input."""
+    if code.during_export(node.test) is not None or mentions_guard(node.test) or code.scripted(node):
+        return None
+    if _follows_export_arm(code, node):
+        return None
+    if isinstance(node, ast.If) and any(map(_only_checks, (node.body, node.orelse))):
+        return None
+    return Fork(code, node) if code.function(node) else None
+
+
 def reader_at(code: Code, node: ast.expr | ast.stmt) -> Reader:
     statement = code.statement(node)
     reader = Reader.at(code.function(node) or statement, statement)
@@ -168,12 +159,6 @@ def reader_at(code: Code, node: ast.expr | ast.stmt) -> Reader:
         if isinstance(holder, ast.Lambda):
             reader = Reader()
     return reader
-
-
-def leaves(block: Sequence[ast.stmt]) -> bool:
-    if block and isinstance(last := block[-1], ast.If):
-        return leaves(last.body) and leaves(last.orelse)
-    return bool(block) and isinstance(block[-1], EXITS)
 
 
 def binds(block: Sequence[ast.stmt], name: str) -> bool:
@@ -200,14 +185,7 @@ def _follows_export_arm(code: Code, node: ast.If | ast.IfExp) -> bool:
         return isinstance(holder, ast.IfExp) and holder.orelse is node and mentions_guard(holder.test)
     earlier = [each for each in code.before(node)[-1:] if isinstance(each, ast.If) and leaves(each.body)]
     earlier += [holder] if isinstance(holder, ast.If) and holder.orelse == [node] else []
-    return any(_is_export_arm(each.test, node.test) for each in earlier)
-
-
-def _is_export_arm(guard: ast.expr, test: ast.expr) -> bool:
-    if not (isinstance(guard, ast.BoolOp) and isinstance(guard.op, ast.And) and mentions_guard(guard.values[0])):
-        return False
-    fixed = getattr(guard.values[-1], "operand", guard.values[-1])
-    return isinstance(guard.values[0], ast.Call) and any(same(fixed, part) for part in walk(test))
+    return any(is_export_arm(each.test, node.test) for each in earlier)
 
 
 def _only_checks(block: Sequence[ast.stmt]) -> bool:

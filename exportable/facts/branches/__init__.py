@@ -1,0 +1,1 @@
+"""What a branch tests, and what its arms do."""

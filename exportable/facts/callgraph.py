@@ -1,0 +1,130 @@
+"""Who calls a function, what a call runs, and who stores an attribute."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from exportable.facts.links import Files
+from exportable.facts.values import Valued
+from exportable.index.names import Symbol
+from exportable.index.summary import REGISTERS
+from exportable.syntax.nodes import FUNCTIONS, Function, bind, dotted, last_name, parameters, statements
+from exportable.syntax.source import Source
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_MAX_CALLEES = 6
+_MAX_RELATIVES = 16
+
+
+class CallGraph(Valued):
+    def __init__(self, source: Source, session: Files[Any]) -> None:
+        super().__init__(source, session)
+        self._stores: dict[ast.ClassDef, dict[str, list[ast.Attribute | ast.Call]]] = self._kept("stores")
+        self._calls: dict[ast.AST, dict[str | None, list[ast.Call]]] = self._kept("calls")
+
+    def _classes_of_instance(self, node: ast.expr) -> list[Symbol]:
+        if self.is_self(node):
+            return list(filter(None, [self.class_of(node)]))
+        built = self.value(node).built
+        return list(filter(None, (each.code.class_of(each.call.func) for each in built)))
+
+    def callees(self, call: ast.Call) -> list[tuple[Self, Function]]:
+        """The project functions that a call may run. A module's `forward` is not looked for."""
+        callee = call.func
+        symbols: list[Symbol | None] = []
+        if isinstance(callee, ast.Name) and (local := self.definition(callee)) and isinstance(local.node, FUNCTIONS):
+            return [(self, local.node)]
+        if isinstance(found := self.meaning(callee), Symbol):
+            symbols = [self.names.method(found, "__init__") if self.names.is_class(found) else found]
+        elif isinstance(callee, ast.Attribute):
+            if isinstance(callee.value, ast.Call) and dotted(callee.value.func) == "super":
+                owner = self.owner(call)
+                symbols = [self.names.method(self.symbol(owner), callee.attr, inherited=True)] if owner else []
+            else:
+                for cls in self._classes_of_instance(callee.value):
+                    symbols += self.names.overrides(cls, callee.attr)
+        definitions = [pair for symbol in symbols[:_MAX_CALLEES] for pair in self.lookup(symbol)]
+        return [(other, function) for other, function in definitions if isinstance(function, FUNCTIONS)]
+
+    def call_sites(self, function: Function, catching: bool = False) -> Iterator[tuple[Self, ast.Call]]:
+        """Calls of a function from code that a model reaches: a few at most, and never known to be all.
+
+        With `catching`, the calls that a handler may be around.
+        """
+        symbol = self.symbol(function)
+        name = symbol.name.split(".")[-2] if function.name == "__init__" and "." in symbol.name else function.name
+        places: list[tuple[Self, Function | ast.ClassDef]]
+        if outer := self.function(function):
+            places = [(self, outer)]
+        else:
+            known = self.session.project.callers
+            callers = known.catching(symbol) if catching else known.telling(symbol)
+            places = [place for caller in callers for place in self.lookup(caller)]
+        for other, caller in places:
+            for call in other._calls_in(caller).get(name, ()):
+                yield other, call
+
+    def _calls_in(self, holder: ast.AST) -> dict[str | None, list[ast.Call]]:
+        if holder not in self._calls:
+            calls = self._calls[holder] = {}
+            for node in self.members(holder):
+                if type(node) is ast.Call:
+                    calls.setdefault(last_name(node.func), []).append(node)
+        return self._calls[holder]
+
+    def passed(self, function: Function, parameter: str) -> Iterator[tuple[Self, ast.expr]]:
+        """What `call_sites` pass for a parameter."""
+        names = list(parameters(function.args))
+        for other, call in self.call_sites(function):
+            bound = bind(call, names[1:] if names[0] in ("self", "cls") else names)
+            if bound and parameter in bound:
+                yield other, bound[parameter]
+
+    def attribute_stores(self, attribute: ast.Attribute) -> list[tuple[Self, ast.Attribute | ast.Call]]:
+        """Each `self.name = ...` target or `register_buffer("name", ...)` call behind an instance's attribute."""
+        return [
+            (other, store)
+            for cls in self._storing_classes(attribute)
+            for other, definition in self.lookup(cls)
+            if isinstance(definition, ast.ClassDef)
+            for store in other._stores_of(definition).get(attribute.attr, ())
+        ]
+
+    def is_widely_stored(self, attribute: ast.Attribute) -> bool:
+        """Whether so many files set an attribute, as below a framework's base class, that reading them is no use."""
+        return len({cls.path for cls in self._storing_classes(attribute)}) > _MAX_RELATIVES
+
+    def _storing_classes(self, attribute: ast.Attribute) -> list[Symbol]:
+        instances = self._classes_of_instance(attribute.value)
+        return list(dict.fromkeys(cls for each in instances for cls in self.names.storers(each, attribute.attr)))
+
+    def _stores_of(self, cls: ast.ClassDef) -> dict[str, list[ast.Attribute | ast.Call]]:
+        if cls not in self._stores:
+            stores = self._stores[cls] = {}
+            for method in statements(cls.body):
+                for statement in statements(method.body) if isinstance(method, FUNCTIONS) else ():
+                    for name, store in self._stored_by(statement):
+                        stores.setdefault(name, []).append(store)
+        return self._stores[cls]
+
+    def _stored_by(self, statement: ast.stmt) -> Iterator[tuple[str, ast.Attribute | ast.Call]]:
+        if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+            if last_name(call.func) in REGISTERS:
+                for argument in call.args[:2]:
+                    if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
+                        yield argument.value, call
+        elif isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign)):
+            targets = list(statement.targets) if isinstance(statement, ast.Assign) else [statement.target]
+            for target in targets:
+                if isinstance(target, (ast.Tuple, ast.List)):
+                    targets += target.elts
+                elif isinstance(target, ast.Attribute) and self.is_self(target.value):
+                    yield target.attr, target
+
+    def may_be_replaced(self, attribute: ast.Attribute) -> bool:
+        """Whether the project changes an attribute of this name other than by `self.name = ...`."""
+        return attribute.attr in self.names.stored_from_outside

@@ -1,0 +1,49 @@
+"""Statements that can do nothing but raise."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from exportable.facts.code import Code
+from exportable.facts.exceptions import raises
+from exportable.syntax.nodes import last_name
+
+_CONDITION_FIRST = ("_assert", "_assert_async")
+_COMPARING = ("assert_close", "assert_allclose", "assert_array_equal")
+
+
+def is_check(statement: ast.stmt, code: Code) -> bool:
+    if isinstance(statement, ast.Assert):
+        return True
+    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+        return last_name(call.func) in (*_CONDITION_FIRST, *_COMPARING) and bool(code.qualified(call.func))
+    if not isinstance(statement, ast.If):
+        return False
+    arms = [arm for arm in (statement.body, statement.orelse) if arm and not raises(arm)]
+    only_checks = all(isinstance(inner, ast.Pass) or is_check(inner, code) for arm in arms for inner in arm)
+    can_raise = only_checks and any(not isinstance(inner, ast.Pass) for inner in (*statement.body, *statement.orelse))
+    return can_raise and code.during_export(statement.test) is None
+
+
+def conditions(check: ast.stmt, code: Code) -> list[ast.expr]:
+    """What a check evaluates when it passes, its own condition first."""
+    if isinstance(check, ast.Assert):
+        return [check.test]
+    if isinstance(check, ast.Expr) and isinstance(check.value, ast.Call):
+        return [*check.value.args, *(keyword.value for keyword in check.value.keywords)]
+    if not isinstance(check, ast.If):
+        return []
+    arms = [arm for arm in (check.body, check.orelse) if arm and not raises(arm) and is_check(check, code)]
+    return [check.test, *(condition for arm in arms for inner in arm for condition in conditions(inner, code))]
+
+
+def atoms(condition: ast.expr) -> Iterator[ast.expr]:
+    """The parts of a condition whose truth is taken."""
+    if isinstance(condition, ast.BoolOp):
+        for part in condition.values:
+            yield from atoms(part)
+    elif isinstance(condition, ast.UnaryOp) and isinstance(condition.op, ast.Not):
+        yield from atoms(condition.operand)
+    else:
+        yield condition

@@ -1,0 +1,155 @@
+"""What an expression depends on: nothing that changes with the input, a size, or a tensor's values."""
+
+from __future__ import annotations
+
+import ast
+from enum import IntEnum
+
+from exportable.facts.aliases import history
+from exportable.facts.code import Code
+from exportable.facts.inference.calls import counted_range
+from exportable.facts.sizes.symbolic import ARITHMETIC
+from exportable.facts.values import Kind, Value
+from exportable.syntax.nodes import contains, last_name, walk
+
+_ABOUT_TYPES = {"isinstance", "hasattr", "callable", "exists", "is_tensor", "is_floating_point", "is_complex", "dim"}
+REDUCTIONS = {*"any all max min amax amin sum mean std var norm median count_nonzero".split()}
+_READS_VALUES = {*REDUCTIONS, "item", "equal", "allclose", "isnan", "isinf", "isfinite"}
+
+
+class Dependence(IntEnum):
+    NONE = 0
+    SIZE = 1
+    VALUE = 2
+
+
+def dependence(code: Code, node: ast.expr, depth: int = 0) -> Dependence:
+    # A loop's counter is a plain number during export, even where the loop's length is not.
+    if depth > 8 or isinstance(node, ast.Constant) or _is_about_types(node) or counted_range(code, node):
+        return Dependence.NONE
+    parts = _parts(code, node)
+    inherited = max((dependence(code, part, depth + isinstance(node, ast.Name)) for part in parts), default=None)
+    if inherited or isinstance(node, (ast.BoolOp, ast.UnaryOp, ast.Compare, ast.BinOp)):
+        return inherited or Dependence.NONE
+    value = code.value(node)
+    if value.is_tensor:
+        return Dependence.VALUE if not value.weight and (value.seen or _reads_values(code, node)) else Dependence.NONE
+    if value.valued or (isinstance(node, ast.Call) and last_name(node.func) in ("item", "equal", "allclose")):
+        return Dependence.VALUE if value.seen or _reads_values(code, node) else Dependence.NONE
+    if value.seen and value.kind in (Kind.OTHER, Kind.OBJECT, Kind.LAYER, Kind.NONE, Kind.ARRAY):
+        return Dependence.NONE
+    return Dependence.SIZE if (value.dynamic if value.seen else value.sized) else Dependence.NONE
+
+
+def _is_about_types(node: ast.expr) -> bool:
+    if isinstance(node, ast.Compare):
+        words = any(isinstance(getattr(side, "value", None), str) for side in (node.left, *node.comparators))
+        return words or all(isinstance(operator, (ast.Is, ast.IsNot)) for operator in node.ops)
+    return isinstance(node, ast.Call) and last_name(node.func) in _ABOUT_TYPES
+
+
+def _parts(code: Code, node: ast.expr) -> list[ast.expr]:
+    """What a Python number or truth value is worked out from."""
+    match node:
+        case ast.BoolOp(values=parts) | ast.Tuple(elts=parts) | ast.List(elts=parts):
+            return parts
+        case ast.UnaryOp(operand=operand):
+            return [operand]
+        case ast.BinOp(left=left, right=right):
+            return [left, right]
+        case ast.Compare(left=left, comparators=others):
+            return [left, *others]
+        case ast.Call(func=ast.Attribute(value=owner, attr="is_integer")):
+            return [owner]
+        case ast.Call(func=callee, args=arguments) if last_name(callee) in ARITHMETIC:
+            return arguments if (code.qualified(callee) or "").partition(".")[0] != "torch" else []
+        case ast.Name() if not code.value(node).is_tensor:
+            assigned = [definition.expression for definition in code.definitions(node) if definition.expression]
+            return [*assigned, *_deciding_tests(code, node, assigned)]
+    return []
+
+
+def _deciding_tests(code: Code, name: ast.Name, assigned: list[ast.expr]) -> list[ast.expr]:
+    """A flag depends on the test under which it is set."""
+    holders = [code.parent(code.statement(value)) for value in assigned if isinstance(value, ast.Constant)]
+    return [holder.test for holder in holders if isinstance(holder, ast.If) and not contains(holder, name)]
+
+
+def _reads_values(code: Code, node: ast.expr) -> bool:
+    """Without a run, a name that is only guessed to be a tensor is not enough."""
+    if isinstance(node, ast.Name) and (origin := code.origin(node)) is not node:
+        node = origin
+    calls = [part for part in walk(node) if isinstance(part, ast.Call) and isinstance(part.func, ast.Attribute)]
+    return any(last_name(call.func) in _READS_VALUES for call in calls)
+
+
+def tests_a_type(atom: ast.expr) -> bool:
+    if isinstance(atom, ast.Compare):
+        return isinstance(atom.ops[0], (ast.Is, ast.IsNot))
+    return isinstance(atom, ast.Call) and last_name(atom.func) == "isinstance"
+
+
+def check_dependence(code: Code, condition: ast.expr) -> Dependence:
+    """For a check, which is cheap to skip: a guessed tensor counts, and so does a size that a run never changed."""
+    if code.during_export(condition) is not None or tests_a_type(condition):
+        return Dependence.NONE
+    if isinstance(condition, ast.BoolOp) or isinstance(getattr(condition, "op", None), ast.Not):
+        return max(check_dependence(code, part) for part in _parts(code, condition))
+    value = code.value(condition)
+    if value.is_tensor or value.valued:
+        return Dependence.VALUE
+    operands = _parts(code, condition) if isinstance(condition, ast.Compare) else []
+    if value.sized or any(code.value(operand).sized for operand in operands):
+        return Dependence.SIZE
+    return Dependence.VALUE if value.kind is Kind.BOOL and code.blamed(condition) else Dependence.NONE
+
+
+def array_source(code: Code, array: ast.expr) -> ast.expr | None:
+    """The tensor or size that an array is worked out from."""
+    pending, seen = [array], set()
+    sizes = []
+    while pending:
+        node = pending.pop()
+        if node in seen:
+            continue
+        seen.add(node)
+        value = code.value(node)
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and last_name(node.func) == "numpy":
+            if not code.value(node.func.value).weight:
+                return node
+        elif value.is_tensor and (value.proven or value.seen):
+            if not value.weight:
+                return node
+        elif _holds_numbers(value) and (value.sized or value.valued):
+            sizes += [node] if value.dynamic is not False or value.valued else []
+        elif isinstance(node, ast.Name):
+            pending += [found.value for found in history(code, node) if found.value]
+            pending += _stored_into(code, node)
+        elif not (isinstance(node, ast.Attribute) and node.attr in ("shape", "dtype", "device", "ndim")):
+            pending += _operands(node)
+    return sizes[0] if sizes else None
+
+
+def _holds_numbers(value: Value) -> bool:
+    if value.kind is Kind.SEQUENCE:
+        return bool(value.seen.values) if value.seen else value.item().is_number
+    return value.is_number or value.kind is Kind.SHAPE
+
+
+def _operands(node: ast.expr) -> list[ast.expr]:
+    keywords = [keyword.value for keyword in getattr(node, "keywords", ())]
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)] + keywords
+
+
+def _stored_into(code: Code, name: ast.Name) -> list[ast.expr]:
+    """What assignments such as `array[i] = value` put into it."""
+    found = []
+    for definition in code.definitions(name):
+        for use in code.uses(definition.node) if isinstance(definition.node, ast.Name) else ():
+            target, statement = code.parent(use), code.statement(use)
+            if isinstance(target, ast.Subscript) and isinstance(target.ctx, ast.Store) and target.value is use:
+                found += [
+                    target.slice,
+                    *([statement.value] if isinstance(statement, (ast.Assign, ast.AugAssign)) else []),
+                ]
+    return found

@@ -1,0 +1,1 @@
+"""Compiled extensions, and the `autograd.Function`s that wrap their kernels."""

@@ -1,0 +1,1 @@
+"""Works out the `Value` of an expression. `Code.value` is the way in."""

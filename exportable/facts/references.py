@@ -1,0 +1,75 @@
+"""Where the project names a class or a setting."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from exportable.facts.code import Code
+from exportable.syntax.nodes import FUNCTIONS, last_name, walk
+
+LAYER_PLACES = (ast.Call, ast.ClassDef, ast.Dict, ast.arguments)
+"""The nodes that `layer_references` looks into."""
+
+
+def layer_references(node: ast.AST, code: Code) -> Iterator[tuple[ast.expr, str]]:
+    """Each name from outside the project by which this node builds layers, or inherits a `forward`."""
+    references: list[ast.expr | None] = []
+    if isinstance(node, ast.Call):
+        seen = code.seen(node)
+        if not code.watched or (seen and seen.called_with) or code.reached(node):
+            references.append(node.func)
+        references += [keyword.value for keyword in node.keywords]
+        references += node.args[:1] if last_name(node.func) == "partial" else []
+    elif isinstance(node, ast.ClassDef):
+        forward = next((item for item in node.body if isinstance(item, FUNCTIONS) and item.name == "forward"), None)
+        if forward is None or any(last_name(part) == "forward" for part in walk(forward)):
+            references += node.bases
+    elif isinstance(node, ast.Dict):
+        references += node.values
+    elif isinstance(node, ast.arguments):
+        references += [*node.defaults, *node.kw_defaults]
+    for reference in references:
+        if reference and (name := code.qualified(reference)):
+            yield reference, name
+
+
+def exact_type_test(code: Code, layer: str) -> str | None:
+    """The file and line where the project would tell a layer from its subclass."""
+    name = layer.rpartition(".")[2]
+    for path, content in code.session.project.contents.items():
+        if (
+            name.encode() in content
+            and path in code.names.summaries
+            and (test := _compared(code.session.code(path), name))
+        ):
+            return f"{path.name}:{test.lineno}"
+    return None
+
+
+def _compared(code: Code, name: str) -> ast.expr | None:
+    """Where a class, or its name, is compared or is a key."""
+    operands: list[ast.expr]
+    for node in walk(code.module):
+        if isinstance(node, ast.Compare):
+            sides = [node.left, *node.comparators]
+            operands = [item for side in sides for item in getattr(side, "elts", [side])]
+        elif isinstance(node, ast.Dict):
+            operands = [key for key in node.keys if key and not isinstance(key, ast.Constant)]
+        else:
+            continue
+        for operand in operands:
+            if isinstance(operand, ast.Constant) and operand.value == name and ".__name__" in code.source.text:
+                return operand
+            if (code.qualified(operand) or "").endswith(f".{name}"):
+                return operand
+    return None
+
+
+def is_folding_off(code: Code) -> bool | None:
+    """Whether an export script turns constant folding off; None where the project has no script."""
+    scripts = [
+        text for text in code.session.project.contents.values() if b"onnx.export(" in text or b"_folding" in text
+    ]
+    return any(re.search(rb"do_constant_folding\W+False", text) for text in scripts) if scripts else None

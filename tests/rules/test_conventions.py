@@ -1,0 +1,64 @@
+"""What every rule keeps to. docs/adding-a-rule.md states it."""
+
+import ast
+import graphlib
+import re
+from pathlib import Path
+
+import exportable.facts
+from exportable.engine.registry import RULES_FOLDER
+
+RULE_TREES = {path: ast.parse(path.read_text()) for path in RULES_FOLDER.rglob("*.py") if path.parent.name != "helpers"}
+RULE_NODES = [(path.name, node) for path, tree in RULE_TREES.items() for node in ast.walk(tree)]
+TITLE_POSITIONS = {"safe": 0, "assumed": 0, "fix_if_needed": 1, "keeping_dynamic": 2}
+
+
+def imported_modules(node):
+    if isinstance(node, ast.ImportFrom):
+        return [node.module or "", *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+
+def titles(node):
+    if isinstance(node, ast.Call) and (position := TITLE_POSITIONS.get(ast.unparse(node.func))) is not None:
+        return node.args[position : position + 1]
+    if isinstance(node, ast.keyword) and node.arg == "title":
+        return [node.value]
+    if isinstance(node, ast.Assign):
+        names, values = (getattr(side, "elts", [side]) for side in (node.targets[0], node.value))
+        return [value for name, value in zip(names, values, strict=False) if "title" in ast.unparse(name).lower()]
+    return []
+
+
+def test_fix_titles_start_with_a_capital():
+    starts = [each.values[0] if isinstance(each, ast.JoinedStr) else each for _, n in RULE_NODES for each in titles(n)]
+    written = [start.value for start in starts if isinstance(start, ast.Constant)]
+    assert len(written) > 50
+    assert [title for title in written if not title[0].isupper()] == []
+
+
+def test_rules_import_only_authoring_facts_and_syntax():
+    modules = {module for _, node in RULE_NODES for module in imported_modules(node)}
+    layers = {module.split(".")[1] for module in modules if module.startswith("exportable.")}
+    assert layers == {"authoring", "facts", "syntax"}
+
+
+def test_rules_keep_out_of_the_insides_of_code():
+    inside = re.compile(
+        r"\bvars\(|\b(code|other)\.(session|project|names|run|given|remember|result|lookup|symbol|_\w+)\b"
+    )
+    assert [
+        (path.name, found[0]) for path, tree in RULE_TREES.items() if (found := inside.search(ast.unparse(tree)))
+    ] == []
+
+
+def test_facts_import_one_another_without_a_circle():
+    folder = Path(exportable.facts.__file__).parent
+    graph = {
+        ".".join(("exportable.facts", *path.relative_to(folder).with_suffix("").parts)): [
+            module for node in ast.walk(ast.parse(path.read_text())) for module in imported_modules(node)
+        ]
+        for path in folder.rglob("*.py")
+    }
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("exportable.facts.values") < order.index("exportable.facts.code")
