@@ -1,73 +1,49 @@
-"""Turns the worker's JSON into results and observations."""
+"""Adds to the worker's results what it leaves to the tool: the text of each line, and the rules' view of a run."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib.util
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from exportable.facts.observed import FileRun, Observations, Seen
 from exportable.project import Project
-from exportable.verify.results import Export, Fault, Place, Probe
-
-_SETS = ("types", "ranks", "dtypes", "dynamic_axes")
-
-
-def decode_export(data: dict[str, Any], project: Project) -> Export:
-    return Export(
-        call=decode_place([data["call"]], "", project) if data["call"] else None,
-        model=data["model"],
-        exporter=data["exporter"],
-        opset=data["opset"],
-        operators=data["operators"],
-        limits=data["limits"],
-        probes=tuple(Probe(**probe) for probe in data["probes"]),
-        faults=tuple(_fault(fault, project) for fault in data["faults"]),
-        warnings=tuple(_fault(fault, project) for fault in data["warnings"]),
-        notes=tuple(data["notes"]),
-        tolerance=data["tolerance"],
-    )
+from exportable.worker import protocol
+from exportable.worker.protocol import Examined, Export, Fault, Line, Place
 
 
-def _fault(data: dict[str, Any], project: Project) -> Fault:
-    places = tuple(decode_place(place["stack"], place["cause"], project) for place in data["places"])
-    return Fault(data["kind"], data["message"], places, data["advice"])
+def with_code(export: Export, project: Project) -> Export:
+    def quoted(fault: Fault) -> Fault:
+        return replace(fault, places=tuple(decode_place(one.stack, one.cause, project) for one in fault.places))
+
+    call = export.call and decode_place(export.call.stack, "", project)
+    faults, warnings = tuple(map(quoted, export.faults)), tuple(map(quoted, export.warnings))
+    return replace(export, call=call, faults=faults, warnings=warnings)
 
 
-def decode_place(stack: list[Any], cause: str, project: Project) -> Place:
-    (path, line), *callers = ((Path(name), int(number)) for name, number in stack)
-    text = ""
+def decode_place(stack: Sequence[Line], cause: str, project: Project) -> Place:
+    place, text = Place.at(stack, cause), ""
     with contextlib.suppress(OSError, SyntaxError, UnicodeError, IndexError):
-        content = project.content(path) if project.holds(path) else path.read_bytes()
-        text = importlib.util.decode_source(content).split("\n")[line - 1]
-    column = len(text) - len(text.lstrip()) + 1
-    return Place(path, line, column, cause, text.strip()[:200], callers=tuple(callers))
+        content = project.content(place.path) if project.holds(place.path) else place.path.read_bytes()
+        text = importlib.util.decode_source(content).split("\n")[place.line - 1]
+    return replace(place, column=len(text) - len(text.lstrip()) + 1, code=text.strip()[:200])
 
 
-def decode_observations(data: dict[str, Any]) -> Observations:
-    blamed: dict[str, set[int]] = {}
-    for name, line in data["blamed"]:
-        blamed.setdefault(name, set()).add(line)
+def observations(examined: Examined) -> Observations:
     files = {
         Path(name): FileRun(
-            expressions={tuple(span): _seen(seen) for span, seen in file["expressions"]},
-            functions=frozenset(file["functions"]),
-            scripted=frozenset(file["scripted"]),
-            lines=frozenset(file["lines"]),
-            blamed=frozenset(blamed.get(name, ())),
+            expressions={span: _seen(seen) for span, seen in file.expressions.items()},
+            functions=frozenset(file.functions),
+            scripted=frozenset(file.scripted),
+            lines=frozenset(file.lines),
+            blamed=frozenset(line for path, line in examined.blamed if path == name),
         )
-        for name, file in data["files"].items()
+        for name, file in examined.files.items()
     }
-    return Observations(data["exporter"], data["asked_opset"], files, data["error"])
+    return Observations(examined.export.exporter, examined.asked_opset, files, examined.error)
 
 
-def _seen(data: dict[str, Any]) -> Seen:
-    fields = {name: frozenset(value) if name in _SETS else _frozen(value) for name, value in data.items()}
-    if "called_with" in data:
-        fields["called_with"] = _seen(data["called_with"])
-    return Seen(**fields)  # type: ignore[arg-type]
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+def _seen(seen: protocol.Seen) -> Seen:
+    return Seen(**seen._asdict())._replace(called_with=_seen(seen.called_with) if seen.called_with else None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import queue
 import shutil
@@ -14,10 +13,11 @@ import tempfile
 import threading
 import time
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from exportable.errors import ExportableError
 from exportable.verify.results import Progress
+from exportable.worker.protocol import Ended, Job, Message, Missing, Result, Step, from_json, to_json
 
 _START = Path(__file__).parent.parent / "worker" / "start.py"
 _MOST_OUTPUT = 64 * 2**20
@@ -34,7 +34,7 @@ class Worker:
     def __init__(self, python: str, timeout: float, progress: Progress) -> None:
         self._python, self._timeout, self._progress = python, timeout, progress
         self._process: subprocess.Popen[bytes] | None = None
-        self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._jobs = 0
         self._libraries: list[str] = []
         self._printed = 0
@@ -48,29 +48,29 @@ class Worker:
         self._stop()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def run(self, job: dict[str, Any], stage: str = "") -> dict[str, Any]:
+    def run(self, job: Job, stage: str = "") -> Result:
         """`stage` goes before each step in the progress."""
         self._jobs += 1
         self._printed, self._tail = 0, b""
         folder = self._scratch / f"job-{self._jobs}"
         folder.mkdir()
-        (folder / "job.json").write_text(json.dumps({**job, "warm": self._libraries}), encoding="utf-8")
+        (folder / "job.json").write_text(to_json((job, self._libraries)), encoding="utf-8")
         process = self._process or self._start()
         assert process.stdin is not None
         with contextlib.suppress(OSError):  # it has died, and its output will tell why
-            process.stdin.write(json.dumps(str(folder)).encode() + b"\n")
+            process.stdin.write(to_json(str(folder)).encode() + b"\n")
         status = self._wait(process, stage)
         try:
-            result: dict[str, Any] = json.loads((folder / "result.json").read_text(encoding="utf-8"))
+            result: Result = from_json((folder / "result.json").read_text(encoding="utf-8"))
         except (OSError, ValueError):
             how = _signal_name(-status) if status < 0 else f"exit status {status}"
             raise Died(f"the script crashed the interpreter ({how}){self.last_words()}") from None
-        self._libraries = result.get("libraries", self._libraries)
+        self._libraries = result.libraries or self._libraries
         shutil.rmtree(folder / "written", ignore_errors=True)
-        if "internal_error" in result:
-            lines = result["internal_error"].strip().splitlines()
+        if result.internal_error:
+            lines = result.internal_error.strip().splitlines()
             where = [line.strip() for line in lines if line.lstrip().startswith("File ")][-1:]
-            detail = result["internal_error"] if os.environ.get("EXPORTABLE_DEBUG") else " ".join([lines[-1], *where])
+            detail = result.internal_error if os.environ.get("EXPORTABLE_DEBUG") else " ".join([lines[-1], *where])
             raise ExportableError(f"the worker failed: {detail}")
         return result
 
@@ -112,23 +112,22 @@ class Worker:
                     self._stop()
                     return process.returncode
                 continue
-            if "missing" in message:
+            if isinstance(message, Missing):
                 raise ExportableError(
-                    f"{self._python} cannot import {message['missing']} ({message['why']}). Install torch, onnx, "
+                    f"{self._python} cannot import {message.module} ({message.why}). Install torch, onnx, "
                     "onnxruntime and onnxscript there, or name the model's environment with --python"
                 )
-            if "status" in message:
-                return int(message["status"])
-            step = message["progress"]
+            if isinstance(message, Ended):
+                return message.status
+            step = message.text
             self._progress(f"{stage}: {step}" if stage else step)
 
     @staticmethod
-    def _listen(stream: IO[bytes], messages: queue.SimpleQueue[dict[str, Any]]) -> None:
+    def _listen(stream: IO[bytes], messages: queue.SimpleQueue[Message]) -> None:
         with stream:
             for line in stream:
                 with contextlib.suppress(ValueError):  # a site hook may print before the worker takes stdout
-                    message = json.loads(line)
-                    if isinstance(message, dict) and message.keys() & {"missing", "status", "progress"}:
+                    if isinstance(message := from_json(line), Step | Missing | Ended):
                         messages.put(message)
 
     def _drain(self, stream: IO[bytes]) -> None:

@@ -10,9 +10,9 @@ import shutil
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from exportable.errors import ExportableError
+from exportable.worker.protocol import Input, Model, Script, Setup
 
 DEFAULT_TIMEOUT = 1800.0
 DTYPES = ("float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
@@ -49,23 +49,27 @@ class Request:
     """The working directory of the script."""
 
 
-def job_fields(request: Request) -> dict[str, Any]:
+def setup_for(request: Request) -> Setup:
     """The request in the worker's terms. Raises `ExportableError` for a malformed one."""
     for name, value in (("--timeout", request.timeout), ("--tolerance", request.tolerance)):
         if value is not None and not (value > 0 and math.isfinite(value)):
             raise ExportableError(f"{name} must be a positive number, not {value:g}")
     if request.output and (request.output.is_dir() or not request.output.absolute().parent.is_dir()):
         raise ExportableError(f"--output must name a file in a folder that exists, not {request.output}")
-    fields = {"axes": dict(map(_axis, request.axes)), "tolerance": request.tolerance}
+    axes = dict(map(_axis, request.axes))
+    return Setup(_program(request), str(request.directory.absolute()), axes, request.tolerance)
+
+
+def _program(request: Request) -> Script | Model:
     if request.script and request.model:
         raise ExportableError("give --script or --model, not both")
     if request.script:
         if request.inputs:
             raise ExportableError("--input goes with --model; a script brings its own inputs")
-        return {**fields, "script": _command(request.script, request.directory)}
+        return Script(_command(request.script, request.directory))
     if not request.model:
         raise ExportableError("nothing to run: give --script, or --model with --input")
-    return {**fields, "model": _model(request, request.model)}
+    return _model(request, request.model)
 
 
 def interpreter(request: Request) -> str:
@@ -98,17 +102,17 @@ def _command(script: str, directory: Path) -> list[str]:
     return words
 
 
-def _axis(text: str) -> tuple[str, list[int]]:
+def _axis(text: str) -> tuple[str, tuple[int, int, int]]:
     match = _AXIS.fullmatch(text)
     if not match:
         raise ExportableError(f"--axis takes NAME=MIN:MAX or NAME=MIN:MAX:STEP, not {text!r}")
     least, most, step = int(match[2]), int(match[3]), int(match[4] or 1)
     if least > most or step == 0:
         raise ExportableError(f"--axis {text} holds no size")
-    return match[1], [least, most, step]
+    return match[1], (least, most, step)
 
 
-def _model(request: Request, spec: str) -> dict[str, Any]:
+def _model(request: Request, spec: str) -> Model:
     module, _, expression = spec.partition(":")
     if not module or not expression.strip():
         raise ExportableError(f"--model takes MODULE:EXPRESSION, such as 'nets.unet:UNet(3, 2)', not {spec!r}")
@@ -117,18 +121,12 @@ def _model(request: Request, spec: str) -> dict[str, Any]:
     if request.exporter not in (None, "torchscript", "dynamo"):
         raise ExportableError(f"the exporter is torchscript or dynamo, not {request.exporter!r}")
     inputs = [_input(text) for text in request.inputs]
-    if len({one["name"] for one in inputs}) < len(inputs):
+    if len({one.name for one in inputs}) < len(inputs):
         raise ExportableError("--input: two inputs have the same name")
-    return {
-        "module": module,
-        "expression": expression.strip(),
-        "inputs": inputs,
-        "exporter": request.exporter,
-        "opset": request.opset,
-    }
+    return Model(module, expression.strip(), inputs, request.exporter, request.opset)
 
 
-def _input(text: str) -> dict[str, Any]:
+def _input(text: str) -> Input:
     match = _INPUT.fullmatch(text.replace(" ", ""))
     parts = match[3].split(",") if match and match[3] else []
     sizes = [size for part in parts if (size := _SIZE.fullmatch(part))]
@@ -136,4 +134,4 @@ def _input(text: str) -> dict[str, Any]:
         raise ExportableError(f"--input takes NAME:DTYPE[SIZES], such as 'x:float32[batch=2,3,64,64]', not {text!r}")
     if match[2] not in DTYPES:
         raise ExportableError(f"--input: {match[2]} is not one of {', '.join(DTYPES)}")
-    return {"name": match[1], "dtype": match[2], "sizes": [[size[1], int(size[2])] for size in sizes]}
+    return Input(match[1], match[2], [(size[1], int(size[2])) for size in sizes])

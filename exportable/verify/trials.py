@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from exportable.errors import ExportableError
 from exportable.facts.observed import Observations
 from exportable.project import Project
-from exportable.verify.decode import decode_export, decode_observations
+from exportable.verify.decode import observations, with_code
 from exportable.verify.process import Worker
-from exportable.verify.request import DEFAULT_TIMEOUT, Request, interpreter, job_fields
+from exportable.verify.request import DEFAULT_TIMEOUT, Request, interpreter, setup_for
 from exportable.verify.results import Progress, Verification
+from exportable.worker.protocol import AdviseJob, Examined, ExamineJob, KeepJob, Line, Result, Setup
 
 _CPU_NOTE = "There is no GPU here, so what the script puts on CUDA was run on the CPU."
 
@@ -27,7 +26,7 @@ _CPU_NOTE = "There is no GPU here, so what the script puts on CUDA was run on th
 class CannotRun(ExportableError):
     """The script fails before its export, or the model fails on the example."""
 
-    def __init__(self, message: str, stack: Sequence[Any] = ()) -> None:
+    def __init__(self, message: str, stack: Sequence[Line] = ()) -> None:
         where = f" (at {os.path.relpath(stack[0][0])}:{stack[0][1]})" if stack else ""
         super().__init__(message + where)
         self.message, self.stack = message, list(stack)
@@ -52,71 +51,64 @@ class Trial:
 class Trials:
     """The first version that runs is the reference for the rest."""
 
-    def __init__(self, worker: Worker, request: Request, fields: Mapping[str, Any]) -> None:
+    def __init__(self, worker: Worker, request: Request, setup: Setup) -> None:
         self._worker, self._request = worker, request
-        self._job: dict[str, Any] = {
-            **fields,
-            "directory": str(request.directory.absolute()),
-            "cpu": False,
-            "export_count": None,
-            "reference": uuid.uuid4().hex,
-        }
+        self._setup = setup._replace(reference=uuid.uuid4().hex)
         self._has_reference = self._late_references = self._reworked = False
 
     def run(self, project: Project, stage: str = "", export: bool = True) -> Trial:
         """Without `export`, the model is only compared with the original and watched."""
         started = time.monotonic()
-        result = self._run(project, stage, {"export": export, "observe": True})
-        entries, notes = result["exports"], list(result["notes"])
-        if failure := result.get("failure"):
-            words = self._worker.last_words() if failure.get("exited") else ""
-            error = CannotRun(failure["message"] + words, failure["stack"])
-            if not entries or failure.get("in_model") or len(entries) < (self._job["export_count"] or 0):
+        result = self._run(project, stage, lambda setup: ExamineJob(setup, export))
+        entries, notes = result.examined, result.notes
+        if failure := result.failure:
+            words = self._worker.last_words() if failure.exited else ""
+            error = CannotRun(failure.message + words, failure.stack)
+            if not entries or failure.in_model or len(entries) < (self._setup.export_count or 0):
                 if not self._has_reference:  # what was recorded so far is not to be used
-                    self._job["reference"] = uuid.uuid4().hex
+                    self._setup = self._setup._replace(reference=uuid.uuid4().hex)
                 raise error
-            if all(entry["operators"] for entry in entries):
+            if all(entry.export.operators for entry in entries):
                 notes.append(f"After the export, {error}. Any later export in it was not seen.")
         if not entries:
             raise CannotRun(f"the script ended without calling torch.onnx.export{self._worker.last_words()}")
-        if result["complete"]:
-            self._job["export_count"] = len(entries)
+        if result.complete:
+            self._setup = self._setup._replace(export_count=len(entries))
         if not self._has_reference:
             self._check_axis_names(entries)
             self._has_reference = True
-        elif any(entry["recorded"] for entry in entries):
+        elif any(entry.recorded for entry in entries):
             self._late_references = True
         if self._late_references:
             notes.append("The script reached a later export only after fixes, so that one is compared with fixed code.")
-        self._reworked |= result["reworked"]
+        self._reworked |= result.reworked
         if self._reworked:
             notes.append("The script changes the graph after the export. Only the exporter's own graph was judged.")
         verification = Verification(
-            reference="the TorchScript module" if any(entry["compiled"] for entry in entries) else "the original model",
-            exports=tuple(decode_export(entry, project) for entry in entries),
+            reference="the TorchScript module" if any(entry.compiled for entry in entries) else "the original model",
+            exports=tuple(with_code(entry.export, project) for entry in entries),
             target=project.settings.target,
-            versions=result["versions"],
-            notes=(*notes, *[_CPU_NOTE] * self._job["cpu"]),
+            versions=result.versions,
+            notes=(*notes, *[_CPU_NOTE] * self._setup.cpu),
         )
         if not (self._request.output and verification.confirmed):
             for entry in entries:
-                shutil.rmtree(os.path.dirname(entry["graph"]), ignore_errors=True)
+                shutil.rmtree(os.path.dirname(entry.graph), ignore_errors=True)
         return Trial(
             project=project,
             verification=verification,
-            observations=tuple(map(decode_observations, entries)),
-            change=next((entry["change"] for entry in entries if entry["change"]), ""),
-            exported=all(entry["exported"] for entry in entries),
-            graphs=tuple(entry["graph"] for entry in entries),
-            frozen=frozenset((Path(path), line) for entry in entries for path, line in entry["frozen"]),
-            doubted=frozenset((Path(path), line) for entry in entries for path, line in entry["doubted"]),
+            observations=tuple(map(observations, entries)),
+            change=next((entry.change for entry in entries if entry.change), ""),
+            exported=all(entry.exported for entry in entries),
+            graphs=tuple(entry.graph for entry in entries),
+            frozen=frozenset((Path(path), line) for entry in entries for path, line in entry.frozen),
+            doubted=frozenset((Path(path), line) for entry in entries for path, line in entry.doubted),
             seconds=time.monotonic() - started,
         )
 
     def remedies(self, project: Project, numbers: list[int]) -> dict[int, str]:
         """For each of these exports, other options that were tried and give a right graph."""
-        found = self._run(project, "looking for advice", {"advise": numbers})["exports"]
-        return {number: remedy for number, remedy in enumerate(found) if remedy}
+        return self._run(project, "looking for advice", lambda setup: AdviseJob(setup, numbers)).remedies
 
     def keep(self, trial: Trial) -> tuple[Path, ...]:
         """Store the graphs of a confirmed trial where `--output` says."""
@@ -124,31 +116,29 @@ class Trials:
             return ()
         first = self._request.output.absolute()
         paths = [first, *(first.with_stem(f"{first.stem}-{n}") for n in range(2, len(trial.graphs) + 1))]
-        result = self._worker.run({"keep": list(zip(trial.graphs, map(str, paths), strict=True))})
-        if "failure" in result:
-            raise ExportableError(f"cannot write {first}: {result['failure']['message']}")
+        if failure := self._worker.run(KeepJob(dict(zip(trial.graphs, map(str, paths), strict=True)))).failure:
+            raise ExportableError(f"cannot write {first}: {failure.message}")
         return tuple(paths)
 
-    def _run(self, project: Project, stage: str, fields: Mapping[str, Any]) -> dict[str, Any]:
-        sources = {str(path): base64.b64encode(content).decode() for path, content in project.changes.items()}
-        job = {**fields, "sources": sources, "target": project.settings.target}
-        result = self._worker.run({**self._job, **job}, stage)
-        if result.get("needs_cpu") and not self._job["cpu"]:
-            again = self._worker.run({**self._job, **job, "cpu": True}, stage)
-            if again.get("failure") != result["failure"]:
-                self._job["cpu"] = True
+    def _run(self, project: Project, stage: str, job: Callable[[Setup], ExamineJob | AdviseJob]) -> Result:
+        setup = self._setup._replace(sources=dict(project.changes), target=project.settings.target)
+        result = self._worker.run(job(setup), stage)
+        if result.failure and result.failure.needs_cpu and not setup.cpu:
+            again = self._worker.run(job(setup._replace(cpu=True)), stage)
+            if again.failure != result.failure:
+                self._setup = self._setup._replace(cpu=True)
                 return again
         return result
 
-    def _check_axis_names(self, entries: list[dict[str, Any]]) -> None:
-        known = list(dict.fromkeys(name for entry in entries for name in entry["axes"]))
-        for name in self._job["axes"]:
+    def _check_axis_names(self, entries: list[Examined]) -> None:
+        known = list(dict.fromkeys(name for entry in entries for name in entry.axes))
+        for name in self._setup.axes:
             if name not in known:
                 raise ExportableError(f"--axis {name}: the export's dynamic axes are {', '.join(known) or 'none'}")
 
 
 @contextmanager
 def open_trials(request: Request, progress: Progress | None) -> Iterator[Trials]:
-    fields = job_fields(request)
+    setup = setup_for(request)
     with Worker(interpreter(request), request.timeout or DEFAULT_TIMEOUT, progress or (lambda step: None)) as worker:
-        yield Trials(worker, request, fields)
+        yield Trials(worker, request, setup)

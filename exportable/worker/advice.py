@@ -4,46 +4,48 @@ from __future__ import annotations
 
 import inspect
 import os
-from typing import Any, Callable, Iterator
+from typing import Any, Iterator
 
 import torch
 
-from . import scripted, targets
-from .call import ExportCall
-from .exporting import attempt_export
-from .graph import Graph
-from .reference import Reference, adopt_weights
-from .runtime import DoesNotLoad, run_probes
+from .export.exporting import TIMED_OUT, attempt_export
+from .export.graph import Graph
+from .export.runtime import DoesNotLoad, run_probes
+from .faults import targets
+from .model import scripted
+from .model.call import ExportCall
+from .probes.reference import Reference, adopt_weights
+from .protocol import Progress, Setup
 
-_SECONDS = 25  # of processor time for each try
+_TIMEOUT = 25  # seconds of processor time for each try
 _NEWEST_OPSET = 20
 
 
-def find_remedy(
-    call: ExportCall, reference: Reference, job: dict[str, Any], folder: str, progress: Callable[[str], None]
-) -> str:
-    """The first change to the export call that gives a right graph, as a sentence, or nothing."""
+def find_remedy(call: ExportCall, reference: Reference, setup: Setup, folder: str, progress: Progress) -> str:
+    """The first change to the export call that gives a right graph, as a sentence. Else a timeout, or nothing."""
     os.makedirs(folder)
     adopt_weights(call, reference)
-    everything = reference.accepted()
+    everything, timed_out = reference.accepted(), []
     for index, (change, options) in enumerate(_alternatives(call)):
         progress(f"trying {change}")
         path = os.path.join(folder, f"{index}.onnx")
         fixed = not options.get("dynamic_axes") and not options.get("dynamic_shapes")
         numbers = [n for n in everything if not fixed or reference.plans[n].sizes == call.example_sizes]
-        if not numbers or attempt_export(call, path, options, _SECONDS).error:
+        error = numbers and attempt_export(call, path, options, _TIMEOUT).error
+        timed_out += [change] * (error == TIMED_OUT)
+        if error or not numbers:
             continue
         try:
-            outcomes = run_probes(call, path, reference, numbers, job["tolerance"] or reference.tolerance)
+            outcomes = run_probes(call, path, reference, numbers, setup.tolerance or reference.tolerance)
         except DoesNotLoad:
             continue
         kinds = [outcome.kind for outcome in outcomes.values()]
         graph = Graph(path)
-        refused = any(fault.kind == "target-refuses" for fault in targets.check(graph, job["target"], call))
+        refused = any(fault.kind == "target-refuses" for fault in targets.check(graph, setup.target, call))
         as_asked = graph.opset == (options.get("opset_version") or graph.opset)
         if as_asked and not refused and "right" in kinds and set(kinds) <= {"right", "unstable"}:
             return f"Export with {change}: that was tried, and the graph was right on {kinds.count('right')} inputs."
-    return ""
+    return f"A try with {timed_out[0]} timed out after {_TIMEOUT} s." if timed_out else ""
 
 
 def _alternatives(call: ExportCall) -> Iterator[tuple[str, dict[str, Any]]]:

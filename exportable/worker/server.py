@@ -1,7 +1,7 @@
 """Imports torch once, then runs each job in a fork.
 
 A job is one line on stdin, naming a folder that holds `job.json`. The answer goes to `result.json` there. Lines
-of JSON on stdout tell the progress, and then `{"status": ...}`. What the user's code prints goes to stderr.
+of JSON on stdout tell the progress, and then `Ended`. What the user's code prints goes to stderr.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
-import json
 import os
 import select
 import shutil
@@ -17,9 +16,10 @@ import signal
 import sys
 import traceback
 import warnings
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from .isolation import CAN_FORK, exit_status
+from .protocol import Ended, Job, Message, Missing, Result, Step, from_json, to_json
+from .system.isolation import CAN_FORK, exit_status
 
 REQUIRED = ("torch", "numpy", "onnx", "onnxruntime")
 
@@ -29,33 +29,33 @@ def serve(scratch: str) -> None:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
-    def send(**message: Any) -> None:
-        os.write(channel, json.dumps(message).encode() + b"\n")
+    def send(message: Message) -> None:
+        os.write(channel, to_json(message).encode() + b"\n")
 
     for name in REQUIRED:
         try:
             importlib.import_module(name)
         except Exception as error:
-            send(missing=name, why=f"{type(error).__name__}: {error}")
+            send(Missing(name, f"{type(error).__name__}: {error}"))
             return
     from .job import run_job
 
-    def work(folder: str, job: dict[str, Any]) -> NoReturn:
+    def work(folder: str, job: Job) -> NoReturn:
         try:
-            result = run_job(job, folder, lambda text: send(progress=text))
+            result = run_job(job, folder, lambda text: send(Step(text)))
         except BaseException:
-            result = {"internal_error": traceback.format_exc()}
+            result = Result(internal_error=traceback.format_exc())
         with open(os.path.join(folder, "result.json"), "w", encoding="utf-8") as file:
-            json.dump(result, file)
+            file.write(to_json(result))
         os._exit(0)
 
     for line in jobs:
-        folder = json.loads(line)
+        folder = from_json(line)
         with open(os.path.join(folder, "job.json"), encoding="utf-8") as file:
-            job = json.load(file)
+            job, libraries = from_json(file.read())
         if not CAN_FORK:
             work(folder, job)  # the client starts another worker for the next job
-        _import_quietly(job["warm"])
+        _import_quietly(libraries)
         gc.freeze()  # a collection in a fork would copy every page of torch
         child = os.fork()
         if child == 0:
@@ -66,7 +66,7 @@ def serve(scratch: str) -> None:
                 break
             if select.select([jobs], [], [], 0.02)[0]:  # the client was killed
                 _clean_up(scratch)
-        send(status=exit_status(status))
+        send(Ended(exit_status(status)))
     _clean_up(scratch)
 
 

@@ -1,0 +1,1 @@
+"""Runs the exporter, reads its graph, and runs that in ONNX Runtime."""

@@ -1,0 +1,92 @@
+"""An exported graph, read without its weights' data."""
+
+from __future__ import annotations
+
+import collections
+import os
+import re
+from typing import Any, Iterator
+
+import onnx
+
+from ..protocol import Stack
+from ..system.frames import stack_in_text
+
+_NODE_NAME = re.compile(r"""Name:'([^']+)'|[Nn]ode \(["']?([^)"']+)|node(?: with)? name:? ?['"]?([^'"\s),]+)""")
+_OPERATOR = re.compile(r"No Op registered for (\w+)|implementation for (\w+)|:(\w+)\(-?\d+\) is not a registered")
+
+
+class Graph:
+    def __init__(self, path: str) -> None:
+        self.folder = os.path.dirname(path)
+        self.model = onnx.load(path, load_external_data=False)
+        bodies = [self.model.graph, *self.model.functions]
+        self.nodes = [node for body in bodies for node in nodes_in(body)]
+        self.opset = next((one.version for one in self.model.opset_import if one.domain in ("", "ai.onnx")), None)
+        self.producers = {name: node for node in self.nodes for name in node.output}
+        self._consumers = {name: node for node in reversed(self.nodes) for name in node.input}
+
+    def operators(self) -> dict[str, int]:
+        return dict(collections.Counter(node.op_type for node in self.nodes))
+
+    def origin(self, node: Any) -> str:
+        """The node's stack trace. Where it has none, that of what it feeds, or else of what feeds it."""
+        for step in (self._next, self._previous):
+            current = node
+            for _ in range(16):
+                if current is None:
+                    break
+                if own_stack(current):
+                    return _trace(current)
+                current = step(current)
+        return ""
+
+    def stack(self, node: Any) -> Stack:
+        return stack_in_text(self.origin(node))
+
+    def with_outputs(self, names: list[str]) -> str:
+        """The path of a copy that also gives these values."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        present = {"", *(output.name for output in model.graph.output)}
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in present)
+        path = os.path.join(self.folder, "more-outputs.onnx")
+        with open(path, "wb") as file:
+            file.write(model.SerializeToString())
+        return path
+
+    def node_in(self, message: str) -> Any:
+        """The node that an error from ONNX Runtime speaks of, or None."""
+        named = {node.name: node for node in self.nodes}
+        for groups in reversed(_NODE_NAME.findall(message)):  # the last is the innermost, in an If or Loop
+            if "".join(groups) in named:
+                return named["".join(groups)]
+        operators = {"".join(groups) for groups in _OPERATOR.findall(message)}
+        return next((node for node in self.nodes if node.op_type in operators), None)
+
+    def _next(self, node: Any) -> Any:
+        return next((self._consumers[name] for name in node.output if name and name in self._consumers), None)
+
+    def _previous(self, node: Any) -> Any:
+        return next((self.producers[name] for name in node.input if name and name in self.producers), None)
+
+
+def own_stack(node: Any) -> Stack:
+    return stack_in_text(_trace(node))
+
+
+def _trace(node: Any) -> str:
+    traces = [entry.value for entry in getattr(node, "metadata_props", ()) if entry.key.endswith("stack_trace")]
+    return str(traces[0] if traces else node.doc_string)
+
+
+def subgraphs(node: Any) -> Iterator[Any]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def nodes_in(body: Any) -> Iterator[Any]:
+    for node in body.node:
+        yield node
+        for inner in subgraphs(node):
+            yield from nodes_in(inner)

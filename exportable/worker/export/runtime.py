@@ -1,0 +1,173 @@
+"""Runs a graph in ONNX Runtime on the probes, and compares with the original's outputs."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Any, Iterator
+
+import numpy as np
+import onnxruntime
+import torch
+
+from ..model.call import ExportCall
+from ..model.state import Snapshot
+from ..probes import compare
+from ..probes.reference import Record, Reference, is_unstable
+from ..system.frames import one_line
+from ..system.isolation import Crashed, isolated_stream
+
+_MOST_BINDINGS = 24
+_TYPES = {"float": "float32", "double": "float64"}
+
+
+@dataclass
+class Outcome:
+    kind: str
+    """right, wrong, error or unstable."""
+    detail: str = ""
+    error: float | None = None
+    message: str = ""
+    """All that ONNX Runtime said."""
+
+
+class DoesNotLoad(Exception):
+    pass
+
+
+class Runner:
+    def __init__(self, call: ExportCall, graph: str | bytes, example: Record, optimise: bool = True) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = torch.get_num_threads()
+        if not optimise:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._call = call
+        self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self._inputs = self.session.get_inputs()
+        self._binding = self._bind(example)
+
+    def run(self, tensors: list[torch.Tensor]) -> list[Any]:
+        outputs = self.run_raw(tensors)
+        return [
+            item
+            for output in outputs
+            for item in (output if isinstance(output, list) else [output])
+            if item is not None
+        ]
+
+    def run_raw(self, tensors: list[torch.Tensor]) -> list[Any]:
+        values = self._call.graph_inputs(tensors)
+        feed = {one.name: _as_input(values[at], one) for one, at in zip(self._inputs, self._binding)}
+        return list(self.session.run(None, feed))
+
+    def _bind(self, example: Record) -> tuple[int, ...]:
+        """Which of the call's values each graph input is. The tracer drops unused inputs, so order is not enough."""
+        values = self._call.graph_inputs(example.inputs)
+        names = list(self._call.options.get("input_names") or ())[: len(values)]
+        choices = [
+            [names.index(one.name)]
+            if one.name in names
+            else [at for at in range(len(names), len(values)) if _fits(values[at], one)]
+            for one in self._inputs
+        ]
+        if not all(choices):
+            unknown = self._inputs[choices.index([])].name
+            raise DoesNotLoad(f"the graph has an input, {unknown}, that is none of the export call's arguments")
+        bindings = list(itertools.islice(_in_order(choices, -1), _MOST_BINDINGS))
+        if not bindings:
+            bindings = [tuple(choice[0] for choice in choices)]
+        for self._binding in bindings if len(bindings) > 1 else ():
+            try:
+                if compare.difference(self.run(example.inputs), example.outputs).error < compare.TOLERANCE:
+                    return self._binding
+            except Exception:
+                continue
+        return bindings[0]
+
+
+def _in_order(choices: list[list[int]], after: int) -> Iterator[tuple[int, ...]]:
+    if not choices:
+        yield ()
+        return
+    for at in choices[0]:
+        if at > after:
+            yield from ((at, *rest) for rest in _in_order(choices[1:], at))
+
+
+def _dtype(graph_input: Any) -> str:
+    name = re.sub(r".*\((\w+)\)+", r"\1", graph_input.type)
+    return _TYPES.get(name, name)
+
+
+def _fits(value: Any, graph_input: Any) -> bool:
+    array = compare.as_array(value)
+    if torch.is_tensor(value) and array.dtype.name != _dtype(graph_input):
+        return False
+    sizes = graph_input.shape
+    return len(sizes) == array.ndim and all(not isinstance(a, int) or a == b for a, b in zip(sizes, array.shape))
+
+
+def _as_input(value: Any, graph_input: Any) -> Any:
+    return np.array(compare.as_array(value), dtype=None if torch.is_tensor(value) else _dtype(graph_input), order="C")
+
+
+def run_probes(
+    call: ExportCall, path: str, reference: Reference, numbers: list[int], tolerance: float
+) -> dict[int, Outcome]:
+    """Raises `DoesNotLoad`."""
+    outcomes: dict[int, Outcome] = {}
+    while len(outcomes) < len(numbers):
+        left, loaded = numbers[len(outcomes) :], False
+        try:
+            for item in isolated_stream(lambda left=left: _outcomes(call, path, reference, left, tolerance)):  # type: ignore[misc]
+                if isinstance(item, DoesNotLoad):
+                    raise item
+                if loaded:
+                    outcomes[numbers[len(outcomes)]] = item
+                loaded = True
+        except Crashed as crash:
+            if not loaded:
+                raise DoesNotLoad(f"ONNX Runtime crashed ({crash})") from None
+            outcomes[numbers[len(outcomes)]] = Outcome("error", f"ONNX Runtime crashed ({crash})")
+    return outcomes
+
+
+def _outcomes(call: ExportCall, path: str, reference: Reference, numbers: list[int], tolerance: float) -> Iterator[Any]:
+    try:
+        runner = Runner(call, path, reference.record(reference.accepted(reference.plans[numbers[0]].perturbed)[0]))
+    except Exception as error:
+        yield DoesNotLoad(str(error))
+        return
+    yield "loaded"
+    snapshot, confirmed_wrong = Snapshot(call.model), 0
+    for number in numbers:
+        record = reference.record(number)
+        try:
+            outputs = runner.run(record.inputs)
+        except Exception as error:
+            yield Outcome("error", gist(str(error)), message=str(error))
+            continue
+        size, text, _ = found = compare.difference(outputs, record.outputs)
+        if size <= tolerance:
+            yield Outcome("right", error=size)
+        elif reference.random and np.isfinite(size):
+            yield Outcome("unstable", "the model is random")
+        elif confirmed_wrong < 2 and is_unstable(call, record, snapshot, found):
+            yield Outcome("unstable", "rounding noise moves the model's own output as much")
+        else:
+            confirmed_wrong += 1
+            yield Outcome("wrong", text, size if np.isfinite(size) else None)
+
+
+def gist(message: str) -> str:
+    """ONNX Runtime's message without its status codes, file names and C++ signatures."""
+    message = re.sub(r"This is an invalid model\. In Node,.*\) , Error ", "", message, flags=re.DOTALL)
+    message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed:", "", message)
+    message = re.sub(
+        r"Non-zero status code returned while running (\w+) node. Name:'[^']*' Status Message:", r"\1:", message
+    )
+    message = re.sub(r"\S+\.(?:h|cc|cpp):\d+ .*? was false\.", "", message)
+    message = re.sub(r"\S+\.(?:h|cc|cpp):\d+ (?:.*?\)(?: const)? )?", "", message)
+    return one_line(message.replace("Please fix either the inputs/outputs or the model.", ""), 200)

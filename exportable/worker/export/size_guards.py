@@ -1,0 +1,148 @@
+"""The conditions on sizes that torch.export assumed. The ONNX graph drops them, and is wrong where one is false."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import math
+import operator
+import re
+import sys
+import traceback
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any, Iterator
+
+import torch
+
+from ..model.axes import Sizes
+from ..model.builders import layer_places
+from ..model.call import ExportCall
+from ..protocol import Place, Stack
+from ..system.frames import current_stack, stack_in_text, user_lines
+from ..system.isolation import patched
+
+_FUNCTIONS = {
+    "__builtins__": {},
+    "Eq": operator.eq,
+    "Ne": operator.ne,
+    "Max": max,
+    "Min": min,
+    "Abs": abs,
+    "ToFloat": float,
+    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
+    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), operator.truediv),
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
+    **dict.fromkeys(("FloorToInt", "floor"), math.floor),
+    **dict.fromkeys(("CeilToInt", "ceiling"), math.ceil),
+    "TruncToInt": math.trunc,
+    "RoundToInt": round,
+    "FloatPow": pow,
+    "PowByNatural": pow,
+}
+_SYMBOL = re.compile(r"\bs\d+\b")
+_MOST_WANTED = 8
+
+
+@dataclass
+class SizeGuard:
+    expression: str
+    symbols: dict[str, tuple[str, int, int]]
+    """Each symbol's axis, with the scale and offset that give its value."""
+    stack: Stack
+    layers: list[Place]
+    """Where the layer that needed it was built."""
+
+    def holds(self, sizes: Sizes) -> bool:
+        values = {symbol: sizes[axis] * scale + offset for symbol, (axis, scale, offset) in self.symbols.items()}
+        try:
+            return bool(eval(_compiled(self.expression), dict(_FUNCTIONS), values))
+        except (ArithmeticError, NameError, SyntaxError, TypeError):
+            return True
+
+    def __str__(self) -> str:
+        text = _SYMBOL.sub(lambda match: self.symbols[match[0]][0], self.expression)
+        text = re.sub(r"(?:Python)?Mod\((\w+), (\w+)\)", r"\1 % \2", text)
+        match = re.fullmatch(r"(Eq|Ne)\(([^,]*), ([^,]*)\)", text)
+        return f"{match[2]} {'==' if match[1] == 'Eq' else '!='} {match[3]}" if match else text
+
+
+@functools.lru_cache(maxsize=None)
+def _compiled(expression: str) -> CodeType:
+    return compile(expression, "<guard>", "eval")
+
+
+@contextlib.contextmanager
+def recorded(call: ExportCall, guards: list[SizeGuard]) -> Iterator[None]:
+    """The hook is private. Where it has changed, no guard is known."""
+    seen = set()
+
+    def wrap(plain: Any) -> Any:
+        def log(environment: Any, prefix: str, guard: Any, *args: Any, **kwargs: Any) -> Any:
+            with contextlib.suppress(Exception):
+                if "suppressed" not in prefix and str(guard) not in seen:
+                    symbols = {str(symbol): _axis_of(call, environment, symbol) for symbol in guard.free_symbols}
+                    guards.append(SizeGuard(str(guard), symbols, _stack(), layer_places(call.model, _trace())))
+                    seen.add(str(guard))
+            return plain(environment, prefix, guard, *args, **kwargs)
+
+        return log
+
+    shapes = importlib.import_module("torch.fx.experimental.symbolic_shapes")
+    with patched(shapes.ShapeEnv, "_log_guard", wrap):
+        yield
+
+
+def _trace() -> str:
+    live = traceback.walk_stack(sys._getframe())
+    frames = "".join(f"{frame.f_code.co_filename}({line})" for frame, line in live if frame.f_code.co_name == "forward")
+    return frames + (torch.fx.traceback.get_current_meta().get("stack_trace") or "")
+
+
+def _stack() -> Stack:
+    compiled = reversed(torch._guards.TracingContext.extract_stack())
+    return (
+        current_stack()
+        or user_lines((frame.filename, frame.lineno) for frame in compiled)
+        or stack_in_text(torch.fx.traceback.get_current_meta().get("stack_trace") or "")
+    )
+
+
+def _axis_of(call: ExportCall, environment: Any, symbol: Any) -> tuple[str, int, int]:
+    source = environment.var_to_sources[symbol][0]
+    known = environment.backed_var_to_val if hasattr(environment, "backed_var_to_val") else environment.var_to_val
+    found = [
+        (axis.name, use.scale, use.offset)
+        for axis in call.axes.values()
+        for use in axis.uses
+        if use.dim == source.idx and call.example[use.tensor].shape[use.dim] == int(known[symbol])
+    ]
+    return found[0]
+
+
+def breaking_sizes(call: ExportCall, guards: list[SizeGuard], probed: list[Sizes], tried: list[Sizes]) -> list[Sizes]:
+    """Sizes near the example that make false the guards that every probe so far has met."""
+    example, wanted = call.example_sizes, []  # type: Sizes, list[Sizes]
+    for guard in guards:
+        if len(wanted) < _MOST_WANTED and all(guard.holds(sizes) for sizes in [*probed, *wanted]):
+            names = list(dict.fromkeys(axis for axis, _, _ in guard.symbols.values()))
+            for sizes in _candidates(call, names, guard):
+                if not guard.holds(sizes):
+                    wanted += [sizes] * (sizes not in tried and sizes != example)
+                    break
+    return wanted
+
+
+def _candidates(call: ExportCall, names: list[str], guard: SizeGuard) -> Iterator[Sizes]:
+    example = call.example_sizes
+    constants = {int(number) for number in re.findall(r"\b\d+\b", guard.expression)}
+    near = {constant + step for constant in constants for step in (0, 1, 2)}
+    for group in [[name] for name in names] + [names] * (len(names) > 1):
+        size = example[group[0]]
+        choices = {*range(size + 1, size + 17), *(size * 2**power for power in range(1, 7)), *near}
+        for choice in sorted(choices, key=lambda other: (other < size, abs(other - size))):
+            sizes = {**example, **{name: call.axes[name].nearest(choice) for name in group}}
+            growth = math.prod(sizes.values()) / max(1, math.prod(example.values()))
+            if growth <= 4 or growth * max(tensor.numel() for tensor in call.example) <= 2**16:
+                yield sizes

@@ -1,0 +1,1 @@
+"""Decides what is wrong with an export, and finds the lines behind it."""

@@ -1,0 +1,91 @@
+"""Leads from the probes that a graph gets wrong to the lines that the exporter froze."""
+
+from __future__ import annotations
+
+import re
+
+from ..export.exporting import Attempt
+from ..model.axes import Sizes
+from ..protocol import Line, Place, Stack
+from ..watch.watcher import Watched
+
+_DECISIONS = {
+    "test": "this test goes the other way for the failing input, and the graph holds only the example's branch",
+    "loop": "this loop runs another number of times for the failing input, and the graph holds the example's turns",
+    "choice": "Python's min or max picks the other number for the failing input, and the graph holds the example's",
+}
+_WARNINGS = (
+    ("Python boolean", "a tensor or size is turned into a Python bool, so the graph holds the example's answer"),
+    ("Python (integer|float|number|index|list)", "a tensor or size becomes a Python number, a constant in the graph"),
+    ("NumPy", "the value leaves torch for NumPy, so it is a constant in the graph"),
+    ("registered as constants", "a tensor made from Python numbers is a constant in the graph"),
+    ("Iterating", "a loop over a tensor is unrolled for the example's length"),
+    ("Using len", "len() of a tensor is a constant in the graph"),
+)
+
+
+def warning_cause(message: str) -> str:
+    return next((cause for pattern, cause in _WARNINGS if re.search(pattern, message)), message.split(". ")[0])
+
+
+def frozen_places(watched: Watched, attempt: Attempt, sizes: dict[int, Sizes], failing: list[int]) -> list[Place]:
+    """`sizes` has every probe that ran. Best are the lines that differ from the example on failing probes only."""
+    passing = [number for number in sizes if number not in failing]
+    stacks = {_statement(watched, stack): stack for _, stack in attempt.frozen}
+    stacks.update({_statement(watched, guard.stack): guard.stack for guard in attempt.guards if guard.stack})
+    scored: list[tuple[set[int], set[int], Place]] = []
+
+    def suspect(place: Place, differing: list[int]) -> None:
+        if set(differing) & set(failing):
+            scored.append((set(differing) & set(failing), set(differing) & set(passing), place))
+
+    paths = {number: path for number, path in watched.paths.items() if number in sizes}
+    example = watched.paths.get(0)
+    for line, (role, ways) in example.decisions.items() if example else ():
+        differing = [n for n, path in paths.items() if _departs(ways, path.decisions.get(line, (role, ways))[1])]
+        suspect(Place.at(stacks.get(line, [line]), _DECISIONS[role]), differing)
+    for message, stack in attempt.frozen if example else ():
+        line = _statement(watched, stack)
+        if example and "Python boolean" not in message and "Iterating" not in message:
+            numbers = example.numbers.get(line)
+            suspect(
+                Place.at(stack, warning_cause(message)),
+                [n for n, p in paths.items() if p.numbers.get(line, numbers) != numbers],
+            )
+    for guard in attempt.guards:
+        cause = f"the exporter assumed {guard} here, and the graph does not check it"
+        broken = [number for number in sizes if not guard.holds(sizes[number])]
+        for place in (Place.at(guard.stack, cause), *guard.layers):
+            suspect(place, broken)
+    scored = [entry for entry in scored if entry[2].stack]
+    scored.sort(key=lambda entry: len(entry[1]) / (len(entry[0]) + len(entry[1])))
+    # A line that also differs on probes that are right is named only for failures that no better line explains.
+    places: list[Place] = []
+    explained: set[int] = set()
+    for wrong, right, place in scored:
+        if not right or (wrong - explained and len(wrong) >= len(right)):
+            places.append(place)
+            explained |= wrong
+    return places
+
+
+def departures(watched: Watched, attempt: Attempt) -> set[int]:
+    """The probes on which the model decides otherwise than on the example, at a line that the exporter froze."""
+    stacks = [stack for _, stack in attempt.frozen] + [guard.stack for guard in attempt.guards if guard.stack]
+    frozen = {_statement(watched, stack) for stack in stacks}
+    example = watched.paths.get(0)
+    return {
+        number
+        for line, (role, ways) in (example.decisions.items() if example else ())
+        for number, path in watched.paths.items()
+        if line in frozen and _departs(ways, path.decisions.get(line, (role, ways))[1])
+    }
+
+
+def _departs(ways: list[object], others: list[object]) -> bool:
+    """A test that only ran more or less often is the doing of a loop around it."""
+    return any(one != other for one, other in zip(ways, others))
+
+
+def _statement(watched: Watched, stack: Stack) -> Line:
+    return stack[0][0], watched.statement_of.get(stack[0], stack[0][1])

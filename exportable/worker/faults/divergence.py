@@ -1,0 +1,102 @@
+"""Finds the first line whose result is nowhere among the values that the graph computes."""
+
+from __future__ import annotations
+
+import bisect
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch.overrides import TorchFunctionMode
+
+from ..export.graph import Graph, own_stack
+from ..export.runtime import Runner
+from ..model import scripted, trees
+from ..model.call import ExportCall
+from ..model.guard import Guard
+from ..model.state import Snapshot
+from ..probes import compare
+from ..probes.reference import Record
+from ..protocol import Stack
+from ..system.frames import current_stack
+
+_MOST_ELEMENTS = 2**28  # all of a graph's values are held at once
+
+
+class _Step(NamedTuple):
+    stack: Stack
+    name: str
+    size: int
+    total: float
+
+
+def _fingerprint(array: Any) -> float:
+    return float(np.abs(np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)).sum())
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: list[_Step] = []
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        name = getattr(function, "__name__", "")
+        for tensor in trees.tensors(args[0] if name == "__setitem__" else result)[:1]:
+            stack = current_stack()
+            if stack and tensor.numel():
+                self.steps.append(_Step(stack, name, tensor.numel(), _fingerprint(compare.as_array(tensor))))
+        return result
+
+
+def first_divergence(call: ExportCall, graph: Graph, failing: Record, passing: Record | None) -> Stack:
+    """A result that the graph has for a passing input and lacks for the failing one tells most."""
+    steps = _eager_steps(call, failing)
+    if sum(step.size for step in steps) > _MOST_ELEMENTS:
+        return []
+    everything = [name for node in graph.model.graph.node for name in node.output]
+    runner = Runner(call, graph.with_outputs(everything), passing or failing, optimise=False)
+    missing = _missing(steps, runner, failing)
+    if passing is not None:
+        others = _eager_steps(call, passing)
+        never_there = {(step.stack[0], step.name) for step in _missing(others, runner, passing)}
+        telling = [step for step in missing if (step.stack[0], step.name) not in never_there]
+        if telling:
+            return telling[0].stack
+    # A result may also be missing because it was fused or folded away; then the next one is found again.
+    lost = set(map(id, missing))
+    with_nodes = {stack[0] for stack in map(own_stack, graph.nodes) if stack}
+    for step, following in zip(steps, [*steps[1:], None]):
+        writes = step.name == "__setitem__" or (step.name.endswith("_") and not step.name.endswith("__"))
+        if (
+            id(step) in lost
+            and (following is None or id(following) in lost)
+            and (writes or step.stack[0] in with_nodes)
+        ):
+            return step.stack
+    return []
+
+
+def _eager_steps(call: ExportCall, record: Record) -> list[_Step]:
+    snapshot = Snapshot(call.model)
+    try:
+        with scripted.transparent(), Guard().installed() as guard, _Recorder() as recorder:
+            guard.on = True
+            call.run(record.inputs)
+    finally:
+        snapshot.restore()
+    return list(recorder.steps)
+
+
+def _missing(steps: list[_Step], runner: Runner, record: Record) -> list[_Step]:
+    totals: dict[int, list[float]] = {}
+    for array in [*runner.run(record.inputs), *map(compare.as_array, record.inputs)]:
+        totals.setdefault(array.size, []).append(_fingerprint(array))
+    for found in totals.values():
+        found.sort()
+
+    def is_there(step: _Step) -> bool:
+        found = totals.get(step.size, [])
+        at = bisect.bisect_left(found, step.total * (1 - 2e-5))
+        return at < len(found) and found[at] <= step.total * (1 + 2e-5)
+
+    return [step for step in steps if not is_there(step)]

@@ -1,0 +1,65 @@
+"""What is known so far about one export call. Each step of its examination reads this and adds to it."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ..export.graph import Graph
+from ..export.runtime import Outcome
+from ..model.call import ExportCall
+from ..probes.reference import Reference
+from ..protocol import Fault, Line, Progress, Setup, Stack
+from ..system.isolation import isolated
+from ..watch.watcher import Watched, Watcher
+
+MOST_PLACES = 6
+_MOST_WATCHED_FAILURES = 4
+_WARNINGS = ("target-warning", "untested-branch", "untested-output", "unknown-axis")
+
+
+class Evidence:
+    def __init__(
+        self, call: ExportCall, setup: Setup, progress: Progress, reference: Reference, watched: Watched | None
+    ) -> None:
+        self.call, self.setup, self.reference, self._watched = call, setup, reference, watched
+        self.progress = progress
+        self.tolerance = setup.tolerance or reference.tolerance
+        self.graph: Graph | None = None
+        self.error = ""
+        self.outcomes: dict[int, Outcome] = {}
+        self.faults: list[Fault] = []
+        self.warnings: list[Fault] = []
+        self.notes = list(call.notes)
+        self.suspects: list[Stack] = []  # where a fix may help, beside the places of the faults
+        self.frozen: set[Line] = set()  # where the tracer warned
+        self.guarded: set[Line] = set()  # where dynamo assumed something of a size
+        self.doubted: set[Line] = set()  # the tests of the export guard on the way to a failing node
+
+    def add(self, *faults: Fault) -> None:
+        for fault in faults:
+            (self.warnings if fault.kind in _WARNINGS else self.faults).append(fault)
+
+    def probes(self, kind: str) -> list[int]:
+        return [number for number, outcome in self.outcomes.items() if outcome.kind == kind]
+
+    def moves(self, number: int, name: str) -> bool:
+        return self.reference.plans[number].sizes[name] != self.call.axes[name].example
+
+    def watch(self, failing: list[int]) -> Watched:
+        reference = self.reference
+        numbers = [number for number in reference.accepted() if reference.plans[number].watched]
+        numbers += [number for number in failing if number not in numbers][:_MOST_WATCHED_FAILURES]
+
+        def watch() -> Watched:
+            runs = {}
+            with Watcher(self.call).installed() as watcher:
+                for number in numbers:
+                    for exporting in (True, False):
+                        with contextlib.suppress(Exception):
+                            runs[number] = watcher.run(reference.record(number).inputs, exporting, number < 4)[0]
+                            break
+                return watcher.report(runs)
+
+        if self._watched is None or (failing and not self._watched.paths.keys() & set(failing)):
+            self._watched = isolated(watch)
+        return self._watched

@@ -1,0 +1,158 @@
+"""Turns an export that fails, or a graph that fails on probes, into a fault with the lines behind it."""
+
+from __future__ import annotations
+
+from ..export import size_guards
+from ..export.exporting import Attempt
+from ..export.graph import Graph
+from ..export.runtime import Outcome, gist
+from ..model.builders import layer_places
+from ..model.call import ExportCall
+from ..probes.pool import Plan
+from ..protocol import Fault, Place, Stack
+from ..system.frames import distinct
+from ..system.isolation import Crashed, isolated
+from . import blame
+from .divergence import first_divergence
+from .evidence import MOST_PLACES, Evidence
+
+_NOTABLE_ERROR, _NOTABLE_FACTOR = 1e-5, 100
+
+
+def explain_export_error(evidence: Evidence, attempt: Attempt) -> None:
+    evidence.error = attempt.error
+    places = list(attempt.places)
+    if not places:
+        places = [Place.at(guard.stack, f"the exporter assumed {guard} here") for guard in _broken(evidence, attempt)]
+        places += [Place.at(stack, blame.warning_cause(message)) for message, stack in attempt.frozen]
+    evidence.suspects += [stack for _, stack in attempt.frozen] + [guard.stack for guard in _broken(evidence, attempt)]
+    evidence.add(Fault("export-fails", f"the export fails: {attempt.error}", distinct(places)[:MOST_PLACES]))
+
+
+def _broken(evidence: Evidence, attempt: Attempt) -> list[size_guards.SizeGuard]:
+    """The guards that some input that the model accepts makes false, those that most do first."""
+    probed = evidence.reference.probed_sizes()
+    counted = [(sum(not guard.holds(sizes) for sizes in probed), guard) for guard in attempt.guards]
+    return [guard for count, guard in sorted(counted, key=lambda entry: -entry[0]) if count]
+
+
+def explain_load_error(evidence: Evidence, graph: Graph, message: str) -> None:
+    evidence.error = gist(message)
+    places = _node_places(evidence.call, graph, message, "ONNX Runtime cannot load the {} node that this line makes")
+    evidence.add(Fault("does-not-load", f"ONNX Runtime cannot load the graph: {evidence.error}", places))
+
+
+def distrust_departures(evidence: Evidence, attempt: Attempt, outcomes: dict[int, Outcome]) -> None:
+    """Just past a threshold, a frozen branch can be wrong by less than the tolerance. It still stands out."""
+    errors = {number: one.error or 0.0 for number, one in outcomes.items() if one.kind == "right"}
+    excused = {number for number, one in outcomes.items() if one.kind == "unstable" and not evidence.reference.random}
+    is_notable = not evidence.setup.tolerance and max(errors.values(), default=0.0) > _NOTABLE_ERROR
+    departing = blame.departures(evidence.watch([]), attempt) if is_notable or excused else set()
+    for number in departing & excused:
+        outcomes[number] = Outcome("wrong", "the output differs, and the model takes another branch there")
+    usual = max((error for number, error in errors.items() if number not in departing), default=evidence.tolerance)
+    for number in departing & errors.keys() if is_notable else ():
+        if errors[number] > max(_NOTABLE_ERROR, _NOTABLE_FACTOR * usual):
+            detail = f"the output is off by {errors[number]:.0e}, and on the example's branch by {usual:.0e}"
+            outcomes[number] = Outcome("wrong", detail, errors[number])
+
+
+def pinned_axes(evidence: Evidence, graph: Graph) -> list[str]:
+    call = evidence.call
+    shapes = [one.type.tensor_type.shape.dim for one in graph.model.graph.input][: len(call.example)]
+    if not call.dynamo or len(shapes) < len(call.example):  # the tracer labels whatever it is asked to
+        return []
+    return [
+        name
+        for name, axis in call.axes.items()
+        if any(
+            use.dim < len(shapes[use.tensor]) and shapes[use.tensor][use.dim].HasField("dim_value") for use in axis.uses
+        )
+    ]
+
+
+def explain_failures(
+    evidence: Evidence, graph: Graph, attempt: Attempt, outcomes: dict[int, Outcome], pinned: list[str]
+) -> None:
+    failing = [number for number, outcome in outcomes.items() if outcome.kind in ("wrong", "error")]
+    for name in pinned:
+        axis = evidence.call.axes[name]
+        if axis.optional:
+            evidence.notes.append(f"The exporter fixed the axis {name} at {axis.example}, as Dim.AUTO allows.")
+        elif any(evidence.moves(number, name) for number in failing):
+            evidence.add(_pinned_fault(evidence, name, attempt))
+    failing = [number for number in failing if not any(evidence.moves(number, name) for name in pinned)]
+    if not failing:
+        return
+    evidence.progress("looking for the cause")
+    sizes = {
+        number: evidence.reference.plans[number].sizes
+        for number, outcome in outcomes.items()
+        if outcome.kind == "right" or number in failing
+    }
+    watched = evidence.watch(failing)
+    places = blame.frozen_places(watched, attempt, sizes, failing)
+    if watched.only_the_guard_stops(failing):
+        evidence.suspects += [place.stack for place in places]  # a fix there may give way, but the node tells more
+        evidence.doubted.update(place.stack[0] for place in places)
+        places = []
+    wrong = [number for number in failing if outcomes[number].kind == "wrong"]
+    if wrong and not places:
+        passing = next((number for number in sizes if number not in failing), None)
+        places.append(
+            Place.at(_divergence(evidence, graph, wrong[0], passing), "the graph's values part from the model's here")
+        )
+    for number in failing[:12]:
+        places += _node_places(evidence.call, graph, outcomes[number].message, "the {} node that this line makes fails")
+    if not distinct(places):
+        places = [Place.at(stack, blame.warning_cause(message)) for message, stack in attempt.frozen]
+    evidence.suspects += [place.stack for place in places]
+    first = outcomes[failing[0]]
+    kind, verb = ("wrong-output", "is wrong") if first.kind == "wrong" else ("runtime-error", "fails")
+    where = _describe(evidence.reference.plans[failing[0]], evidence.call)
+    message = f"the graph {verb} on {len(failing)} of {len(outcomes)} inputs; {where}, {first.detail}"
+    is_shared = len(set(map(id, evidence.call.example))) < len(evidence.call.example)
+    advice = "The script passes one tensor as two inputs, which the exporter takes for one. Pass a copy."
+    evidence.add(Fault(kind, message, distinct(places)[:MOST_PLACES], advice * is_shared))
+
+
+def _pinned_fault(evidence: Evidence, name: str, attempt: Attempt) -> Fault:
+    axis = evidence.call.axes[name]
+    others = [{**evidence.call.example_sizes, name: axis.example + step} for step in (1, 64, axis.example * 7 + 3)]
+    places = [
+        Place.at(guard.stack, f"the exporter assumed {guard} here, which fixes the axis")
+        for guard in attempt.guards
+        if not any(map(guard.holds, others))
+    ]
+    return Fault(
+        "pinned-axis", f"the axis {name} was to be dynamic, but is fixed at {axis.example}", distinct(places)[:3]
+    )
+
+
+def _divergence(evidence: Evidence, graph: Graph, failing: int, passing: int | None) -> Stack:
+    def search() -> Stack:
+        record = evidence.reference.record
+        try:
+            return first_divergence(evidence.call, graph, record(failing), None if passing is None else record(passing))
+        except Exception:  # the fault stands, with its line unknown
+            return []
+
+    try:
+        return isolated(search)
+    except Crashed:
+        return []
+
+
+def _node_places(call: ExportCall, graph: Graph, message: str, cause: str) -> tuple[Place, ...]:
+    node = graph.node_in(message) if message else None
+    if node is None:
+        return ()
+    return distinct(
+        [Place.at(graph.stack(node), cause.format(node.op_type)), *layer_places(call.model, graph.origin(node))]
+    )
+
+
+def _describe(plan: Plan, call: ExportCall) -> str:
+    moved = " ".join(f"{name}={size}" for name, size in plan.sizes.items() if size != call.axes[name].example)
+    where = f"at {moved}" if moved else "on the example" if plan.values == "example" else f"with {plan.values} values"
+    return where + " and perturbed weights" * plan.perturbed

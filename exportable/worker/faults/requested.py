@@ -1,0 +1,40 @@
+"""Checks that the graph is what was asked for: its opset, its named axes and its target."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..export.graph import Graph
+from ..model.call import ExportCall
+from ..protocol import Fault
+from . import targets
+from .evidence import Evidence
+from .pooling import check_pooling
+
+
+def check_graph(evidence: Evidence, graph: Graph) -> None:
+    asked = evidence.call.options.get("opset_version")
+    if asked is not None and graph.opset is not None and graph.opset != asked:
+        advice = f"The exporter could not convert the graph. Ask for opset {graph.opset}, or pass dynamo=False."
+        message = f"opset {asked} was asked for, but the graph has opset {graph.opset}"
+        evidence.add(Fault("wrong-opset", message, advice=advice))
+    evidence.add(*_stray_axes(evidence.call, graph))
+    found = list(targets.check(graph, evidence.setup.target, evidence.call))
+    if evidence.setup.target != "onnxruntime":
+        found += check_pooling(evidence.call, graph, evidence.reference, evidence.probes("right"))
+    evidence.suspects += [place.stack for fault in found for place in fault.places]
+    evidence.add(*found)
+
+
+def _stray_axes(call: ExportCall, graph: Graph) -> Iterator[Fault]:
+    """A key of `dynamic_axes` that names nothing. It may be meant for an input, which is then fixed."""
+    keys, inputs = call.options.get("dynamic_axes") or (), call.options.get("input_names") or ()
+    known = {*inputs, *(call.options.get("output_names") or ())}
+    known |= {one.name for one in (*graph.model.graph.input, *graph.model.graph.output)}
+    for key in [key for key in keys if key not in known][:1]:
+        fixed = [name for name in inputs if name not in keys]
+        message = f"dynamic_axes names {key!r}, which is not in input_names or output_names"
+        if fixed or not call.axes:
+            yield Fault("pinned-axis", f"{message}, and every axis{f' of {fixed[0]}' if fixed else ''} is fixed")
+        else:
+            yield Fault("unknown-axis", message)

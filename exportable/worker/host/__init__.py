@@ -1,0 +1,1 @@
+"""Runs the user's script up to each export call, and keeps it from the user's files."""

@@ -1,0 +1,92 @@
+"""Starts the user's code: a script as Python would start it, or a model named on the command line."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import importlib
+import inspect
+import io
+import os
+import runpy
+import sys
+import types
+from typing import Any
+
+import torch
+
+from ..protocol import Input, Line, Model, Stack
+from ..system import overlay
+
+
+def run_script(words: list[str]) -> None:
+    if words[0] == "-m":
+        sys.argv = words[1:]
+        sys.path.insert(0, os.getcwd())
+        runpy.run_module(words[1], run_name="__main__", alter_sys=True)
+        return
+    path = os.path.abspath(words[0])
+    sys.argv = list(words)
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    main = types.ModuleType("__main__")
+    vars(main).update(__file__=path, __builtins__=builtins)
+    sys.modules["_exportable_worker.main"], sys.modules["__main__"] = sys.modules["__main__"], main
+    exec(overlay.compiled(path), vars(main))
+
+
+def export_ahead(stack: Stack) -> Line | None:
+    """A call named like an export that the script would still have come to, in the frames that were running."""
+    for path, line in stack:
+        tree = ast.parse(overlay.source_of(path))
+        around = [
+            node
+            for node in ast.walk(tree)
+            if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
+        ]
+        functions = [node for node in around if isinstance(node, ast.FunctionDef)]
+        scope: Any = functions[-1] if functions else tree
+        loops = [node.lineno for node in around if isinstance(node, (ast.For, ast.While)) and node in ast.walk(scope)]
+        pending = list(scope.body)
+        for node in pending:
+            callee = getattr(node, "func", None)
+            name = getattr(callee, "attr", None) or getattr(callee, "id", "")
+            if "export" in name.lower() and (node.lineno > line or (loops and node.lineno >= loops[0])):
+                return path, node.lineno
+            if not isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+                pending += ast.iter_child_nodes(node)
+    return None
+
+
+def export_model(spec: Model) -> None:
+    sys.argv = [spec.module]
+    sys.path.insert(0, os.getcwd())
+    name = spec.module
+    if name.endswith(".py"):
+        sys.path.insert(0, os.path.dirname(os.path.abspath(name)))
+        name = os.path.basename(name)[: -len(".py")]
+    model = eval(spec.expression, {"torch": torch, **vars(importlib.import_module(name))})
+    if inspect.isclass(model) or inspect.isfunction(model):
+        model = model()
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"--model gave a {type(model).__name__}, not a torch.nn.Module")
+    inputs = spec.inputs
+    axes = {one.name: {dim: axis for dim, (axis, _) in enumerate(one.sizes) if axis} for one in inputs}
+    options: dict[str, Any] = {
+        "input_names": list(axes),
+        "dynamic_axes": {name: dims for name, dims in axes.items() if dims} or None,
+    }
+    if spec.opset:
+        options["opset_version"] = spec.opset
+    if "dynamo" in inspect.signature(torch.onnx.export).parameters:
+        options.update({"dynamo": spec.exporter == "dynamo"} if spec.exporter else {})
+    elif spec.exporter == "dynamo":
+        raise TypeError(f"torch {torch.__version__} has no dynamo exporter behind torch.onnx.export")
+    export: Any = torch.onnx.export
+    export(model.eval(), tuple(map(_example, inputs)), io.BytesIO(), **options)
+
+
+def _example(spec: Input) -> torch.Tensor:
+    dtype, shape = getattr(torch, spec.dtype), [size for _, size in spec.sizes]
+    if dtype.is_floating_point:
+        return torch.rand(shape).to(dtype)
+    return torch.randint(256 if dtype == torch.uint8 else 2, shape).to(dtype)  # any vocabulary has the ids 0 and 1

@@ -1,0 +1,1 @@
+"""Chooses the probes, records the original's outputs on them, and compares."""

@@ -1,0 +1,83 @@
+"""Sizes that are worth trying on any model."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from typing import Callable
+
+from .pool import Pool
+
+_FAR_TENSOR = 2**18
+_FAR_FACTOR = 64
+_STEPS = (1, 2, 4, 8, 16, 32, 64)
+_SMALL = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 128)
+
+
+class Patterns:
+    def __init__(self, pool: Pool) -> None:
+        self.pool, self.axes, self.example = pool, pool.axes, pool.example
+
+    def groups(self) -> list[list[str]]:
+        """Sets of axes that a model may need to move together: all, those of equal size, and all but the batch."""
+        names = list(self.axes)
+        groups = [names, [name for name in names if not self.pool.is_batch(name)]]
+        groups += [[name for name in names if self.example[name] == size] for size in self.example.values()]
+        return [list(group) for group in dict.fromkeys(map(tuple, groups)) if len(group) > 1]
+
+    def first(self, group: list[str], *changes: Callable[[int], int], watched: bool = False) -> bool:
+        """Keep the first change of the group's sizes that the model accepts."""
+        for change in changes:
+            sizes = self.pool.fit({name: self._moved_with(group, name, change(self.example[name])) for name in group})
+            if sizes != self.pool.fit(self.example) and self.pool.try_sizes(sizes, watched=watched):
+                return True
+        return False
+
+    def _moved_with(self, group: list[str], name: str, size: int) -> int:
+        """Where the sides must grow by 32, a batch that grew as much would only cost time."""
+        sides = [self.example[other] for other in group if not self.pool.is_batch(other)]
+        is_apart = self.pool.is_batch(name) and sides and self.example[name] not in sides
+        return min(size, self.example[name] + 1) if is_apart else size
+
+    def grow(self, group: list[str]) -> None:
+        steps = [partial(operator.add, step) for step in _STEPS]
+        multiples = [partial(operator.mul, factor) for factor in (2, 3, 4)]
+        self.first(group, *steps, *multiples, watched=True)
+
+    def shrink(self, group: list[str]) -> None:
+        steps = [partial(operator.add, -step) for step in _STEPS if all(self.example[n] > step for n in group)]
+        self.first(group, lambda n: n * 2 // 3, lambda n: n // 2, *steps)
+
+    def double(self, group: list[str]) -> None:
+        self.first(group, lambda n: 2 * n, lambda n: 3 * n)
+
+    def mixed(self, which: slice) -> None:
+        """Sizes that differ in kind: odd, off every small multiple, on a large multiple, equal, and swapped."""
+        sides = [name for name in self.axes if not self.pool.is_batch(name)] or list(self.axes)
+        example = self.example
+        candidates = [
+            {**dict.fromkeys(example, 1), **{name: example[name] + 2 + 4 * at for at, name in enumerate(sides)}},
+            {name: example[name] + 3 + 2 * at for at, name in enumerate(sides)},
+            {name: example[name] - 1 for name in sides},
+            {name: -(-example[name] // 32) * 32 for name in sides},
+            {name: max(example[other] for other in sides) for name in sides},
+            {name: example[other] for name, other in zip(sides, reversed(sides))},
+            {name: example[name] * (2 if at % 2 else 1) // (1 if at % 2 else 2) for at, name in enumerate(sides)},
+        ]
+        for sizes in candidates[which]:
+            if self.pool.has_budget():
+                self.pool.try_sizes(self.pool.fit(sizes))
+
+    def go_small(self, group: list[str]) -> None:
+        sides = [name for name in group if not self.pool.is_batch(name)] or group
+        smallest = min(self.example[name] for name in sides)
+        for size in _SMALL:
+            if size >= smallest or self.pool.try_sizes(
+                self.pool.fit({**dict.fromkeys(group, 1), **dict.fromkeys(sides, size)})
+            ):
+                return
+
+    def go_far(self, name: str) -> None:
+        """Much larger, while that stays cheap."""
+        factor = 8 if self.pool.is_batch(name) and len(self.axes) > 1 else _FAR_FACTOR
+        self.pool.approach(self.pool.fit({name: self.example[name] * factor}), _FAR_TENSOR, settle=True)

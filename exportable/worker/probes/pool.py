@@ -1,0 +1,228 @@
+"""The probes that have been tried, those that are kept, and the paths through the model that they cover."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any, Callable
+
+import torch
+
+from ..model.axes import Sizes
+from ..model.call import ExportCall
+from ..protocol import Line
+from ..system.frames import describe
+from ..system.isolation import OutOfTime, cpu_limit
+from ..watch.watcher import Run, Watcher
+from . import inputs
+from .compare import with_content
+
+LARGE_TENSOR = 2**22
+
+
+@dataclass
+class Plan:
+    sizes: Sizes
+    values: str
+    rejected: str = ""
+    """Why the original refused it."""
+    perturbed: bool = False
+    watched: bool = False
+    """Among the few that later jobs watch."""
+
+
+@dataclass(eq=False)
+class Tried:
+    plan: Plan
+    run: Run
+    work: float
+    outcomes: set[Any]
+    """Pairs of a site and the way it went, and triples of a site, a turn and the order of its two numbers."""
+    has_content: bool
+    """Every output tells something."""
+
+
+class Pool:
+    def __init__(self, call: ExportCall, watcher: Watcher, announce: Callable[[Plan], bool]) -> None:
+        """`announce` is told each plan before it runs, and says whether it may: an earlier try may have crashed."""
+        self.call, self._watcher, self._announce = call, watcher, announce
+        self.axes, self.example, self.sites = call.axes, call.example_sizes, watcher.sites
+        self.tried: dict[Any, Tried | None] = {}
+        self.kept: list[Tried] = []
+        self.rejected: list[Plan] = []
+        self.covered: set[Any] = set()
+        self.changed: set[tuple[int, int | None]] = set()
+        self._finite, self._work_limit = True, math.inf
+        self._timeout: float | None = None
+
+    def try_example(self) -> None:
+        """Raises the model's own error if it fails."""
+        self._finite = _all_finite(self._watcher.run(self.call.example, exporting=False)[1][0])
+        started = time.process_time()
+        self.try_values(self.example, "example", watched=True)
+        self._timeout = 20 + 200 * (time.process_time() - started)  # only ends a probe that hangs
+
+    def allow(self, work: float) -> float:
+        """Set the budget from here on. Returns what was left of the last."""
+        left, self._work_limit = self._work_limit - self._watcher.work, self._watcher.work + work
+        return left
+
+    def has_budget(self) -> bool:
+        return self._watcher.work < self._work_limit
+
+    def try_values(
+        self, sizes: Sizes, values: str, watched: bool = False, only_if_new: bool = False, keep: bool = True
+    ) -> Tried | None:
+        key = probe_key(sizes, values)
+        if key not in self.tried:
+            self.tried[key] = self._evaluate(Plan(sizes, values), listed=keep and not only_if_new)
+        result = self.tried[key]
+        if result is not None and keep:
+            new_path = any(len(outcome) == 2 for outcome in result.outcomes - self.covered) and bool(self.kept)
+            if new_path or not only_if_new:
+                result.plan.watched |= watched or new_path
+                self.keep(result)
+        return result
+
+    def try_sizes(self, sizes: Sizes, watched: bool = False, keep: bool = True) -> Tried | None:
+        result = self.try_values(sizes, "redrawn", watched, keep=keep)
+        fussy = any(not tensor.is_floating_point() for tensor in self.call.example) or any(
+            plan.sizes == self.example and plan.values == "redrawn" for plan in self.rejected
+        )
+        if result is None and fussy:
+            result = self.try_values(sizes, "stretched", watched, keep=keep)
+        return result
+
+    def keep(self, result: Tried) -> None:
+        if result not in self.kept:
+            self.kept.append(result)
+            self.covered |= result.outcomes
+            # A strided size changes only on some probes, and the rules must see each one change.
+            if changes := _changes(result.run, self.kept[0].run) - self.changed:
+                self.changed |= changes
+                result.plan.watched = True
+
+    def _evaluate(self, plan: Plan, listed: bool) -> Tried | None:
+        try:
+            if not self._announce(plan):
+                raise RuntimeError("it crashed the interpreter")
+            tensors = inputs.make_inputs(self.call, plan.sizes, plan.values)
+            before = self._watcher.work
+            with cpu_limit(self._timeout):
+                run, (outputs, _) = self._watcher.run(tensors, exporting=False, values=len(self.kept) < 6)
+                telling, work = with_content(outputs), self._watcher.work - before
+                result = Tried(plan, run, work, self._outcomes(run), len(telling) == len(outputs))
+                if self.kept and plan.sizes == self.example:
+                    result.outcomes |= _new_numbers(run, self.kept[0].run)
+                result.outcomes |= {("content", number) for number in telling}
+                if self._watcher.guard.consulted:
+                    self._watch_as_exported(result, tensors)
+            if self._finite and not _all_finite(outputs):
+                raise ValueError("the output holds NaN or infinity")
+        except (Exception, OutOfTime, SystemExit) as error:
+            plan.rejected = "it timed out" if isinstance(error, OutOfTime) else describe(error)
+            self.rejected += [plan] * listed
+            return None
+        return result
+
+    def _watch_as_exported(self, result: Tried, tensors: list[torch.Tensor]) -> None:
+        try:
+            run = self._watcher.run(tensors, values=len(self.kept) < 6)[0]
+        except Exception:
+            return  # the graph will show this
+        run.pairs = {**result.run.pairs, **run.pairs}
+        result.run = run
+        result.outcomes |= self._outcomes(run)
+
+    def _outcomes(self, run: Run) -> set[Any]:
+        sites = self.sites
+        taken = {(n, way) for n, ways in run.decisions.items() if sites[n].role != "loop" for way in ways}
+        orders = {
+            (number, turn, order)
+            for number, pairs in run.pairs.items()
+            for turn, (first, second) in enumerate(pairs)
+            for order in _orders(first, second, sites[number].divides)
+        }
+        return {*taken, *orders}
+
+    def approach(self, goal: Sizes, most_elements: int, settle: bool = False) -> Tried | None:
+        """Try `goal`, by way of doublings that show whether it fits in memory. `settle` keeps the last that does."""
+        base = previous = self.kept[0]
+        limit, growth = (
+            max(most_elements, 4 * base.run.largest),
+            4.0 ** sum(goal[n] > s for n, s in self.example.items()),
+        )
+        best, sizes = None, self.example
+        while self.has_budget():
+            last, sizes = sizes, self.fit({name: min(goal[name], 2 * max(size, 1)) for name, size in sizes.items()})
+            if sizes == last:
+                break
+            if best is not None and previous.run.largest * growth > limit:
+                break
+            result = self.try_sizes(sizes, keep=sizes == goal)
+            if result is None and best is not None:
+                growth *= 4
+            elif result is not None:
+                growth = max(2.0, result.run.largest / max(previous.run.largest, 1))
+                best = previous = result
+            elif best is None and math.prod(sizes.values()) > 64 * math.prod(self.example.values()):
+                break
+        if best is not None and (settle or best.plan.sizes == goal):
+            self.keep(best)
+            return best
+        return None
+
+    def fit(self, sizes: Sizes) -> Sizes:
+        return {name: axis.nearest(sizes.get(name, axis.example)) for name, axis in self.axes.items()}
+
+    def is_batch(self, name: str) -> bool:
+        return all(use.dim == 0 for use in self.axes[name].uses)
+
+    def line(self, number: int) -> Line:
+        return self.sites[number].path, self.sites[number].statement
+
+    def goes_one_way(self, line: Line) -> bool:
+        """Whether a statement holds a test, `min` or `max` that no kept probe has reversed."""
+        deciding = {number for result in self.kept for number in result.run.decisions if self.line(number) == line}
+        return any(
+            self.sites[number].role != "loop" and not {(number, True), (number, False)} <= self.covered
+            for number in deciding
+        )
+
+
+def _new_numbers(run: Run, example: Run) -> set[Any]:
+    """At one size, a Python number can only change if it was read from a tensor."""
+    return {
+        (n, "differs") for n, samples in run.samples.items() if set(samples) != set(example.samples.get(n, samples))
+    }
+
+
+def _changes(run: Run, example: Run) -> set[tuple[int, int | None]]:
+    """The sites whose number differs from the example's, and the axes of those whose shape does."""
+    found: set[tuple[int, int | None]] = set()
+    for number, samples in run.samples.items():
+        usual = example.samples.get(number, samples)
+        for ours, theirs in zip(samples, usual) if samples != usual else ():
+            if ours.shape is not None and theirs.shape is not None:
+                found.update((number, axis) for axis, (a, b) in enumerate(zip(ours.shape, theirs.shape)) if a != b)
+            elif ours.value != theirs.value:
+                found.add((number, None))
+    return found
+
+
+def _orders(first: float, second: float, divides: bool) -> list[int]:
+    order = (first > second) - (first < second)
+    return [order, 0] if divides and second and first % second == 0 else [order]
+
+
+def moved_axes(home: Sizes, sizes: Sizes) -> list[str]:
+    return [name for name in home if sizes[name] != home[name]]
+
+
+def probe_key(sizes: Sizes, values: str) -> tuple[Any, ...]:
+    return (*sizes.values(), values)
+
+
+def _all_finite(outputs: list[Any]) -> bool:
+    return all(bool(one.isfinite().all()) for one in outputs if torch.is_tensor(one) and one.is_floating_point())

@@ -1,0 +1,289 @@
+"""The original model's inputs and outputs, kept on disk for the jobs that run rewritten source."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import pickle
+from dataclasses import dataclass, field
+from typing import Any, Iterator, NamedTuple
+
+import torch
+
+from ..model import state
+from ..model.axes import Sizes
+from ..model.call import ExportCall
+from ..model.guard import Guard
+from ..protocol import Stack
+from ..system.frames import causes, describe, stack_in_text, traceback_stack
+from ..system.isolation import Crashed, isolated, isolated_stream, tell_parent
+from ..watch.watcher import Watched, Watcher
+from . import compare, inputs
+from .aiming import Unreached
+from .pool import Plan, Pool
+from .search import search
+
+_MOST_CRASHES = 4
+_MOST_PERTURBED = 8
+
+
+class CannotRun(Exception):
+    """The model fails on the script's own example."""
+
+    def __init__(self, message: str, stack: Stack) -> None:
+        super().__init__(message, stack)
+        self.message, self.stack = message, stack
+
+
+class Record(NamedTuple):
+    inputs: list[torch.Tensor]
+    outputs: list[Any]
+    inputs_after: list[torch.Tensor] | None
+    """None where the call left them alone."""
+
+
+@dataclass
+class Reference:
+    folder: str
+    plans: list[Plan] = field(default_factory=list)
+    """A probe's number is its place here. The example comes first."""
+    unreached: dict[tuple[str, str], Unreached] = field(default_factory=dict)
+    zero_weights: list[str] = field(default_factory=list)
+    random: bool = False
+    tolerance: float = compare.TOLERANCE
+    """The default for the model's precision."""
+    in_training: list[Any] | None = None
+    guard_differs: list[int] = field(default_factory=list)
+    """The probes on which export-only code that the original already has gives other outputs. No fix is to blame."""
+
+    @staticmethod
+    def load(folder: str) -> Reference | None:
+        if not os.path.exists(os.path.join(folder, "reference")):
+            return None
+        with open(os.path.join(folder, "reference"), "rb") as file:
+            reference: Reference = pickle.load(file)
+        return reference
+
+    def probed_sizes(self) -> list[Sizes]:
+        return [self.plans[number].sizes for number in self.accepted()]
+
+    def accepted(self, perturbed: bool = False) -> list[int]:
+        return [n for n, plan in enumerate(self.plans) if not plan.rejected and plan.perturbed == perturbed]
+
+    def record(self, number: int) -> Record:
+        with open(os.path.join(self.folder, str(number)), "rb") as file:
+            record: Record = pickle.load(file)
+        return record
+
+    def add(self, call: ExportCall, plan: Plan) -> None:
+        """Run the model on the plan, and keep the result or the reason that there is none."""
+        try:
+            tensors = inputs.make_inputs(call, plan.sizes, plan.values)
+            outputs, after = call.run(tensors)
+        except Exception as error:
+            plan.rejected = describe(error)
+        else:
+            untouched = all(torch.equal(one, other) for one, other in zip(tensors, after))
+            with open(os.path.join(self.folder, str(len(self.plans))), "wb") as file:
+                pickle.dump(Record(tensors, outputs, None if untouched else after), file, protocol=4)
+        self.plans.append(plan)
+
+    @contextlib.contextmanager
+    def weights(self, call: ExportCall, perturbed: bool) -> Iterator[None]:
+        chosen = dict(call.model.named_parameters()) if perturbed else {}
+        chosen = {name: chosen[name] for name in self.zero_weights if name in chosen}
+        before = [(weight, weight.data) for weight in chosen.values()]
+        state.perturb(chosen)
+        try:
+            yield
+        finally:
+            for weight, data in before:
+                weight.data = data
+
+
+def record_reference(call: ExportCall, folder: str) -> tuple[Reference, Watched]:
+    plans, unreached, watched = _search(call)
+    os.makedirs(folder, exist_ok=True)
+    try:
+        reference = isolated(lambda: _record(call, Reference(folder, unreached=unreached), plans))
+    except Crashed as crash:
+        raise CannotRun(f"it crashed the interpreter ({crash})", []) from None
+    if reference.plans[0].rejected:
+        raise CannotRun(reference.plans[0].rejected, [])
+    with open(os.path.join(folder, "reference"), "wb") as file:
+        pickle.dump(reference, file)
+    return reference, watched
+
+
+def _search(call: ExportCall) -> tuple[list[Plan], dict[tuple[str, str], Unreached], Watched]:
+    fatal: list[Plan] = []
+    while True:
+        current = None
+        try:
+            for item in isolated_stream(lambda: _explore(call, fatal)):
+                if isinstance(item, CannotRun):
+                    raise item
+                current = item
+            assert isinstance(current, tuple)
+            return current
+        except Crashed as crash:
+            if not isinstance(current, Plan) or len(fatal) == _MOST_CRASHES:
+                raise CannotRun(f"it crashed the interpreter ({crash})", []) from None
+            fatal.append(current)
+
+
+def _explore(call: ExportCall, fatal: list[Plan]) -> Iterator[Any]:
+    def announce(plan: Plan) -> bool:
+        tell_parent(plan)
+        return plan not in fatal
+
+    with Watcher(call).installed() as watcher:
+        pool = Pool(call, watcher, announce)
+        try:
+            unreached = search(pool)
+        except Exception as error:
+            if pool.kept:
+                raise
+            yield CannotRun(describe(error), stack_in_text(str(error)) or traceback_stack(causes(error)[-1]))
+            return
+        watched = watcher.report({number: result.run for number, result in enumerate(pool.kept)})
+    yield [result.plan for result in pool.kept] + pool.rejected, unreached, watched
+
+
+def _record(call: ExportCall, reference: Reference, plans: list[Plan]) -> Reference:
+    state.save_weights(call.model, os.path.join(reference.folder, "weights"))
+    snapshot = state.Snapshot(call.model)
+    with Guard().installed() as guard:
+        for plan in plans:
+            if plan.rejected:
+                reference.plans.append(plan)
+            else:
+                reference.add(call, plan)
+                snapshot.restore()
+    if reference.plans[0].rejected:
+        return reference
+    example = reference.record(0)
+    reference.tolerance = compare.default_tolerance([*example.inputs, *example.outputs])
+    for number in reference.accepted()[:2]:  # a dummy of zeros may hide the randomness
+        record = reference.record(number)
+        again = call.run(record.inputs, seed=1)[0]
+        snapshot.restore()
+        reference.random |= compare.difference(again, record.outputs).error > reference.tolerance
+    reference.in_training = _run_in_training(call, example.inputs, snapshot)
+    reference.zero_weights = list(state.zero_weights(call.model))
+    if reference.zero_weights:
+        chosen = sorted((reference.plans[number] for number in reference.accepted()), key=lambda plan: not plan.watched)
+        with reference.weights(call, perturbed=True):
+            for plan in chosen[:_MOST_PERTURBED]:
+                reference.add(call, dataclasses.replace(plan, perturbed=True))
+                snapshot.restore()
+    if guard.consulted:
+        reference.guard_differs = list(_guard_differences(call, reference, snapshot))
+    return reference
+
+
+def _run_in_training(call: ExportCall, tensors: list[torch.Tensor], snapshot: state.Snapshot) -> list[Any] | None:
+    if not isinstance(call.model, torch.nn.Module) or isinstance(call.model, torch.jit.ScriptModule):
+        return None
+    try:
+        call.model.train()
+        return call.run(tensors)[0]
+    except Exception:
+        return None
+    finally:
+        snapshot.restore()
+
+
+def adopt_weights(call: ExportCall, reference: Reference) -> str:
+    return state.load_weights(call.model, os.path.join(reference.folder, "weights"))
+
+
+def behaviour_change(call: ExportCall, reference: Reference, tolerance: float) -> str:
+    """How eager runs differ from the original's, with the export guard off or on. Empty where they do not."""
+    try:
+        return isolated(lambda: next(filter(None, _changes(call, reference, tolerance)), ""))
+    except Crashed as crash:
+        return f"the model crashes the interpreter ({crash})"
+
+
+def _changes(call: ExportCall, reference: Reference, tolerance: float) -> Iterator[str]:
+    snapshot = state.Snapshot(call.model)
+    strict = tolerance * compare.EAGER_SHARE
+    with Guard().installed() as guard:
+        for number in reference.accepted() + reference.accepted(perturbed=True):
+            record = reference.record(number)
+            guard.on = guard.consulted = False
+            with reference.weights(call, reference.plans[number].perturbed):
+                change = _change(call, record, snapshot, strict, exporting=False)
+                if not change and guard.consulted and number not in reference.guard_differs:
+                    guard.on = True
+                    change = _change(call, record, snapshot, tolerance, exporting=True)
+                    change = change and f"with the export guard on, {change}"
+                    guard.on = False
+                    if change and is_unstable(call, record, snapshot, compare.Difference(tolerance, share=0)):
+                        continue
+            yield change
+        guard.on = False
+        if reference.in_training is not None:
+            outputs = _run_in_training(call, reference.record(0).inputs, snapshot) or []
+            error, text, _ = compare.difference(outputs, reference.in_training)
+            yield f"in training mode, {text}" if error > strict else ""
+
+
+def _guard_differences(call: ExportCall, reference: Reference, snapshot: state.Snapshot) -> Iterator[int]:
+    with Guard().installed() as guard:
+        guard.on = True
+        for number in reference.accepted() + reference.accepted(perturbed=True):
+            with reference.weights(call, reference.plans[number].perturbed):
+                if _change(call, reference.record(number), snapshot, reference.tolerance, exporting=True):
+                    yield number
+
+
+def _change(call: ExportCall, record: Record, snapshot: state.Snapshot, tolerance: float, exporting: bool) -> str:
+    try:
+        outputs, after = call.run(record.inputs)
+    except Exception as error:
+        # Export-only code is written to fail loudly where it does not apply. The graph's probes will show that.
+        return "" if exporting else f"the model raises {describe(error)}"
+    finally:
+        snapshot.restore()
+    error_size, text, _ = compare.difference(outputs, record.outputs)
+    if error_size > tolerance:
+        return text
+    if not exporting and compare.difference(after, record.inputs_after or record.inputs).error > tolerance:
+        return "the model leaves other values in its inputs"
+    return ""
+
+
+def is_unstable(call: ExportCall, record: Record, snapshot: state.Snapshot, found: compare.Difference) -> bool:
+    """Whether rounding noise alone moves the model's output about as far and as widely, as at a tie in an argmax."""
+    for seed in range(4):
+        try:
+            with _noisy_layers(call.model, seed):
+                outputs = call.run(inputs.with_rounding_noise(record.inputs, seed))[0]
+        except Exception:
+            continue
+        finally:
+            snapshot.restore()
+        noise = compare.difference(outputs, record.outputs)
+        if noise.error * 2 >= found.error and noise.share * 10 >= found.share:
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def _noisy_layers(model: Any, seed: int) -> Iterator[None]:
+    """Another runtime rounds differently in every layer that sums, not only at the input."""
+
+    def disturb(module: Any, arguments: Any, output: Any) -> Any:
+        return inputs.with_rounding_noise([output], seed)[0] if torch.is_tensor(output) else None
+
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    summing = (torch.nn.Linear, torch.nn.modules.conv._ConvNd)
+    hooks = [module.register_forward_hook(disturb) for module in modules if isinstance(module, summing)]
+    try:
+        yield
+    finally:
+        for hook in hooks:
+            hook.remove()

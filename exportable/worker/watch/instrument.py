@@ -1,0 +1,177 @@
+"""Compiles a source file again with a probe around each expression, and swaps that code into its live functions.
+
+The source text stays as it is, so TorchScript and tracebacks see no change.
+"""
+
+from __future__ import annotations
+
+import ast
+import gc
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any, Iterator
+
+from ..protocol import Span
+from ..system import overlay
+from ..system.frames import user_path
+
+PROBE = "__exportable_see__"
+
+_UNWRAPPED = (ast.Constant, ast.Starred, ast.Slice, ast.FormattedValue, ast.Lambda, ast.GeneratorExp)
+_READERS = ("item", "tolist", "numpy", "equal", "allclose", "nonzero", "unique", "where", "masked_select", "numel")
+_SKIPPED_FIELDS = ("annotation", "returns", "decorator_list", "pattern", "format_spec", "type_params", "args")
+
+
+@dataclass
+class Site:
+    path: str
+    statement: int
+    """The first line of the statement."""
+    span: Span | None
+    """None for the mark that a statement or function has begun."""
+    role: str = ""
+    """`function`; `test` (its truth picks a branch); `loop` (its length counts the turns); or `choice` (min, max)."""
+    pair: tuple[Any, Any] | None = None
+    """Two operands whose order may change what happens: each a constant, or a list that holds a site's number."""
+    divides: bool = False
+    leaves_torch: bool = False
+    """It gives Python a tensor's values, or a tensor whose size depends on them."""
+
+
+class Instrumenter:
+    def __init__(self) -> None:
+        self.sites: list[Site] = []
+        self.done: set[str] = set()
+        self.statement_of: dict[tuple[str, int], int] = {}
+        self._swapped: list[tuple[FunctionType, CodeType]] = []
+
+    def instrument(self, paths: set[str]) -> None:
+        self.done |= paths
+        functions: dict[str, list[FunctionType]] = {}
+        for thing in gc.get_objects():
+            if type(thing) is FunctionType and user_path(thing.__code__.co_filename) in paths:
+                functions.setdefault(thing.__code__.co_filename, []).append(thing)
+        for filename, found in functions.items():
+            try:
+                tree = ast.parse(overlay.source_of(filename), filename)
+                plain = compile(tree, filename, "exec", dont_inherit=True)
+                _Prober(self, user_path(filename) or filename).descend(tree)
+                probed = dict(_matching(plain, compile(tree, filename, "exec", dont_inherit=True)))
+            except (OSError, SyntaxError, ValueError, RecursionError):
+                continue  # the file runs unwatched
+            for function in found:
+                if function.__code__ in probed:
+                    self._swapped.append((function, function.__code__))
+                    function.__code__ = probed[function.__code__]
+
+    def undo(self) -> None:
+        for function, code in self._swapped:
+            function.__code__ = code
+
+
+def _matching(plain: CodeType, probed: CodeType) -> Iterator[tuple[CodeType, CodeType]]:
+    ours, theirs = ([const for const in code.co_consts if isinstance(const, CodeType)] for code in (plain, probed))
+    if len(ours) == len(theirs):
+        for one, other in zip(ours, theirs):
+            if (one.co_name, one.co_freevars) == (other.co_name, other.co_freevars):
+                yield one, other
+                yield from _matching(one, other)
+
+
+class _Prober:
+    def __init__(self, owner: Instrumenter, path: str) -> None:
+        self._owner, self._path = owner, path
+        self._statement = 0
+        self._in_assert = False
+
+    def descend(self, node: ast.AST) -> None:
+        for name, value in ast.iter_fields(node):
+            if name in _SKIPPED_FIELDS and not isinstance(node, ast.Call):
+                continue
+            role = "" if self._in_assert else _role(node, name)
+            if isinstance(value, ast.AST):
+                setattr(node, name, self._child(value, role))
+            elif isinstance(value, list) and value and isinstance(value[0], ast.stmt):
+                setattr(node, name, self._block(node, value))
+            elif isinstance(value, list):
+                setattr(node, name, [self._child(item, role) if isinstance(item, ast.AST) else item for item in value])
+
+    def _block(self, parent: ast.AST, statements: list[ast.stmt]) -> list[ast.stmt]:
+        block = []
+        for statement in statements:
+            self._statement, self._in_assert = statement.lineno, _only_validates(statement)
+            for line in range(statement.lineno, (statement.end_lineno or 0) + 1):
+                self._owner.statement_of[self._path, line] = statement.lineno
+            if not isinstance(parent, (ast.Module, ast.ClassDef)):
+                block.append(self._mark(statement, ""))
+            if not isinstance(parent, (ast.Module, ast.ClassDef)) or hasattr(statement, "body"):
+                self.descend(statement)
+            block.append(statement)
+        self._in_assert = False
+        if isinstance(parent, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            block.insert(0, self._mark(parent, "function"))
+        return block
+
+    def _mark(self, statement: ast.stmt, role: str) -> ast.stmt:
+        nothing = ast.copy_location(ast.Constant(None), statement)
+        call = self._probe(Site(self._path, statement.lineno, None, role), nothing)
+        return ast.copy_location(ast.Expr(call), statement)
+
+    def _child(self, node: ast.AST, role: str) -> ast.AST:
+        self.descend(node)
+        if not isinstance(node, ast.expr) or isinstance(node, _UNWRAPPED):
+            return node
+        if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            return node
+        if isinstance(node, ast.Tuple) and any(isinstance(item, ast.Slice) for item in node.elts):
+            return node
+        span = (node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0)
+        site = Site(self._path, self._statement, span, role)
+        if not self._in_assert:
+            site.leaves_torch = isinstance(node, ast.Attribute) and node.attr in _READERS
+            _find_pair(node, site)
+        return self._probe(site, node)
+
+    def _probe(self, site: Site, node: ast.expr) -> ast.expr:
+        self._owner.sites.append(site)
+        number = ast.copy_location(ast.Constant(len(self._owner.sites) - 1), node)
+        name = ast.copy_location(ast.Name(PROBE, ast.Load()), node)
+        return ast.copy_location(ast.Call(name, [number, node], []), node)
+
+
+def _only_validates(statement: ast.stmt) -> bool:
+    """Its other way leads to inputs that the model rejects."""
+    if isinstance(statement, ast.If):
+        return not statement.orelse and isinstance(statement.body[-1], ast.Raise)
+    return isinstance(statement, ast.Assert)
+
+
+def _role(parent: ast.AST, field: str) -> str:
+    if field in ("test", "ifs"):
+        return "test"
+    return "loop" if field == "iter" else ""
+
+
+def _find_pair(node: ast.expr, site: Site) -> None:
+    operands: list[ast.expr] = []
+    if isinstance(node, ast.Compare):
+        operands = [node.left, *node.comparators][-2:]
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Mod, ast.FloorDiv, ast.Div)):
+        operands, site.divides = [node.left, node.right], True
+    elif isinstance(node, ast.Call):
+        name = getattr(_unwrapped(node.func), "id", "")
+        if name in ("min", "max") and len(node.args) == 2:
+            operands, site.role = node.args, site.role or "choice"
+        elif (name, len(node.args)) in (("range", 3), ("divmod", 2)):
+            operands, site.divides = node.args[-2:], True
+    if operands:
+        first, second = (_operand(operand) for operand in operands)
+        site.pair = (first, second)
+
+
+def _unwrapped(node: ast.expr) -> ast.expr:
+    return node.args[1] if isinstance(node, ast.Call) and getattr(node.func, "id", "") == PROBE else node
+
+
+def _operand(node: Any) -> Any:
+    return getattr(node, "value", None) if _unwrapped(node) is node else [node.args[0].value]

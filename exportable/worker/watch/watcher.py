@@ -1,0 +1,285 @@
+"""Runs the model with probes in its bytecode, and records what each expression was and which way each branch went."""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import contextlib
+import io
+import math
+import sys
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, Iterator
+
+import torch
+
+from ..model import builders, scripted, trees
+from ..model.call import ExportCall
+from ..model.guard import Guard
+from ..model.state import Snapshot
+from ..protocol import FileRun, Line, Seen, Span
+from ..system.frames import user_path
+from ..system.isolation import patched
+from .instrument import PROBE, Instrumenter, Site
+from .seen import Sample, is_finite, sample, summarise
+
+_MOST_SAMPLES = 200
+_MOST_PAIRS = 6
+# Seconds on a typical core. Work is counted, not timed, so that the machine's load cannot change the probes.
+_CALL, _EXPRESSION, _ELEMENT, _MULTIPLICATION = 1e-3, 5e-6, 1e-9, 3e-11
+
+
+@dataclass
+class Run:
+    """One call of the model. Keys are the numbers of sites."""
+
+    exporting: bool = True
+    samples: dict[int, list[Sample]] = field(default_factory=dict)
+    decisions: dict[int, list[Any]] = field(default_factory=dict)
+    pairs: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
+    not_finite: set[int] = field(default_factory=set)
+    scripted: set[int] = field(default_factory=set)
+    first_arguments: dict[torch.nn.Module, list[Sample]] = field(default_factory=dict)
+    value_tests: set[int] = field(default_factory=set)
+    """The branches that a tensor decided."""
+    reads_values: bool = False
+    """Python may have read a tensor's values, or a size that depends on them."""
+    largest: int = 0
+    """The number of elements in the largest tensor."""
+
+
+@dataclass
+class Path:
+    """A run by statement, for comparing a failing probe with the example."""
+
+    decisions: dict[Line, tuple[str, list[Any]]]
+    numbers: dict[Line, int]
+    """A hash of the Python numbers that the statement handled."""
+
+
+@dataclass
+class Watched:
+    files: dict[str, FileRun]
+    paths: dict[int, Path]
+    """By the number of the probe."""
+    statement_of: dict[Line, int]
+    unguarded: set[int]
+    """The probes that ran only with the export guard off. Their paths differ at every use of the guard."""
+
+    def only_the_guard_stops(self, probes: Iterable[int]) -> bool:
+        """Whether the example runs with the export guard on, and those of these that ran did so only with it off."""
+        ran = self.paths.keys() & set(probes)
+        return bool(ran) and ran <= self.unguarded and 0 not in self.unguarded
+
+
+class _Traced(BaseException):
+    """Ends an export once the model has been traced."""
+
+
+class Watcher:
+    def __init__(self, call: ExportCall) -> None:
+        self._call = call
+        self._instrumenter = Instrumenter()
+        self._snapshot = Snapshot(call.model)
+        self.guard = Guard()
+        self.work = 0.0
+        """An estimate of the seconds that all runs so far have cost."""
+        self.sites = self._instrumenter.sites
+        self._run = Run()
+        self._latest: dict[int, Any] = {}
+        self._checked: dict[int, tuple[weakref.ref[torch.Tensor], bool]] = {}
+        self._check_finite = True
+        self._files: set[str] = set()
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[Watcher]:
+        setattr(builtins, PROBE, self._see)
+        with scripted.transparent(), self.guard.installed():
+            try:
+                yield self
+            finally:
+                self._instrumenter.undo()
+                self._snapshot.restore()
+
+    def run(self, tensors: list[torch.Tensor], exporting: bool = True, values: bool = True) -> tuple[Run, Any]:
+        """The record and the result of one call. Without `values`, tensors are not checked for NaN."""
+        self._check_finite, self.guard.on = values, exporting
+        self.work += _CALL + _ELEMENT * sum(tensor.numel() for tensor in tensors)
+        while True:
+            self._snapshot.restore()
+            self._run = Run(exporting)
+            self._checked.clear()
+            previous = sys.gettrace()
+            sys.settrace(self._note_file)
+            try:
+                with patched(torch.nn.Module, "__call__", self._noting_first_argument):
+                    result = self._call.run(tensors)
+            finally:
+                sys.settrace(previous)
+            new = {path for path in map(user_path, self._files) if path} - self._instrumenter.done
+            if not new:
+                return self._run, result
+            self._instrumenter.instrument(new)
+
+    def report(self, runs: dict[int, Run]) -> Watched:
+        traced = self._traced_sites()
+        files: dict[str, FileRun] = collections.defaultdict(lambda: FileRun({}, [], [], []))
+        for number in sorted({number for run in runs.values() for number in run.samples}):
+            site = self.sites[number]
+            if site.span is not None:
+                samples = [run.samples[number] for run in runs.values() if number in run.samples]
+                finite = not any(number in run.not_finite for run in runs.values())
+                files[site.path].expressions[site.span] = summarise(samples, number in traced, finite)
+            elif site.role == "function":
+                files[site.path].functions.append(site.statement)
+                if any(number in run.scripted for run in runs.values()):
+                    files[site.path].scripted.append(site.statement)
+            else:
+                files[site.path].lines.append(site.statement)
+        for (path, span), seen in self._built_modules(list(runs.values())):
+            files[path].expressions[span] = seen
+        paths = {number: self._path(run) for number, run in runs.items()}
+        unguarded = {number for number, run in runs.items() if not run.exporting}
+        return Watched(dict(files), paths, self._instrumenter.statement_of, unguarded)
+
+    def _note_file(self, frame: FrameType, event: str, argument: Any) -> None:
+        if frame.f_code.co_name != "<module>":
+            self._files.add(frame.f_code.co_filename)
+
+    def _noting_first_argument(self, plain: Any) -> Any:
+        def call(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+            first = next(iter((*args, *kwargs.values())), None)
+            self._run.first_arguments.setdefault(module, []).append(sample(first))
+            before, result = self.work, plain(module, *args, **kwargs)
+            self.work += _layer_work(module, result, is_opaque=self.work == before)
+            return result
+
+        return call
+
+    def _see(self, number: int, value: Any) -> Any:
+        run, site = self._run, self.sites[number]
+        samples = run.samples.setdefault(number, [])
+        self.work += _EXPRESSION
+        if scripted.depth:
+            run.scripted.add(number)
+        if site.span is None:
+            return value
+        one = sample(value)
+        if len(samples) < _MOST_SAMPLES or one not in samples[-8:]:
+            samples.append(one)
+        self._latest[number] = one.value
+        run.reads_values |= one.kind == "array" or site.leaves_torch
+        if one.kind == "tensor":
+            if value.numel() == 1 and not scripted.depth:
+                run.reads_values = True
+                self._latest[number] = value
+                run.value_tests.update([number] * (site.role == "test"))
+            run.largest = max(run.largest, value.numel())
+            self.work += _ELEMENT * value.numel()
+            if self._check_finite and not self._is_finite(value):
+                run.not_finite.add(number)
+        if site.pair:
+            self._note_pair(number, site)
+        if site.role in ("test", "loop"):
+            run.decisions.setdefault(number, []).append(_decision(site.role, value))
+        return value
+
+    def _is_finite(self, tensor: torch.Tensor) -> bool:
+        known = self._checked.get(id(tensor))
+        if known is None or known[0]() is not tensor or not known[1]:
+            known = self._checked[id(tensor)] = (weakref.ref(tensor), is_finite(tensor))
+        return known[1]
+
+    def _note_pair(self, number: int, site: Site) -> None:
+        first, second = (self._latest.get(one[0]) if isinstance(one, list) else one for one in site.pair or ())
+        if site.role == "choice" and first is not None and second is not None:
+            with contextlib.suppress(TypeError, RuntimeError):
+                self._run.decisions.setdefault(number, []).append(bool(first < second))
+        are_shapes = isinstance(first, tuple) and isinstance(second, tuple)
+        given: Any = zip(first, second) if are_shapes else [(first, second)]  # type: ignore[arg-type]
+        for one, other in given:
+            if type(one) in (int, float) and type(other) in (int, float):
+                pairs = self._run.pairs.setdefault(number, [])
+                pairs += [(one, other)] * (len(pairs) < _MOST_PAIRS)
+
+    def _path(self, run: Run) -> Path:
+        path = Path({}, {})
+        for number, outcomes in run.decisions.items():
+            site = self.sites[number]
+            if number not in run.scripted:  # TorchScript keeps branches and loops in the graph
+                path.decisions.setdefault((site.path, site.statement), (site.role, []))[1].extend(outcomes)
+        for number, samples in run.samples.items():
+            site = self.sites[number]
+            values = frozenset(one.shape if one.kind == "array" else one.value for one in samples) - {None}
+            if values:
+                line = (site.path, site.statement)
+                path.numbers[line] = path.numbers.get(line, 0) ^ hash((number, values))
+        return path
+
+    def _built_modules(self, runs: list[Run]) -> Iterator[tuple[tuple[str, Span], Seen]]:
+        model = scripted.plain_version(self._call.model)
+        members = list(model.modules()) if isinstance(model, torch.nn.Module) else []
+        built: dict[tuple[str, Span], list[torch.nn.Module]] = {}
+        for module in dict.fromkeys([*members, *(module for run in runs for module in run.first_arguments)]):
+            builder = builders.builder_of(module)
+            if builder:
+                built.setdefault(builder, []).append(module)
+        for builder, modules in built.items():
+            seen = summarise([[sample(module) for module in modules]], False, True)
+            arguments = [[one for module in modules for one in run.first_arguments.get(module, ())] for run in runs]
+            if any(arguments):
+                seen = seen._replace(called_with=summarise([run for run in arguments if run], False, True))
+            yield builder, seen
+
+    def _traced_sites(self) -> set[int]:
+        """The sites that hold a tensor while the TorchScript exporter traces."""
+        call = self._call
+        found: set[int] = set()
+        if call.dynamo or scripted.plain_version(call.model) is not call.model:
+            return found
+        if not isinstance(call.model, torch.nn.Module) or isinstance(call.model, torch.jit.ScriptModule):
+            return found
+
+        def see(number: int, value: Any) -> Any:
+            if not scripted.depth and isinstance(value, (torch.Tensor, list, tuple)) and trees.tensors(value):
+                found.add(number)
+            return value
+
+        def stop(*_: Any) -> None:
+            raise _Traced
+
+        self._snapshot.restore()
+        setattr(builtins, PROBE, see)
+        hook = call.model.register_forward_hook(stop)
+        with contextlib.suppress(_Traced, Exception):  # what was traced before an error still counts
+            call.export(call.model, call.fresh_args(), io.BytesIO(), **call.options)
+        hook.remove()
+        return found
+
+
+def _layer_work(module: torch.nn.Module, result: Any, is_opaque: bool) -> float:
+    """A fused or compiled module shows nothing of what runs inside it, so its children's weights count as its own."""
+    output = result[0] if type(result) is tuple and result else result
+    size = output.numel() if isinstance(output, torch.Tensor) else 0
+    is_lookup = isinstance(module, torch.nn.Embedding)
+    weights = [weight for weight in module.parameters(recurse=is_opaque) if weight.dim() > 1 and not is_lookup]
+    products = size * sum(math.prod(weight.shape[1:]) for weight in weights)
+    return 10 * _EXPRESSION + _ELEMENT * (size + sum(map(torch.numel, weights))) + _MULTIPLICATION * products
+
+
+def _decision(role: str, value: Any) -> Any:
+    if role == "test":
+        if isinstance(value, torch.Tensor):
+            return bool(value) if value.numel() == 1 else None
+        return bool(value) if value is None or isinstance(value, (int, float, list, tuple, dict)) else _numpy(value)
+    if isinstance(value, (zip, enumerate)):  # the length is hidden in the iterators that they hold
+        inner = value.__reduce__()[1][0]
+        return inner.__length_hint__() if hasattr(inner, "__length_hint__") else None
+    return len(value) if isinstance(value, (range, list, tuple)) or getattr(value, "ndim", 0) > 0 else None
+
+
+def _numpy(value: Any) -> bool | None:
+    return bool(value) if type(value).__module__ == "numpy" and value.size == 1 else None
