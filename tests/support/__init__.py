@@ -1,13 +1,12 @@
 """What the rules' tests share: fix a source text, load it, export it."""
 
 import ast
-import io
+import importlib
 import linecache
 import sys
 import tempfile
 import textwrap
 import types
-import warnings
 from itertools import count
 from pathlib import Path
 
@@ -91,58 +90,8 @@ def build(source, *args, **keywords):
     return cls(*args, **keywords).eval()
 
 
-def export(module, example, axes, exporter="torchscript", **options):
-    """The graph, and the TracerWarnings in the model's own source. `axes` has `{axis: name}` for each input."""
-    import onnx
-    import torch
-
-    names = [f"input_{index}" for index in range(len(example))]
-    options = {"opset_version": 18, "input_names": names, **options}
-    arguments = tuple(tensor.clone() for tensor in example)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        if exporter == "dynamo":
-            shapes = tuple(dict.fromkeys(dynamic, torch.export.Dim.DYNAMIC) for dynamic in axes)
-            program = torch.onnx.export(module, arguments, dynamo=True, dynamic_shapes=shapes, verbose=False, **options)
-            graph = program.model_proto
-        else:
-            file = io.BytesIO()
-            dynamic = dict(zip(names, axes, strict=True))
-            torch.onnx.export(module, arguments, file, dynamo=False, dynamic_axes=dynamic, **options)
-            graph = onnx.load_from_string(file.getvalue())
-    own = [w for w in caught if w.category.__name__ == "TracerWarning" and w.filename.startswith(str(_NOWHERE))]
-    return graph, own
-
-
-def operators(graph):
-    """The operator types of a model or graph, subgraphs included."""
-    nodes = getattr(graph, "graph", graph).node
-    inner = [attribute.g for node in nodes for attribute in node.attribute if attribute.HasField("g")]
-    return {node.op_type for node in nodes}.union(*map(operators, inner))
-
-
-def export_fault(module, inputs, axes, exporter="torchscript", forbid=(), reference=None, quiet=False, **options):
-    """What is wrong with the export from `inputs[0]`, when ONNX Runtime runs all of `inputs`; None if nothing.
-
-    `reference` gives the right outputs, by default the module itself. With `quiet` a TracerWarning is a fault too.
-    """
-    import onnxruntime
-    import torch
-    from torch.utils._pytree import tree_leaves
-
-    with torch.no_grad():
-        expected = [tree_leaves((reference or module)(*(t.clone() for t in arguments))) for arguments in inputs]
-    try:
-        graph, tracer_warnings = export(module, inputs[0], axes, exporter, **options)
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads, settings.log_severity_level = 1, 4
-        session = onnxruntime.InferenceSession(graph.SerializeToString(), settings, ["CPUExecutionProvider"])
-        for arguments, wanted in zip(inputs, expected, strict=True):
-            feed = {each.name: arguments[int(each.name.rpartition("_")[2])].numpy() for each in session.get_inputs()}
-            got = [torch.from_numpy(output) for output in session.run(None, feed)]
-            torch.testing.assert_close(got, [torch.as_tensor(w) for w in wanted], rtol=1e-3, atol=1e-4, equal_nan=True)
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"[:600]
-    if found := operators(graph) & set(forbid):
-        return f"the graph holds {sorted(found)}"
-    return f"TracerWarning at line {tracer_warnings[0].lineno}" if quiet and tracer_warnings else None
+def __getattr__(name):
+    """`support.exports` imports torch, which many tests do without."""
+    if name not in ("export", "export_fault", "operators"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module("support.exports"), name)

@@ -1,60 +1,10 @@
-"""Exporting a plain function, and slow references for compiled kernels that are written from their definitions."""
+"""Slow references for compiled kernels, written from their definitions."""
 
-import io
 import itertools
-import warnings
 
-import onnx
-import onnxruntime
 import torch
 
-
-class Calls(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *inputs):
-        return self.function(*inputs)
-
-
-def graph_of(function, example, opset=16, dynamo=False, axes=None, **options):
-    """Export with every axis dynamic, or those given for each input. A TracerWarning is an error."""
-    names = [f"input{index}" for index in range(len(example))]
-    axes = axes or [range(tensor.dim()) for tensor in example]
-    model = (function if isinstance(function, torch.nn.Module) else Calls(function)).eval()
-    options.update(input_names=names, opset_version=opset, dynamo=dynamo)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        if dynamo:
-            shapes = tuple(dict.fromkeys(free, torch.export.Dim.DYNAMIC) for free in axes)
-            shapes = (shapes,) if isinstance(model, Calls) else shapes
-            return torch.onnx.export(model, tuple(example), dynamic_shapes=shapes, verbose=False, **options).model_proto
-        warnings.simplefilter("error", torch.jit.TracerWarning)
-        file = io.BytesIO()
-        free = {name: list(some) for name, some in zip(names, axes, strict=True)}
-        torch.onnx.export(model, tuple(example), file, dynamic_axes=free, **options)
-    return onnx.load_from_string(file.getvalue())
-
-
-def run(graph, inputs):
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), settings)
-    feed = {given.name: inputs[int(given.name[5:])].detach().numpy() for given in session.get_inputs()}
-    return torch.from_numpy(session.run(None, feed)[0])
-
-
-def assert_exports(function, reference, inputs, **options):
-    """Export at the first inputs, and require the reference's result at all of them."""
-    graph = graph_of(function, inputs[0], **options)
-    for given in inputs:
-        torch.testing.assert_close(run(graph, given), reference(*given).detach(), atol=2e-4, rtol=2e-4)
-    return graph
-
-
-def operators(graph):
-    return {node.op_type for node in graph.graph.node}
+from support.exports import assert_exports  # noqa: F401
 
 
 def pixel(image, y, x):

@@ -62,7 +62,8 @@ class Repo:
         return [place.code for fault in verification.faults for place in fault.places]
 
     def _arguments(self, target, request):
-        project = Project.load([self.root], Settings(root=self.root, target=target, cache=False))
+        chosen = {name: request.pop(name) for name in ("select", "unsafe_fixes") if name in request}
+        project = Project.load([self.root], Settings(root=self.root, target=target, cache=False, **chosen))
         script = {} if "model" in request else {"script": "export.py"}
         return project, Request(**{**script, "python": sys.executable, "directory": self.root, **request})
 

@@ -14,7 +14,7 @@ from exportable_rules.helpers.fold import _Fold, _fold
 from exportable_rules.helpers.inverse import _inverse
 from exportable_rules.helpers.local_response_norm import _local_response_norm, _LocalResponseNorm
 from exportable_rules.helpers.real_parts import _constant_parts, _Parts, _real_parts
-from support.kernels import assert_exports, graph_of, operators, run
+from support.exports import assert_exports, graph_of, operators, run
 
 
 def tensors(*shapes):

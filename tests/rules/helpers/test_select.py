@@ -1,9 +1,5 @@
 """The helpers that keep a choice in the graph."""
 
-import io
-
-import numpy as np
-import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
@@ -13,6 +9,7 @@ from exportable_rules.helpers.differ import _differ
 from exportable_rules.helpers.either import _either
 from exportable_rules.helpers.select_size import _select_size
 from exportable_rules.helpers.select_tensor import _select
+from support.exports import export_fault
 
 
 class Choices(torch.nn.Module):
@@ -29,18 +26,11 @@ class Choices(torch.nn.Module):
         )
 
 
-@pytest.mark.parametrize("dynamo", [False, True])
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "error::torch.jit.TracerWarning")
-def test_the_graph_makes_each_choice_afresh(dynamo):
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+def test_the_graph_makes_each_choice_afresh(exporter):
     torch.manual_seed(0)
-    inputs = [torch.rand(2, 8), -torch.rand(3, 7), torch.rand(4, 5), -torch.rand(2, 8)]
-    file = io.BytesIO()
-    options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "rows", 1: "cols"}}, "opset_version": 18}
-    program = torch.onnx.export(Choices().eval(), (inputs[0],), None if dynamo else file, dynamo=dynamo, **options)
-    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString() if dynamo else file.getvalue())
-    for x in inputs:
-        for got, want in zip(session.run(None, {"x": x.numpy()}), Choices()(x), strict=True):
-            np.testing.assert_allclose(got, want.numpy(), atol=1e-5, strict=True)
+    inputs = [(x,) for x in (torch.rand(2, 8), -torch.rand(3, 7), torch.rand(4, 5), -torch.rand(2, 8))]
+    assert export_fault(Choices().eval(), inputs, [{0: "rows", 1: "cols"}], exporter, quiet=True) is None
 
 
 @pytest.mark.parametrize("compiled", [lambda function: function, getattr(torch.jit, "script", lambda f: f)])

@@ -1,10 +1,8 @@
 """Each helper against what it stands for: in eager, scripted, and exported then run at other sizes."""
 
 import math
-import warnings
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
@@ -44,25 +42,18 @@ from exportable_rules.helpers.size_rounding import (
     _sym_round,
 )
 from exportable_rules.helpers.size_tensor import _tensor_of
+from support.exports import export, session
 
 both_exporters = pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
 
 
-def exported(function, example, dynamo, tmp_path):
+def exported(function, example, dynamo):
     """`function` as ONNX Runtime runs it, with every axis but the second dynamic."""
-
-    class Model(torch.nn.Module):
-        def forward(self, x):
-            return function(x)
-
-    path = str(tmp_path / "model.onnx")
-    axes = {"x": {0: "batch", 2: "height", 3: "width"}}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        torch.onnx.export(Model().eval(), (example,), path, dynamo=dynamo, input_names=["x"], dynamic_axes=axes)
-    assert not [w for w in caught if w.category is torch.jit.TracerWarning and "exportable_rules" in w.filename]
-    session = onnxruntime.InferenceSession(path)
-    return lambda x: session.run(None, {"x": x.numpy()})
+    axes = [{0: "batch", 2: "height", 3: "width"}]
+    graph, tracer_warnings = export(function, (example,), axes, "dynamo" if dynamo else "torchscript", opset_version=20)
+    assert not [w for w in tracer_warnings if "exportable_rules" in w.filename]
+    outputs = session(graph)
+    return lambda x: [output.numpy() for output in outputs(x)]
 
 
 def python_numbers(h, w):
@@ -122,8 +113,8 @@ def test_numbers_are_unchanged_outside_export():
 
 
 @both_exporters
-def test_numbers_are_exact_in_the_graph(dynamo, tmp_path):
-    run = exported(lambda x: _tensor_of(helper_numbers(*x.shape[2:])), torch.zeros(2, 1, 12, 18), dynamo, tmp_path)
+def test_numbers_are_exact_in_the_graph(dynamo):
+    run = exported(lambda x: _tensor_of(helper_numbers(*x.shape[2:])), torch.zeros(2, 1, 12, 18), dynamo)
     for h, w in SIZES:
         assert run(torch.zeros(1, 1, h, w))[0].tolist() == python_numbers(h, w)
 
@@ -181,8 +172,8 @@ def helper_operators(x):
 
 
 @both_exporters
-def test_operators_are_right_at_other_sizes(dynamo, tmp_path):
-    run = exported(helper_operators, torch.randn(2, 4, 12, 18), dynamo, tmp_path)
+def test_operators_are_right_at_other_sizes(dynamo):
+    run = exported(helper_operators, torch.randn(2, 4, 12, 18), dynamo)
     for shape in [(1, 4, 7, 5), (3, 4, 21, 10), (2, 4, 6, 31)]:
         x = torch.randn(shape)
         for position, (got, want) in enumerate(zip(run(x), torch_operators(x), strict=True)):
@@ -190,7 +181,7 @@ def test_operators_are_right_at_other_sizes(dynamo, tmp_path):
 
 
 def test_split_fails_in_the_graph_when_the_count_changes(tmp_path):
-    run = exported(lambda x: _split(x, x.shape[3], 2)[1], torch.zeros(1, 1, 8, 4), False, tmp_path)
+    run = exported(lambda x: _split(x, x.shape[3], 2)[1], torch.zeros(1, 1, 8, 4), False)
     assert run(torch.zeros(1, 1, 9, 5))[0].shape == (1, 1, 4, 5)
     with pytest.raises(Exception, match="Reshape"):
         run(torch.zeros(1, 1, 9, 3))
@@ -230,6 +221,6 @@ def test_a_hook_tells_instance_norm_its_channels(tmp_path):
     plain, hooked = torch.nn.InstanceNorm2d(4), _with_constant_channels(torch.nn.InstanceNorm2d(4))
     example, x = torch.randn(2, 4, 6, 8), torch.randn(1, 4, 5, 9)
     with pytest.raises(Exception, match="unknown channel size"):
-        exported(resized(plain), example, False, tmp_path)
-    np.testing.assert_allclose(exported(resized(hooked), example, False, tmp_path)(x)[0], plain(-x), atol=1e-4)
+        exported(resized(plain), example, False)
+    np.testing.assert_allclose(exported(resized(hooked), example, False)(x)[0], plain(-x), atol=1e-4)
     assert torch.equal(torch.jit.script(hooked)(x), plain(x))
