@@ -65,10 +65,15 @@ class Finding:
         return replace(self, fix=self.fix and replace(self.fix, edits=()), fallbacks=fallbacks)
 
     def fallback(self) -> Finding | None:
-        """The same finding with its next fix, under a key of its own."""
+        """The same finding with its next fix."""
         if not self.fallbacks:
             return None
-        return replace(self, fix=self.fallbacks[0], fallbacks=self.fallbacks[1:], key=f"{self.key}+")
+        return replace(self, fix=self.fallbacks[0], fallbacks=self.fallbacks[1:])
+
+    def choices(self) -> list[Finding]:
+        """This finding, and then the same with each of its fallbacks."""
+        following = self.fallback()
+        return [self, *(following.choices() if following else ())]
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,7 @@ def _options(arguments: Namespace) -> Options:
         extend_select=arguments.extend_select,
         ignore=arguments.ignore,
         exclude=arguments.exclude,
+        entry_points=arguments.entry_points,
         target=arguments.target,
         asserts=arguments.asserts,
         unsafe_fixes=getattr(arguments, "unsafe_fixes", None),

@@ -133,6 +133,7 @@ def _sources(parser: argparse.ArgumentParser) -> None:
     _list(group, "--extend-select", "RULES", "use these too, even if the config ignores them")
     _list(group, "--ignore", "RULES", "leave out these rules or families")
     _list(group, "--exclude", "PATTERNS", "leave out these files and folders, as well as the config's")
+    _list(group, "--entry-points", "NAMES", "the models and functions that you export, such as nets.unet:UNet")
     _choice(group, "--asserts", ASSERTS, "what a fix does with a data-dependent assert", metavar="HOW")
     group.add_argument("--isolated", action="store_true", help="read no config file")
     group.add_argument("--no-cache", action="store_true", help="neither read nor write the index cache")
@@ -149,6 +150,9 @@ def _unsafe(parser: argparse.ArgumentParser) -> None:
 def _fixing(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--diff", action="store_true", help="change no source; print a patch that `git apply` takes")
     parser.add_argument("--line", type=_natural, metavar="N", help="fix only the finding on this line of one file")
+    parser.add_argument(
+        "--minimal", action="store_true", default=None, help="with a script, keep only the fixes that the verdict needs"
+    )
 
 
 def _static(parser: argparse.ArgumentParser) -> None:

@@ -14,14 +14,14 @@ from exportable.errors import ExportableError
 if TYPE_CHECKING:
     from exportable.verify import Request
 
-_NEED_A_RUN = ("input", "exporter", "opset", "axis", "python", "tolerance", "timeout", "output")
+_NEED_A_RUN = ("input", "exporter", "opset", "axis", "python", "tolerance", "timeout", "output", "minimal")
 
 
 def request_from(arguments: Namespace, options: Options) -> Request | None:
     """None if nothing is to be run."""
     if arguments.script is None and arguments.model is None and not arguments.verify:
         for flag in _NEED_A_RUN:
-            if getattr(arguments, flag) is not None:
+            if getattr(arguments, flag, None) is not None:
                 raise ExportableError(f"--{flag} needs --script, --model or --verify")
         return None
     from exportable.verify import Request
@@ -51,4 +51,5 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
         exporter=arguments.exporter,
         opset=arguments.opset,
         directory=directory,
+        minimal=bool(getattr(arguments, "minimal", None)),
     )

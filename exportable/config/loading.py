@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     extend_select: Sequence[str] | None
     ignore: Sequence[str] | None
     exclude: Sequence[str] | None
+    entry_points: Sequence[str] | None
     target: str | None
     asserts: str | None
     unsafe_fixes: bool | None
@@ -51,6 +52,7 @@ def settings_for(root: Path, options: Options, selectors: Selectors) -> Settings
         select=(*select, *added),
         ignore=(*(name for name in ignore if name not in added), *selectors(options.get("ignore") or ())),
         exclude=(*settings.exclude, *(_from_root(pattern, root) for pattern in options.get("exclude") or ())),
+        entry_points=tuple(options.get("entry_points") or settings.entry_points),
         **plain,
     )
 
@@ -149,6 +151,7 @@ def _readers(selectors: Selectors) -> dict[str, Callable[[object], object]]:
         "ignore": rules,
         "exclude": _strings,
         "per-file-ignores": lambda value: {pattern: rules(names) for pattern, names in _mapping(value).items()},
+        "entry-points": _strings,
         "respect-gitignore": _switch,
         "target": lambda value: one_of(_string(value), TARGETS, "target"),
         "asserts": lambda value: one_of(_string(value), ASSERTS, "value"),

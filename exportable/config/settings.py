@@ -30,6 +30,8 @@ class Settings:
     asserts: Literal["guard", "delete"] = "guard"
     unsafe_fixes: bool = False
     cache: bool = True
+    entry_points: tuple[str, ...] = ()
+    """The classes and functions that are exported, as `Name` or `module:Name`. Code beyond them gives only hints."""
     # What `--verify` runs. Naming it here never runs it.
     script: str | None = None
     model: str | None = None

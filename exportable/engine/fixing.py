@@ -99,13 +99,9 @@ def _rewrite_file(project: Project, path: Path, by_path: Mapping[Path, list[Find
 def _with_edits(project: Project, path: Path, findings: list[Finding]) -> list[Finding]:
     if all(finding.fix and finding.fix.edits for finding in findings):
         return findings
-    fresh = {}
-    for each in _check_file(project, path, None).findings:
-        finding: Finding | None = each
-        while finding:
-            fresh[finding.key] = finding
-            finding = finding.fallback()
-    return [fresh.get(finding.key, finding) for finding in findings]
+    again = [each for finding in _check_file(project, path, None).findings for each in finding.choices()]
+    fresh = {(each.key, each.fix): each for each in again}
+    return [fresh.get((finding.key, finding.fix), finding) for finding in findings]
 
 
 def fix(project: Project, wanted: Callable[[Finding], bool] | None = None) -> Fixed:
@@ -129,7 +125,7 @@ def fix(project: Project, wanted: Callable[[Finding], bool] | None = None) -> Fi
             break
         applied = apply(result.project, todo)
         failed |= {f.key for f in todo} - {f.key for f in (*applied.fixed, *applied.deferred)}
-        result.fixed += [_as_read(result.project, finding) for finding in applied.fixed]
+        result.fixed += [as_read(result.project, finding) for finding in applied.fixed]
         result.project = applied.project
         # Facts cross files, but a fix keeps what its code gives, so the other files' findings stand.
         stale = {finding.path for finding in todo}
@@ -155,6 +151,7 @@ def _fix_without(project: Project, wanted: Callable[[Finding], bool] | None, res
     return result
 
 
-def _as_read(project: Project, finding: Finding) -> Finding:
+def as_read(project: Project, finding: Finding) -> Finding:
+    """At its lines in the file as it was read."""
     line = project.original_line(finding.path, finding.line)
     return replace(finding, line=line, end_line=max(line, project.original_line(finding.path, finding.end_line)))

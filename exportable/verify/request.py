@@ -47,6 +47,8 @@ class Request:
     """With `model`: the opset. None leaves the choice to torch."""
     directory: Path = field(default_factory=Path.cwd)
     """The working directory of the script."""
+    minimal: bool = False
+    """Keep only the fixes that the verdict needs."""
 
 
 def setup_for(request: Request) -> Setup:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
+from collections.abc import Iterable
 
+from exportable.finding import Finding
 from exportable.verify.results import Export
 from exportable.verify.trials import Trial
+from exportable.verify.versions import Line
 
 
 def _stage(export: Export) -> int:
@@ -45,14 +47,54 @@ def is_better(new: Trial, old: Trial) -> bool:
     return any(_score(after, before) > _score(before, after) for after, before in _pairs(new, old))
 
 
+def is_right_more_often(new: Trial, old: Trial) -> bool:
+    return any(_score(after, before)[1] > _score(before, after)[1] for after, before in _pairs(new, old))
+
+
 def helps(new: Trial, old: Trial) -> bool:
     """One fault hides the next, so a fault that is gone counts even where the score has not moved."""
-    return is_better(new, old) or bool(_symptoms(old) - _symptoms(new))
+    if new.verification.confirmed and old.verification.confirmed:
+        return _blemishes(new) < _blemishes(old)
+    return is_better(new, old) or bool(_faulty_lines(old) - _faulty_lines(new) or _errors(old) - _errors(new))
 
 
-def _symptoms(trial: Trial) -> set[tuple[Path, int] | str]:
-    faults = trial.verification.faults
-    places = {(place.path, place.line) for fault in faults for place in fault.places} | trial.doubted
-    lines = {(path, trial.project.original_line(path, line)) for path, line in places}
-    errors = {re.sub(r"\d+", "", fault.message)[:120] for fault in faults if fault.kind == "export-fails"}
-    return {*lines, *errors}
+def awkward_nodes(trial: Trial) -> int:
+    """Those that ONNX Runtime runs and other runtimes often refuse."""
+    return sum(export.operators.get(name, 0) for export in trial.verification.exports for name in ("If", "ScatterND"))
+
+
+def cured_lines(new: Trial, old: Trial) -> set[Line]:
+    """The lines of the original at which a fault or a tracer warning has gone."""
+    return (_faulty_lines(old) - _faulty_lines(new)) | (_as_read(old, old.frozen) - _as_read(new, new.frozen))
+
+
+def fails_at(trial: Trial, fixed: Finding) -> bool:
+    """Whether a fault leads to the lines of a fix, or to those that it added beside them."""
+    places = [place for fault in trial.verification.faults for place in fault.places]
+    lines = [line for place in places for path, line in place.stack if path == str(fixed.path)]
+    old, new = (
+        text.splitlines() for text in (trial.project.original(fixed.path) or b"", trial.project.content(fixed.path))
+    )
+    for line in lines:
+        origin = trial.project.original_line(fixed.path, line)
+        is_added = new[line - 1].strip() != old[origin - 1].strip()
+        if fixed.line - is_added <= origin <= fixed.end_line + is_added:
+            return True
+    return False
+
+
+def _blemishes(trial: Trial) -> int:
+    return len(trial.frozen) + awkward_nodes(trial) + sum(len(each.warnings) for each in trial.verification.exports)
+
+
+def _faulty_lines(trial: Trial) -> set[Line]:
+    places = {(place.path, place.line) for fault in trial.verification.faults for place in fault.places}
+    return _as_read(trial, places | trial.doubted)
+
+
+def _errors(trial: Trial) -> set[str]:
+    return {re.sub(r"\d+", "", f.message)[:120] for f in trial.verification.faults if f.kind == "export-fails"}
+
+
+def _as_read(trial: Trial, lines: Iterable[Line]) -> set[Line]:
+    return {(path, trial.project.original_line(path, line)) for path, line in lines}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -41,7 +40,6 @@ class Trial:
     """How eager runs differ from the original's. Empty where they do not."""
     exported: bool
     graphs: tuple[str, ...]
-    seconds: float
     frozen: frozenset[tuple[Path, int]]
     """The lines at which the tracer warned that it keeps the example's value."""
     doubted: frozenset[tuple[Path, int]]
@@ -58,7 +56,6 @@ class Trials:
 
     def run(self, project: Project, stage: str = "", export: bool = True) -> Trial:
         """Without `export`, the model is only compared with the original and watched."""
-        started = time.monotonic()
         result = self._run(project, stage, lambda setup: ExamineJob(setup, export))
         entries, notes = result.examined, result.notes
         if failure := result.failure:
@@ -103,7 +100,6 @@ class Trials:
             graphs=tuple(entry.graph for entry in entries),
             frozen=frozenset((Path(path), line) for entry in entries for path, line in entry.frozen),
             doubted=frozenset((Path(path), line) for entry in entries for path, line in entry.doubted),
-            seconds=time.monotonic() - started,
         )
 
     def remedies(self, project: Project, numbers: list[int]) -> dict[int, str]:

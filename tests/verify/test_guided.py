@@ -17,13 +17,13 @@ def offer(monkeypatch):
     rule = Rule("toy", Harm.WRONG)
     monkeypatch.setattr(registry, "rules", lambda: {"toy": rule})
 
-    def add(old, *new, sure=False, hint=False):
+    def add(old, *new, sure=False, hint=False, harm=None):
         @rule.on(ast.Call, ast.BinOp)
         def inspect(node, code):
             if code.text(node) == old:
                 edits = [Replace(node, text) for text in new]
                 first, *rest = [safe("Edit", edit) if sure else assumed("Edit", "it helps", edit) for edit in edits]
-                yield Report(node, "toy", first, hint=hint, fallbacks=rest)
+                yield Report(node, "toy", first, hint=hint, fallbacks=rest, harm=harm)
 
     return add
 
@@ -43,10 +43,43 @@ def test_fixes_are_confirmed_and_nothing_is_written(repo, offer):
     assert render.as_json(guided)["confirmed"] is True
 
 
-def test_a_right_model_gets_safe_fixes_but_no_assumed_one(repo, offer):
+def test_a_right_model_gets_no_fix_that_the_run_shows_no_use_for(repo, offer):
     offer("x * 2", "x + x", sure=True)
     offer("y * 3", "y + y + y")
-    assert "y = x + x\n        return y * 3" in text(repo.model("y = x * 2\nreturn y * 3").fix())
+    guided = repo.model("y = x * 2\nreturn y * 3").fix()
+    assert (guided.confirmed, guided.project.changes, guided.withdrawn) == (True, {}, ())
+
+
+@pytest.mark.parametrize("minimal", [False, True])
+def test_a_fix_that_ends_a_tracer_warning_is_kept_unless_the_patch_is_to_be_minimal(repo, offer, minimal):
+    offer("float(x.shape[1])", "x.shape[1]", sure=True)
+    offer("float(self.gain.shape[0])", "self.gain.shape[0]", sure=True)
+    offer("y * 3", "y + y + y", sure=True)
+    forward = "y = x * float(self.gain.shape[0])\ny = y * 3\nreturn y * float(x.shape[1])"
+    guided = repo.model(forward, init="self.gain = nn.Parameter(torch.ones(2))").fix(minimal=minimal)
+    assert guided.confirmed
+    assert [finding.line for finding in guided.fixed] == ([14] if minimal else [12, 14])
+
+
+def test_a_fix_that_takes_an_if_out_of_a_right_graph_is_kept(repo, offer):
+    offer("y.squeeze(0)", "y.reshape(y.shape[1])", harm=Harm.NOT_PORTABLE, hint=True)
+    offer("z * 3", "z + z + z", harm=Harm.NOT_PORTABLE)
+    guided = repo.model("y = x[:1].reshape(x[:1].shape)\nz = y.squeeze(0)\nreturn z * 3").fix()
+    assert (guided.before.confirmed, guided.after.confirmed) == (True, True)
+    assert ["If" in each.exports[0].operators for each in (guided.before, guided.after)] == [True, False]
+    assert [finding.line for finding in guided.fixed] == [9]
+
+
+@pytest.mark.parametrize("unsafe_fixes", [False, True])
+def test_an_assumed_fix_that_no_graph_bore_out_is_not_kept(repo, offer, unsafe_fixes):
+    offer("torch.special.exp2(x)", "2**x")
+    guided = repo.model("y = torch.special.exp2(x)\nreturn torch.special.expm1(y)").fix(unsafe_fixes=unsafe_fixes)
+    assert not guided.confirmed
+    assert len(guided.fixed) == unsafe_fixes
+    if not unsafe_fixes:
+        assert [one.reason for one in guided.withdrawn] == ["no right graph came to bear it out"]
+        assert "aten::expm1" in guided.after.notes[-1]
+        assert "model.py:9" in guided.after.notes[-1]
 
 
 def test_code_that_did_not_run_is_not_edited(repo, offer):
@@ -69,10 +102,10 @@ def test_code_that_did_not_run_is_not_edited(repo, offer):
 )
 def test_a_harmful_fix_is_withdrawn_and_the_others_stay(repo, offer, new, reason):
     offer("x * 2", new, sure=True)
-    offer("y * 3", "y + y + y", sure=True)
-    guided = repo.model("y = x * 2\nreturn y * 3").fix()
+    offer("len(x)", "x.shape[0]", sure=True)
+    guided = repo.model("return x * 2 / len(x)").fix()
     assert guided.confirmed
-    assert "y = x * 2\n        return y + y + y" in text(guided)
+    assert "return x * 2 / x.shape[0]" in text(guided)
     (withdrawn,) = guided.withdrawn
     assert reason in withdrawn.reason
 

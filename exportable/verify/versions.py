@@ -1,0 +1,121 @@
+"""Versions of the user's source, each with some fixes made and the export run on it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from exportable import engine
+from exportable.finding import Checked, Finding, Problem
+from exportable.project import Project
+from exportable.verify.conclusion import check_trial
+from exportable.verify.process import Died
+from exportable.verify.trials import CannotRun, Trial, Trials
+
+Line = tuple[Path, int]
+Choice = tuple[str, int]
+
+
+def choice(finding: Finding) -> Choice:
+    """Tells a finding from the others, and its fix from its fallbacks."""
+    return finding.key, len(finding.fallbacks)
+
+
+def lines_of(finding: Finding) -> set[Line]:
+    return {(finding.path, line) for line in range(finding.line, finding.end_line + 1)}
+
+
+class Refuted(Exception):
+    """Some fixes are no good. The message says why, to follow the name of one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    trial: Trial
+    fixed: tuple[Finding, ...] = ()
+    """All that were made since the original, at its lines."""
+    parent: Version | None = None
+
+    @property
+    def confirmed(self) -> bool:
+        return self.trial.verification.confirmed
+
+    @cached_property
+    def checked(self) -> Checked:
+        return check_trial(self.trial)
+
+    @cached_property
+    def blamed(self) -> set[Line]:
+        """The lines that a fault leads to, at any depth of the stack."""
+        runs = [run for seen in self.trial.observations for run in seen.files.items()]
+        return {(path, line) for path, run in runs for line in run.blamed}
+
+    def history(self) -> Iterator[Version]:
+        """This version and those that it came from, latest first."""
+        version: Version | None = self
+        while version:
+            yield version
+            version = version.parent
+
+    def as_read(self, finding: Finding) -> Finding:
+        return engine.as_read(self.trial.project, finding)
+
+
+class Workshop:
+    """Makes versions, and counts the runs of the script that they cost."""
+
+    def __init__(self, trials: Trials) -> None:
+        self._trials = trials
+        self.runs = 0
+        self.problems: dict[Problem, None] = {}
+
+    def fixed(self, start: Version, batch: Sequence[Finding]) -> Version:
+        """`start` with the fixes of some of its findings. Raises `Refuted` if they change what the model computes."""
+        version = start
+        while True:
+            applied = engine.apply(version.trial.project, batch)
+            self.problems.update(dict.fromkeys(applied.problems))
+            if not applied.fixed:
+                raise Refuted("the edit could not be made")
+            fixed = (*version.fixed, *map(version.as_read, applied.fixed))
+            waiting = [version.as_read(finding) for finding in applied.deferred]
+            version = Version(self._run(applied.project, len(fixed), export=not waiting), fixed, start)
+            # Fixes that overlap take turns, and the first may have respelled what the second is about.
+            if not (batch := _found_again(version, waiting)):
+                break
+        if version.trial.exported:
+            return version
+        return replace(version, trial=self._run(version.trial.project, len(version.fixed), export=True))
+
+    def replayed(self, start: Version, fixes: Collection[Finding]) -> Version:
+        """`start` with fixes that a later version had, some of which may show only once others are made."""
+        version = start
+        while batch := _found_again(version, [finding for finding in fixes if finding not in version.fixed], True):
+            version = self.fixed(version, batch)
+        return start if version is start else replace(version, parent=start)
+
+    def _run(self, project: Project, count: int, export: bool) -> Trial:
+        self.runs += 1
+        try:
+            trial = self._trials.run(project, f"with {count} fix{'es' * (count != 1)}", export)
+        except (CannotRun, Died) as error:
+            raise Refuted(f"with it, {error}") from None
+        if trial.change:
+            raise Refuted(f"it changes what the model computes: {trial.change}")
+        return trial
+
+
+def _found_again(version: Version, wanted: Sequence[Finding], exactly: bool = False) -> list[Finding]:
+    """The version's findings that stand for some of another, each with the fix that was chosen there."""
+    done = {finding.key for finding in version.fixed}
+    found = []
+    for first in version.checked.findings:
+        line = version.as_read(first).line
+        alike = [old for old in wanted if (old.rule, old.path, old.line) == (first.rule, first.path, line)]
+        same = [old for old in alike if old.key == first.key]
+        if first.fix and first.key not in done and (same or (alike and not exactly)):
+            rank = len((same or alike)[0].fallbacks)
+            found.append(next((each for each in first.choices() if len(each.fallbacks) == rank), first))
+    return found
