@@ -1,7 +1,5 @@
 """Runs the rules over one file."""
 
-from __future__ import annotations
-
 import ast
 import math
 from collections import Counter
@@ -33,7 +31,7 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
     content = project.content(path)
     present = {word for word in {word for trigger in triggers for word in trigger.anywhere} if word.encode() in content}
     anywhere = [trigger for trigger in triggers if not present.isdisjoint(trigger.anywhere)]
-    if not (anywhere or observations or path in project.reached):
+    if not (anywhere or observations or path in project.index.reached):
         return Checked()
     with closing(Session(project, observations)) as session:
         code = session.code(path)

@@ -1,7 +1,5 @@
 """Which nodes of a file the rules are shown."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -11,18 +9,8 @@ from exportable.index.summary import is_helper
 from exportable.syntax.liveness import live_parts, live_statements
 from exportable.syntax.nodes import FUNCTIONS, Function, blocks, children, first_line, walk
 
-_MAY_HIDE = {
-    ast.If,
-    ast.IfExp,
-    ast.BoolOp,
-    ast.For,
-    ast.While,
-    ast.Assert,
-    ast.Raise,
-    ast.JoinedStr,
-    ast.ClassDef,
-    *FUNCTIONS,
-}
+_MAY_HIDE = {ast.If, ast.IfExp, ast.BoolOp, ast.For, ast.While}
+_MAY_HIDE |= {ast.Assert, ast.Raise, ast.JoinedStr, ast.ClassDef, *FUNCTIONS}
 
 
 def exported_nodes(code: Code) -> list[ast.AST]:
@@ -31,15 +19,11 @@ def exported_nodes(code: Code) -> list[ast.AST]:
     if code.watched:
         functions = [node for node in _functions(code.module) if node.lineno in code.run.functions]
     else:
-        names = code.session.project.reached.get(code.path, ())
+        names = code.session.project.index.reached.get(code.path, ())
         functions = [node for name in names for node in code.defined(name) if isinstance(node, FUNCTIONS)]
     nodes = [node for function in functions for node in _live(code, function, nested=not code.watched)]
     # TorchScript also compiles the statements that did not run.
-    return (
-        [node for node in nodes if code.ran(node) or code.scripted(node) or node in functions]
-        if code.watched
-        else nodes
-    )
+    return [n for n in nodes if code.ran(n) or code.scripted(n) or n in functions] if code.watched else nodes
 
 
 def nodes_anywhere(code: Code, words: Collection[str]) -> list[ast.AST]:

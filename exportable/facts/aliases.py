@@ -1,7 +1,5 @@
 """Which tensors share memory: what an expression is a view of, whether it is fresh, and who reads it later."""
 
-from __future__ import annotations
-
 import ast
 from enum import Enum, auto
 from typing import NamedTuple
@@ -10,7 +8,7 @@ from exportable.facts.code import Code
 from exportable.facts.effects import is_in_place
 from exportable.facts.flow import Definition
 from exportable.facts.values import Kind
-from exportable.syntax.nodes import contains, dotted, end, index_parts, last_name, same, start
+from exportable.syntax.nodes import contains, dotted, end, index_parts, is_ellipsis, last_name, same, start
 
 
 class Step(Enum):
@@ -59,10 +57,11 @@ def is_basic(code: Code, part: ast.expr) -> bool:
 
 
 def indexes_tensor(code: Code, subscript: ast.Subscript) -> bool:
-    kind = code.value(subscript.value).kind
-    sliced = isinstance(subscript.slice, ast.Tuple) and any(
-        isinstance(part, ast.Slice) or getattr(part, "value", 0) is ... for part in subscript.slice.elts
+    kind, parts = (
+        code.value(subscript.value).kind,
+        subscript.slice.elts if isinstance(subscript.slice, ast.Tuple) else [],
     )
+    sliced = any(isinstance(part, ast.Slice) or is_ellipsis(part) for part in parts)
     return kind is Kind.TENSOR or (kind is Kind.UNKNOWN and sliced)
 
 
@@ -74,13 +73,7 @@ def written_by(code: Code, call: ast.AST) -> ast.expr | None:
     asked = any(keyword.arg == "inplace" and getattr(keyword.value, "value", 0) is True for keyword in call.keywords)
     if not (asked or is_in_place(name)) or name in _NOT_WRITES:
         return None
-    return _operand(code, call) if code.is_torch_call(call, name) else None
-
-
-def _operand(code: Code, call: ast.Call) -> ast.expr | None:
-    if isinstance(call.func, ast.Attribute) and code.meaning(call.func) is None:
-        return call.func.value
-    return call.args[0] if call.args else None
+    return code.operand(call) if code.is_torch_call(call, name) else None
 
 
 def _step(code: Code, node: ast.expr) -> tuple[Step, ast.expr] | None:
@@ -92,7 +85,7 @@ def _step(code: Code, node: ast.expr) -> tuple[Step, ast.expr] | None:
         if all(is_basic(code, part) for part in index_parts(node)) and indexes_tensor(code, node):
             return Step.SLICE, node.value
     if isinstance(node, ast.Call) and (name := last_name(node.func) or "") in _STEPS:
-        operand = _operand(code, node) if code.is_torch_call(node, name) else None
+        operand = code.operand(node) if code.is_torch_call(node, name) else None
         reinterprets = name == "view" and any((code.qualified(a) or "").startswith("torch.") for a in node.args)
         if operand and not reinterprets and (name != "split" or code.value(operand).is_tensor):
             return _STEPS[name], operand
@@ -190,3 +183,8 @@ def _in_other_arm(code: Code, statement: ast.stmt, read: ast.expr) -> bool:
         isinstance(branch, ast.If) and contains(branch, read) and end(statement) <= end(branch.body[-1]) < start(read)
         for branch in code.ancestors(statement)
     )
+
+
+def reads_of(code: Code, name: ast.Name) -> list[ast.Name]:
+    """Every read of a name in its function."""
+    return code.scope(function).reads.get(name.id, []) if (function := code.function(name)) else []

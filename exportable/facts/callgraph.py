@@ -61,7 +61,7 @@ class CallGraph(Valued):
         if outer := self.function(function):
             places = [(self, outer)]
         else:
-            known = self.session.project.callers
+            known = self.session.project.index.callers
             callers = known.catching(symbol) if catching else known.telling(symbol)
             places = [place for caller in callers for place in self.lookup(caller)]
         for other, caller in places:

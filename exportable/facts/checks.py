@@ -1,7 +1,5 @@
 """Statements that can do nothing but raise."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """`Code`: all that a rule can ask about a file. A question is answered only when it is asked."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -77,6 +75,12 @@ class Code(Evaluator):
         is_method = isinstance(call.func, ast.Attribute) and self.meaning(call.func) is None
         return bind(call, names, [call.func.value] if is_method and isinstance(call.func, ast.Attribute) else [])
 
+    def operand(self, call: ast.Call) -> ast.expr | None:
+        """The `x` of `torch.f(x, ...)` or of `x.f(...)`."""
+        if isinstance(call.func, ast.Attribute) and self.meaning(call.func) is None:
+            return call.func.value
+        return call.args[0] if call.args else None
+
     def is_torch_call(self, node: ast.AST, *names: str) -> bool:
         """Whether this is `torch.name(...)`, `F.name(...)`, or `x.name(...)` on what is, or may be, a tensor."""
         if not isinstance(node, ast.Call):
@@ -118,7 +122,9 @@ class Code(Evaluator):
         function = node if isinstance(node, FUNCTIONS) else self.function(node)
         if function is None:
             return False
-        return function.lineno in self.run.scripted or self.symbol(function) in self.session.project.reach.scripted
+        return (
+            function.lineno in self.run.scripted or self.symbol(function) in self.session.project.index.reach.scripted
+        )
 
     @cached_property
     def suppressions(self) -> Suppressions:

@@ -1,7 +1,5 @@
 """What an expression depends on: nothing that changes with the input, a size, or a tensor's values."""
 
-from __future__ import annotations
-
 import ast
 from enum import IntEnum
 

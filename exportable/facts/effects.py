@@ -1,7 +1,5 @@
 """Whether evaluating code does anything but give a value."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.facts.inference.calls import SHARED_METHODS, TORCH_ONLY_METHODS
@@ -23,27 +21,8 @@ _PURE_METHODS = {
     count index astype diagonal movedim moveaxis swapaxes swapdims tensor_split""".split(),
 }
 _IMPURE_WORDS = ("rand", "dropout", "normal", "bernoulli", "multinomial", "poisson", "gumbel", "rrelu", "seed", "set_")
-_IMPURE_NAMES = {
-    "save",
-    "load",
-    "batch_norm",
-    "instance_norm",
-    "embedding",
-    "copyto",
-    "put",
-    "fill_diagonal",
-    "shuffle",
-}
-_PURE_MODULES = {
-    "torch",
-    "torch.nn.functional",
-    "torch.linalg",
-    "torch.fft",
-    "torch.special",
-    "math",
-    "numpy",
-    "einops",
-}
+_IMPURE_NAMES = {*"save load batch_norm instance_norm embedding copyto put fill_diagonal shuffle".split()}
+_PURE_MODULES = {*"torch torch.nn.functional torch.linalg torch.fft torch.special math numpy einops".split()}
 
 
 _LIST_MUTATORS = {"append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear", "update"}

@@ -1,7 +1,5 @@
 """Who catches what a statement raises."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Which assignment a local name's value comes from, and where that value goes."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -63,10 +63,10 @@ class Files(Generic[_File]):
 
 class Links(Flow):
     def __init__(self, source: Source, session: Files[Any]) -> None:
-        super().__init__(source, session.project.summaries[source.path]["places"])
+        super().__init__(source, session.project.index.summaries[source.path]["places"])
         self.path = source.path
         self.session: Files[Self] = session
-        self.names = session.project.names
+        self.names = session.project.index.names
         self._meanings: dict[ast.AST, Meaning] = {}
         self._symbols: dict[ast.AST, Symbol] = self._kept("symbols")
 

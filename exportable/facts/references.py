@@ -1,7 +1,5 @@
 """Where the project names a class or a setting."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Finding one's way up and around a file's tree."""
 
-from __future__ import annotations
-
 import ast
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence

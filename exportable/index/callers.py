@@ -1,7 +1,5 @@
 """Which of a function's callers are worth reading. Asking parses nothing, and each answer is worked out once."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from itertools import chain, islice

@@ -1,7 +1,5 @@
 """What a dotted name means, through the imports, aliases and classes of the whole project."""
 
-from __future__ import annotations
-
 import builtins
 import sys
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The functions that a model's `forward` can reach, and who calls them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A file reduced to its names: small enough to keep for a million lines, and to cache as JSON."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest

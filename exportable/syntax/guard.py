@@ -1,7 +1,5 @@
 """The export guard: the tests by which code tells that it is being exported."""
 
-from __future__ import annotations
-
 import ast
 import re
 

@@ -1,7 +1,5 @@
 """Which code an export runs. Rules never see the rest, so a guarded fix is not found a second time."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 

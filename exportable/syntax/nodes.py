@@ -1,7 +1,5 @@
 """Small questions about `ast` nodes that need no context."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -182,3 +180,31 @@ def imported(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]
             yield alias.asname, alias.name
         else:
             yield (top := alias.name.partition(".")[0]), top
+
+
+def is_full_slice(part: ast.expr) -> bool:
+    """`:` or `...`."""
+    if isinstance(part, ast.Slice):
+        return part.lower is None and part.upper is None and part.step is None
+    return is_ellipsis(part)
+
+
+def is_ellipsis(part: ast.expr) -> bool:
+    return isinstance(part, ast.Constant) and part.value is ...
+
+
+def is_new_axis(part: ast.expr) -> bool:
+    return isinstance(part, ast.Constant) and part.value is None
+
+
+def calls_in(*roots: ast.AST) -> list[ast.Call]:
+    return [node for node in walk(*roots) if isinstance(node, ast.Call)]
+
+
+def called(node: ast.AST | None) -> str:
+    """The last name of what a call calls, as it is written. Empty for any other node."""
+    return last_name(node.func) or "" if isinstance(node, ast.Call) else ""
+
+
+def is_store(node: ast.AST | None) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)

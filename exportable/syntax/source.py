@@ -1,7 +1,5 @@
 """One file's bytes, text and tree, and the positions that join them."""
 
-from __future__ import annotations
-
 import ast
 import codecs
 import re

@@ -1,7 +1,5 @@
 """`# exportable: ignore[rule]` comments."""
 
-from __future__ import annotations
-
 import ast
 import io
 import re

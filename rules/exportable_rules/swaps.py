@@ -1,7 +1,5 @@
 """Putting a helper in the place of a library's function or layer. Shared by the rules about operators."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import replace
 

@@ -1,16 +1,14 @@
 """Recognises a branch that rebuilds stored state when the size it was built for has changed."""
 
-from __future__ import annotations
-
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from exportable.facts.branches.fork import Fork
 from exportable.facts.code import Code
 from exportable.facts.dependence import Dependence, dependence
 from exportable.index.names import Symbol
-from exportable.syntax.nodes import dotted, last_name, walk
+from exportable.syntax.nodes import calls_in, dotted, is_store, last_name, walk
 
 
 class Cache(NamedTuple):
@@ -33,7 +31,9 @@ def cache(fork: Fork) -> Cache | None:
         return None
     found = []
     for truth in (True, False):
-        if read & written([(fork.code, statement) for statement in fork.arm(truth)]) or _calls_self(fork.arm(truth)):
+        if read & written([(fork.code, statement) for statement in fork.arm(truth)]) or any(
+            map(_is_method_call, fork.arm(truth))
+        ):
             builders = _with_methods(fork.code, fork.arm(truth))
             if read & (state := written(builders)):
                 found.append(Cache(truth, frozenset(state), builders))
@@ -100,10 +100,6 @@ def _state_name(code: Code, node: ast.AST) -> str | None:
     return None
 
 
-def _calls_self(block: Sequence[ast.stmt]) -> bool:
-    return any(_is_method_call(statement) for statement in block)
-
-
 def _is_method_call(statement: ast.stmt) -> bool:
     call = statement.value if isinstance(statement, ast.Expr) else None
     return isinstance(call, ast.Call) and (dotted(call.func) or "").startswith("self.")
@@ -111,8 +107,8 @@ def _is_method_call(statement: ast.stmt) -> bool:
 
 def _with_methods(code: Code, block: Sequence[ast.stmt]) -> list[tuple[Code, ast.stmt]]:
     found = [(code, statement) for statement in block]
-    for call in walk(*block):
-        if isinstance(call, ast.Call) and (dotted(call.func) or "").startswith("self."):
+    for call in calls_in(*block):
+        if (dotted(call.func) or "").startswith("self."):
             found += [(other, statement) for other, method in code.callees(call) for statement in method.body]
     return found
 
@@ -124,7 +120,7 @@ def written(builders: Sequence[tuple[Code, ast.stmt]]) -> set[str]:
             if isinstance(part, ast.Call) and last_name(part.func) in ("register_buffer", "setattr"):
                 given = [getattr(argument, "value", None) for argument in part.args[:2]]
                 names |= {f"self.{name}" for name in given if isinstance(name, str)}
-            elif isinstance(getattr(part, "ctx", None), ast.Store) and not _is_local(code, part):
+            elif is_store(part) and not _is_local(code, part):
                 while isinstance(part, ast.Subscript):
                     part = part.value
                 names |= {name} if (name := _state_name(code, part)) else set()
@@ -145,3 +141,16 @@ def is_memoised(code: Code, call: ast.Call) -> bool:
         other.qualified(getattr(each, "func", each)) in ("functools.lru_cache", "functools.cache")
         for other, each in outermost
     )
+
+
+def stored_values(code: Code, parts: Iterable[ast.AST], found: Cache) -> Iterator[tuple[Code, ast.expr, ast.expr]]:
+    """Each store to the attributes of a cache that are among some nodes, with what it stores."""
+    for part in parts:
+        if isinstance(part, ast.Attribute) and dotted(part) in found.state:
+            for other, store in code.attribute_stores(part):
+                values = (
+                    store.args[1:2]
+                    if isinstance(store, ast.Call)
+                    else [getattr(other.statement(store), "value", store)]
+                )
+                yield from ((other, store, value) for value in values)

@@ -1,7 +1,5 @@
 """Recognises a test for an empty tensor or an empty selection."""
 
-from __future__ import annotations
-
 import ast
 from typing import NamedTuple
 
@@ -50,9 +48,7 @@ def _counted(fork: Fork, truth: bool, count: ast.expr) -> bool | None:
     while isinstance(origin, ast.Call) and last_name(origin.func) in ("item", "int", "bool"):
         origin = code.origin(origin.args[0] if origin.args else getattr(origin.func, "value", count))
     if isinstance(origin, ast.Call):
-        name = last_name(origin.func)
-        is_function = code.meaning(origin.func) is not None
-        operand = next(iter(origin.args), None) if is_function else getattr(origin.func, "value", None)
+        name, operand = last_name(origin.func), code.operand(origin)
         if operand is not None and name in ("any", "sum", "count_nonzero"):
             return True if _indexes_with(code, fork.arm(truth), operand) else None
         if operand is not None and name in ("numel", "nelement", "len"):

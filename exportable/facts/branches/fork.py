@@ -1,7 +1,5 @@
 """An `if` statement, an early return and a conditional expression, seen as one thing: a test and two arms."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Sequence
@@ -14,7 +12,19 @@ from exportable.facts.sizes.symbolic import Reader
 from exportable.facts.sizes.terms import Term
 from exportable.syntax.guard import is_export_arm, mentions_guard
 from exportable.syntax.liveness import live_parts
-from exportable.syntax.nodes import FUNCTIONS, blocks, contains, integer, last_name, leaves, names_in, start, walk
+from exportable.syntax.nodes import (
+    FUNCTIONS,
+    blocks,
+    called,
+    contains,
+    integer,
+    is_store,
+    last_name,
+    leaves,
+    names_in,
+    start,
+    walk,
+)
 
 _CHANNELS = re.compile(r"^[cC]$|chan|_ch$|dim$|features$")
 _LOGGERS = {"print", "warn", "warning", "warning_once", "warn_once", "info", "debug", "error"}
@@ -118,12 +128,8 @@ class Fork:
 
     def is_read_later(self, name: str) -> bool:
         """Whether an export, once past the branch, reads what either arm may have assigned to a name."""
-        stores = [
-            part
-            for part in walk(*self.arm(True), *self.arm(False))
-            if isinstance(part, ast.Name) and part.id == name and isinstance(part.ctx, ast.Store)
-        ]
         arms = [*self.arm(True), *self.arm(False)]
+        stores = [part for part in walk(*arms) if isinstance(part, ast.Name) and part.id == name and is_store(part)]
         return any(
             _is_live(self.code, use) and (start(use) < start(store) or not any(contains(s, use) for s in arms))
             for store in stores
@@ -200,8 +206,7 @@ def is_aside(statement: ast.stmt, code: Code) -> bool:
 
 
 def _logs(statement: ast.stmt) -> bool:
-    call = getattr(statement, "value", None)
-    return isinstance(statement, ast.Expr) and isinstance(call, ast.Call) and last_name(call.func) in _LOGGERS
+    return isinstance(statement, ast.Expr) and called(statement.value) in _LOGGERS
 
 
 def _is_live(code: Code, node: ast.AST) -> bool:

@@ -1,7 +1,5 @@
 """Proves that one arm of a branch on sizes gives what the other would have, so that an export can always take it."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Collection
 from typing import NamedTuple
@@ -10,7 +8,7 @@ from exportable.facts.branches.fork import Fork
 from exportable.facts.branches.no_ops import Arm
 from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.symbolic import NOTHING
-from exportable.syntax.nodes import last_name, start, walk
+from exportable.syntax.nodes import calls_in, last_name, start, walk
 
 _MOST_AMOUNTS = 8
 
@@ -45,10 +43,10 @@ def identity(fork: Fork) -> Identity | None:
 
 def reshapes(fork: Fork, truth: bool) -> bool:
     """A quick look for a pad, crop or resize."""
-    for part in walk(*fork.arm(truth)):
-        if isinstance(part, ast.Slice) or (isinstance(part, ast.Call) and _names_a_reshaping(fork, part)):
-            return True
-    return False
+    arm = fork.arm(truth)
+    return any(isinstance(part, ast.Slice) for part in walk(*arm)) or any(
+        _names_a_reshaping(fork, c) for c in calls_in(*arm)
+    )
 
 
 def _names_a_reshaping(fork: Fork, call: ast.Call) -> bool:
@@ -63,9 +61,7 @@ def _run(fork: Fork, truth: bool, known: Known, zeroed: Collection[ast.expr] = (
 
 
 def _follows_a_pad(fork: Fork) -> bool:
-    calls = [
-        part for part in fork.code.members(fork.code.function(fork.node) or fork.node) if isinstance(part, ast.Call)
-    ]
+    calls = calls_in(fork.code.function(fork.node) or fork.node)
     return any("pad" in (last_name(call.func) or "").lower() and start(call) < start(fork.node) for call in calls)
 
 

@@ -1,14 +1,12 @@
 """Executes one arm of a branch symbolically, to find the pads, crops and resizes that change nothing."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Collection, Sequence
 
 from exportable.facts.sizes.constraints import Known, bounds, dimension, items
 from exportable.facts.sizes.symbolic import NOTHING, Reader
 from exportable.facts.sizes.terms import ZERO, Term, atom
-from exportable.syntax.nodes import EXITS, bind, dotted, integer, last_name, walk
+from exportable.syntax.nodes import EXITS, bind, dotted, index_parts, integer, is_ellipsis, last_name, walk
 
 PAD = "torch.nn.functional.pad"
 RESIZES = {
@@ -195,8 +193,8 @@ class Arm(Reader):
 
 def sliced_axes(node: ast.Subscript) -> dict[int, ast.Slice]:
     """The axes that a subscript made only of slices cuts; those after `...` count from the end."""
-    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    dots = [i for i, part in enumerate(parts) if isinstance(part, ast.Constant) and part.value is Ellipsis]
+    parts = index_parts(node)
+    dots = [i for i, part in enumerate(parts) if is_ellipsis(part)]
     if len(dots) + sum(isinstance(part, ast.Slice) for part in parts) != len(parts):
         return {}
     return {

@@ -1,7 +1,5 @@
 """Which expressions can be worked out for every input, so that an export may run an arm that is not taken."""
 
-from __future__ import annotations
-
 import ast
 from typing import NamedTuple
 
@@ -10,13 +8,15 @@ from exportable.facts.code import Code
 from exportable.facts.dependence import REDUCTIONS
 from exportable.facts.sizes.symbolic import ARITHMETIC
 from exportable.facts.values import Kind
-from exportable.syntax.nodes import dotted, integer, last_name, walk
+from exportable.syntax.nodes import called, dotted, integer, last_name, walk
 
 _ELEMENTWISE = {
     *("clamp", "clip", "clamp_min", "clamp_max", "nan_to_num", "abs", "neg", "sign", "sqrt", "exp", "log", "log1p"),
     *("sigmoid", "tanh", "relu", "mul", "div", "add", "sub", "pow", "round", "floor", "ceil", "clone", "contiguous"),
     *("zeros_like", "ones_like", "full_like", "softmax", "log_softmax", "detach"),
 }
+_SELECTORS = ("nonzero", "masked_select", "unique", "nms", "batched_nms", "argwhere")
+_EXTREMES = ("max", "min", "amax", "amin", "argmax", "argmin", "topk", "median")
 _OF_INTEGERS = {*ARITHMETIC, "size", "len"}
 
 
@@ -91,10 +91,7 @@ def is_selection(code: Code, node: ast.expr, depth: int = 0) -> bool:
     """Whether a tensor's length depends on values, as that of `x[x > 0]` does."""
     for part in walk(node):
         if isinstance(part, ast.Call):
-            name = last_name(part.func)
-            if name in ("nonzero", "masked_select", "unique", "nms", "batched_nms", "argwhere"):
-                return True
-            if name == "where" and len(part.args) == 1:
+            if called(part) in _SELECTORS or (called(part) == "where" and len(part.args) == 1):
                 return True
         elif isinstance(part, ast.Subscript):
             for index in getattr(part.slice, "elts", [part.slice]):
@@ -118,11 +115,10 @@ def fails_when_empty(code: Code, node: ast.AST) -> bool:
     """Whether something under a node takes the extreme, or an element, of a selection."""
     for part in walk(node):
         operand: ast.expr | None = None
-        if code.is_torch_call(part, "max", "min", "amax", "amin", "argmax", "argmin", "topk", "median"):
-            assert isinstance(part, ast.Call) and isinstance(part.func, (ast.Attribute, ast.Name))
-            is_method = isinstance(part.func, ast.Attribute) and not code.meaning(part.func)
-            if len(part.args) + len(part.keywords) + is_method == 1 or last_name(part.func) == "topk":
-                operand = getattr(part.func, "value", None) if is_method else next(iter(part.args), None)
+        if isinstance(part, ast.Call) and code.is_torch_call(part, *_EXTREMES):
+            tensor = code.operand(part)
+            has_options = any(given is not tensor for given in (*part.args, *part.keywords))
+            operand = tensor if not has_options or called(part) == "topk" else None
         elif isinstance(part, ast.Subscript) and integer(part.slice) is not None and code.value(part.value).is_tensor:
             operand = part.value
         if operand is not None and is_selection(code, operand):

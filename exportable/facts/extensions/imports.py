@@ -1,7 +1,5 @@
 """Telling a compiled extension from other imports, without importing it."""
 
-from __future__ import annotations
-
 import ast
 import re
 import sys

@@ -196,7 +196,7 @@ def _carried(node: ast.AST) -> list[str]:
 
 def is_unseen_wrapper(cls: ast.ClassDef, code: Code) -> bool:
     """Whether a model reaches this wrapper of a kernel. Only a run shows its `forward` to the rules."""
-    return not code.watched and code.symbol(cls) in code.session.project.reach.kernel_wrappers
+    return not code.watched and code.symbol(cls) in code.session.project.index.reach.kernel_wrappers
 
 
 def autograd_forwards(code: Code, reference: ast.expr) -> Iterator[tuple[Function, bool]]:

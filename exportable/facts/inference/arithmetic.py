@@ -1,7 +1,5 @@
 """The value of a binary operation."""
 
-from __future__ import annotations
-
 import ast
 import operator
 from collections.abc import Callable

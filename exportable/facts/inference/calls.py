@@ -1,7 +1,5 @@
 """The value of a call."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import replace
 
@@ -76,7 +74,7 @@ def call_value(code: Evaluator, call: ast.Call) -> Value:
     callee = code.value(call.func)
     x = code.value(call.args[0]) if call.args else UNKNOWN
     if callee.kind is Kind.LAYER:
-        return layers.called(callee, x)
+        return layers.output(callee, x)
     return LIKELY_TENSOR if x.is_tensor and callee.kind is Kind.UNKNOWN else UNKNOWN
 
 

@@ -76,4 +76,4 @@ class Evaluator(CallGraph):
         functions = [holder for holder in (node, *self.ancestors(node)) if isinstance(holder, FUNCTIONS)]
         if self.watched:
             return bool(functions) and functions[0].lineno in self.run.functions
-        return any(self.symbol(function) in self.session.project.reach.callers for function in functions)
+        return any(self.symbol(function) in self.session.project.index.reach.callers for function in functions)

@@ -1,7 +1,5 @@
 """The value of an expression, from the values of its parts."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from dataclasses import replace

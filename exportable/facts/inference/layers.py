@@ -1,7 +1,5 @@
 """What calling one of torch's own layers gives."""
 
-from __future__ import annotations
-
 import ast
 import re
 from dataclasses import replace
@@ -23,7 +21,7 @@ def layer_name(built: Built) -> str | None:
     return name.rpartition(".")[2] if name.startswith("torch.nn.") else None
 
 
-def called(layer: Value, x: Value) -> Value:
+def output(layer: Value, x: Value) -> Value:
     if not layer.built:
         return LIKELY_TENSOR
     result = join(_called(built, x) for built in layer.built)
@@ -39,7 +37,7 @@ def _called(built: Built, x: Value) -> Value:
         return UNKNOWN
     if name == "Sequential":
         for part in built.call.args:
-            x = called(UNKNOWN if isinstance(part, ast.Starred) else built.code.value(part), x)
+            x = output(UNKNOWN if isinstance(part, ast.Starred) else built.code.value(part), x)
         return x if built.call.args else LIKELY_TENSOR
     if name == "Identity":
         return x

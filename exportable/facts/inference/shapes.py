@@ -1,7 +1,5 @@
 """What torch's operations do to a tensor's rank and to its axes of size 1."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The value of a local name, a parameter or an attribute."""
 
-from __future__ import annotations
-
 import ast
 import re
 from dataclasses import replace

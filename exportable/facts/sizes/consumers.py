@@ -1,7 +1,5 @@
 """Where a number goes. Once it stays dynamic, all that uses it receives a tensor or a SymInt."""
 
-from __future__ import annotations
-
 import ast
 import re
 
@@ -13,6 +11,7 @@ from exportable.syntax.nodes import end, last_name, start
 _TAKE_ANY_SIZE = tuple(
     """view reshape expand repeat narrow pad arange zeros ones empty new_zeros new_ones new_empty topk""".split()
 )
+_STEERED = ("builtins.range", "builtins.print", "builtins.str")
 _CHECK = re.compile(r"check|assert|validate", re.IGNORECASE)
 _NEEDS_SIZES = re.compile(r"unfold|instance_norm|InstanceNorm\dd|inverse|inv|solve|diag")
 _ADAPTIVE = re.compile(r"adaptive_(avg|max)_pool\dd|Adaptive(Avg|Max)Pool\dd")
@@ -54,11 +53,7 @@ def only_steers(code: Code, node: ast.expr) -> bool:
     for user in code.ancestors(node):
         if getattr(user, "test", None) is child:
             return True
-        if isinstance(user, ast.Call) and code.qualified(user.func) in (
-            "builtins.range",
-            "builtins.print",
-            "builtins.str",
-        ):
+        if isinstance(user, ast.Call) and code.qualified(user.func) in _STEERED:
             return True
         if isinstance(user, ast.Expr) and isinstance(child, ast.Call) and _CHECK.search(last_name(child.func) or ""):
             return True

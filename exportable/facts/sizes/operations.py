@@ -1,7 +1,5 @@
 """Python's and NumPy's functions that need a plain number, and so freeze a size."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 That shows once the result is rounded: `int(90 * 0.7)` is 62 in Python and 63 in float32.
 """
 
-from __future__ import annotations
-
 import ast
 
 from exportable.facts.code import Code
@@ -34,9 +32,9 @@ def is_inexact(code: Code, node: ast.expr) -> bool:
 
 def is_rounded(code: Code, use: ast.expr) -> bool:
     for user in code.ancestors(use):
-        called = last_name(user.func) if isinstance(user, ast.Call) else None
-        if not isinstance(user, ast.BinOp) and called not in KEEP_PRECISION:
-            return called in _ROUNDERS
+        name = last_name(user.func) if isinstance(user, ast.Call) else None
+        if not isinstance(user, ast.BinOp) and name not in KEEP_PRECISION:
+            return name in _ROUNDERS
     return False
 
 

@@ -1,7 +1,5 @@
 """Python's lists of positions."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.facts.code import Code

@@ -1,7 +1,5 @@
 """Which sizes and terms cannot be negative."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.facts.code import Code

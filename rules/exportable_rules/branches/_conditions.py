@@ -1,7 +1,5 @@
 """Spells a test so that it gives a truth value in the graph: without `and`, `or`, `not` or a tuple comparison."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Sequence
 
@@ -20,22 +18,7 @@ _SYMBOLS: dict[type, tuple[str, str]] = {
     ast.Gt: (">", "<="),
     ast.GtE: (">=", "<"),
 }
-_GIVE_TRUTH = {
-    "any",
-    "all",
-    "isnan",
-    "isinf",
-    "isfinite",
-    "_either",
-    "_both",
-    "_differ",
-    "eq",
-    "ne",
-    "gt",
-    "ge",
-    "lt",
-    "le",
-}
+_GIVE_TRUTH = {*"any all isnan isinf isfinite _either _both _differ eq ne gt ge lt le".split()}
 
 
 def forced(

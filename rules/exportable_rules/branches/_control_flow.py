@@ -1,7 +1,5 @@
 """The cure where only one arm may run: each becomes a function, and dynamo records both under `torch.cond`."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The general cure for a branch: an export works out both arms, and the graph picks one."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """`x[:-b]` is empty where `b` is 0, so code branches around it. Counted from the start, it needs no branch."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Hole, Replace, Template

@@ -1,19 +1,18 @@
 """A shortcut for an empty selection: an export skips it, and the general code handles no rows."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Report, Reports, Rule, assumed
 from exportable.facts.branches.emptiness import emptiness
 from exportable.facts.branches.fork import Fork, fork_at
 from exportable.facts.branches.speculation import fails_when_empty, is_selection
-from exportable.syntax.nodes import last_name, walk
+from exportable.syntax.nodes import called, calls_in, last_name
 from exportable_rules.branches._conditions import forced
 from exportable_rules.branches._control_flow import control_flow
 from exportable_rules.branches._selection import selection
 
 rule = Rule("empty-branch", Harm.WRONG)
+_FACTORIES = ("zeros", "ones", "full", "tensor")
 
 
 @rule.on(ast.If, ast.IfExp, precedence=20)
@@ -41,15 +40,10 @@ def _looks_like_a_shortcut(fork: Fork, truth: bool) -> bool:
     code, general = fork.code, fork.arm(truth)
     if any(fails_when_empty(code, statement) for statement in general):
         return False
-    for call in walk(*general):
-        is_mean = isinstance(call, ast.Call) and last_name(call.func) in ("mean", "std", "var")
-        if is_mean and isinstance(call, ast.Call) and is_selection(code, call):
-            return False
-    for call in walk(*fork.arm(not truth)):
-        name = last_name(call.func) or "" if isinstance(call, ast.Call) else ""
-        if name.removeprefix("new_") in ("zeros", "ones", "full", "tensor") and not _has_no_rows(call):
-            return False
-    return True
+    if any(called(call) in ("mean", "std", "var") and is_selection(code, call) for call in calls_in(*general)):
+        return False
+    made = [call for call in calls_in(*fork.arm(not truth)) if called(call).removeprefix("new_") in _FACTORIES]
+    return all(map(_has_no_rows, made))
 
 
 def _has_no_rows(factory: ast.AST) -> bool:

@@ -1,7 +1,5 @@
 """A pad, crop or resize that is skipped where it would change nothing: an export always does it."""
 
-from __future__ import annotations
-
 import ast
 import re
 
@@ -27,7 +25,7 @@ from exportable.facts.branches.identity import Identity, identity
 from exportable.facts.dependence import Dependence
 from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.terms import ZERO
-from exportable.syntax.nodes import dotted, last_name, leaves, walk
+from exportable.syntax.nodes import dotted, is_store, last_name, leaves, walk
 from exportable_rules.branches._conditions import EXPORTING, forced, joined
 from exportable_rules.branches._selection import SELECT_SIZE, selection, with_export_arm
 from exportable_rules.branches._slices import counted_from_start, during_export_counted_from_start
@@ -103,7 +101,7 @@ def _written_alias(fork: Fork, block: list[ast.stmt]) -> str | None:
             continue
         for use in code.uses(target):
             user = code.parent(use)
-            is_stored = any(isinstance(getattr(part, "ctx", None), ast.Store) for part in (use, user))
+            is_stored = any(is_store(part) for part in (use, user))
             is_changed = any(written_by(code, call) is use for call in code.ancestors(use))
             if (is_stored and not code.value(use).is_number) or is_changed:
                 return target.id

@@ -1,7 +1,5 @@
 """Any other branch on a size: an export takes the arm that serves every size, or works out both and chooses."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 
@@ -14,7 +12,7 @@ from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.symbolic import Reader
 from exportable.facts.sizes.terms import Term
 from exportable.syntax.guard import mentions_guard
-from exportable.syntax.nodes import dotted, integer, last_name, names_in, walk
+from exportable.syntax.nodes import called, calls_in, dotted, integer, is_store, names_in, walk
 from exportable_rules.branches._conditions import forced, recorded
 from exportable_rules.branches._selection import selection
 from exportable_rules.branches._slices import counted_from_start, during_export_counted_from_start
@@ -99,14 +97,11 @@ def _sets_numbers(fork: Fork) -> bool:
 def _sets_a_pad(fork: Fork) -> bool:
     """Any other number may be one that an operator needs as a constant, which only a run can tell."""
     code, node = fork.code, fork.node
-    stored = [part for part in walk(code.statement(node)) if isinstance(getattr(part, "ctx", None), ast.Store)]
+    stored = [part for part in walk(code.statement(node)) if is_store(part)]
     names = {dotted(getattr(part, "value", part)) for part in stored if not isinstance(part, ast.Tuple)}
-    for call in code.members(code.function(node) or node):
-        if isinstance(call, ast.Call) and last_name(call.func) == "pad":
-            amounts = walk(*call.args[1:], *call.keywords)
-            if node in amounts or names & {part.id for part in amounts if isinstance(part, ast.Name)}:
-                return True
-    return False
+    pads = [call for call in calls_in(code.function(node) or node) if called(call) == "pad"]
+    amounts = [amount for call in pads for amount in (*call.args[1:], *call.keywords)]
+    return node in walk(*amounts) or bool(names & names_in(*amounts))
 
 
 @rule.on(ast.While)
@@ -116,12 +111,9 @@ def loop_on_size(node: ast.While, code: Code) -> Reports:
         return
     message = "The example's size decides how many steps of this loop are in the graph"
     test = node.test
-    if (
-        isinstance(test, ast.Compare)
-        and isinstance(test.ops[0], (ast.NotEq, ast.Gt))
-        and integer(test.comparators[0]) == 0
-    ):
-        test = test.left
+    match test:
+        case ast.Compare(left=left, ops=[ast.NotEq() | ast.Gt()], comparators=[right]) if integer(right) == 0:
+            test = left
     match test, node.body, node.orelse:
         case ast.BinOp(left=total, op=ast.Mod(), right=modulus), [
             ast.AugAssign(target=ast.Name() as name, op=ast.Add() | ast.Sub() as step, value=ast.Constant(value=1))

@@ -1,15 +1,13 @@
 """A grid, mask or table that is kept from one call to the next: an export always builds it afresh."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Edit, Harm, Kind, Replace, Report, Reports, Rule, assumed, safe
-from exportable.facts.branches.caches import Cache, behind, cache, is_memoised, is_size, reads, written
+from exportable.facts.branches.caches import Cache, behind, cache, is_memoised, is_size, reads, stored_values, written
 from exportable.facts.branches.fork import Fork, fork_at
 from exportable.facts.dependence import dependence
 from exportable.facts.effects import mutates
-from exportable.syntax.nodes import dotted, integer, last_name, walk
+from exportable.syntax.nodes import called, calls_in, dotted, integer, is_store, last_name, walk
 from exportable_rules.branches._conditions import forced
 
 rule = Rule("size-cache", Harm.WRONG)
@@ -45,29 +43,21 @@ def _is_ordering(comparison: ast.Compare) -> bool:
 
 def _is_prebuilt(fork: Fork, found: Cache) -> bool:
     """Whether the constructor fills the cache, rather than an earlier call."""
-    code = fork.code
-    for part in walk(fork.test):
-        if isinstance(part, ast.Attribute) and dotted(part) in found.state:
-            for other, store in code.attribute_stores(part):
-                if getattr(other.function(store), "name", "") == "__init__":
-                    value = (
-                        store.args[1:2]
-                        if isinstance(store, ast.Call)
-                        else [getattr(other.parent(store), "value", None)]
-                    )
-                    if value and isinstance(value[0], ast.Constant) and not value[0].value:
-                        return _constructor_calls_builder(fork)
-    return True
+    starts_blank = any(
+        isinstance(value, ast.Constant) and not value.value and getattr(code.function(store), "name", "") == "__init__"
+        for code, store, value in stored_values(fork.code, walk(fork.test), found)
+    )
+    return not starts_blank or _constructor_calls_builder(fork)
 
 
 def _constructor_calls_builder(fork: Fork) -> bool:
     code = fork.code
     names = {getattr(code.function(fork.node), "name", None)}
-    names |= {last_name(call.func) for call in walk(fork.node) if isinstance(call, ast.Call) and code.callees(call)}
+    names |= {last_name(call.func) for call in calls_in(fork.node) if code.callees(call)}
     constructors = [
         part for part in getattr(code.owner(fork.node), "body", ()) if getattr(part, "name", "") == "__init__"
     ]
-    return any(isinstance(call, ast.Call) and last_name(call.func) in names for call in walk(*constructors))
+    return any(called(call) in names for call in calls_in(*constructors))
 
 
 def _depends_on_size_alone(found: Cache) -> bool:
@@ -99,11 +89,11 @@ def _is_updated_elsewhere(fork: Fork, found: Cache) -> bool:
     """State that the same call goes on to change is a memory, which rebuilding would erase."""
     code = fork.code
     own = set(walk(*(statement for _, statement in found.builders)))
-    for part in code.members(code.function(fork.node) or fork.node):
+    for part in walk(code.function(fork.node) or fork.node):
         if part not in own and isinstance(part, (ast.Name, ast.Attribute)) and dotted(part) in found.state:
             while isinstance(holder := code.parent(part), ast.Subscript) and holder.value is part:
                 part = holder
-            if isinstance(getattr(part, "ctx", None), ast.Store) or mutates(getattr(holder, "attr", "")):
+            if is_store(part) or mutates(getattr(holder, "attr", "")):
                 return True
     return False
 
@@ -112,17 +102,8 @@ def _is_preset(fork: Fork, found: Cache) -> bool:
     """Whether other code stores a value of its own there, such as a learned table that only other sizes replace."""
     code, own = fork.code, set(walk(*(statement for _, statement in found.builders)))
     builders = {last_name(part.func) for part in own if isinstance(part, ast.Call)}
-    for part in behind(code, fork.test):
-        if isinstance(part, ast.Attribute) and dotted(part) in found.state:
-            for other, store in code.attribute_stores(part):
-                value = (
-                    store.args[1:2]
-                    if isinstance(store, ast.Call)
-                    else [getattr(other.statement(store), "value", store)]
-                )
-                if store not in own and not all(_is_blank_or_built(other, each, builders) for each in value):
-                    return True
-    return False
+    stores = stored_values(code, behind(code, fork.test), found)
+    return any(store not in own and not _is_blank_or_built(other, value, builders) for other, store, value in stores)
 
 
 def _is_blank_or_built(code: Code, value: ast.expr, builders: set[str | None]) -> bool:
@@ -151,7 +132,7 @@ def _hashable_keys(fork: Fork, found: Cache) -> list[Edit]:
     """A symbolic size cannot be hashed, so an export files its entry under a key that no input has."""
     code = fork.code
     keys: list[ast.expr] = []
-    for part in code.members(code.function(fork.node) or fork.node):
+    for part in walk(code.function(fork.node) or fork.node):
         if isinstance(part, ast.Subscript) and dotted(part.value) in found.state:
             keys.append(part.slice)
         elif isinstance(part, ast.Call) and last_name(part.func) == "get" and reads(code, part.func, found.state):

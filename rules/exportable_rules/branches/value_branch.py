@@ -1,7 +1,5 @@
 """A branch on a tensor's values: an export works out both arms, and the graph chooses."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Report, Reports, Rule, assumed, safe

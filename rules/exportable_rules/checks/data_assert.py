@@ -1,7 +1,5 @@
 """Asserts on a tensor's values or sizes are skipped during export."""
 
-from __future__ import annotations
-
 import ast
 from itertools import takewhile
 

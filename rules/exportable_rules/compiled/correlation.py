@@ -1,7 +1,5 @@
 """The correlation layer of optical flow networks gets a stand-in of slices and products."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule

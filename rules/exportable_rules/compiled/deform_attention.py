@@ -1,7 +1,5 @@
 """Multi-scale deformable attention gets a stand-in that gathers its samples by index."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule

@@ -1,7 +1,5 @@
 """Deformable convolution gets a stand-in made of GridSample and MatMul."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Fix, Harm, Helper, Report, Reports, Rule, assumed, safe
@@ -25,10 +23,7 @@ _ROLES = {
     "input": r"inputs?|inp|x|data|im(age|g)?s?|feat\w*",
 }
 _IMPLIED_BY_SHAPES = r"(n_|num_|conv_)?groups?|kernel_size|with_bias|use_amp|im2col\w*|step"
-_MMCV_FUNCTIONS = {
-    "deform_conv2d": "_mmcv_deform_conv2d",
-    "modulated_deform_conv2d": "_mmcv_modulated_deform_conv2d",
-}
+_MMCV_FUNCTIONS = {"deform_conv2d": "_mmcv_deform_conv2d", "modulated_deform_conv2d": "_mmcv_modulated_deform_conv2d"}
 _MMCV_LAYERS = {
     "DeformConv2d": "_mmcv_deform_layer",
     "DeformConv2dPack": "_mmcv_deform_layer",

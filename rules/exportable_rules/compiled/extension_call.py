@@ -1,13 +1,11 @@
 """A call into a compiled extension that has no stand-in is reported."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Report, Reports, Rule
 from exportable.facts.extensions.imports import is_compiled_module, is_foreign, is_loaded
 from exportable.facts.extensions.kernels import has_own_rule, is_autograd_function, is_unseen_wrapper
-from exportable.syntax.nodes import blocks, method, names_in, root
+from exportable.syntax.nodes import blocks, calls_in, method, names_in, root
 from exportable_rules.compiled.deform_attention import is_library_function
 
 rule = Rule("extension-call", Harm.FAILS)
@@ -23,9 +21,8 @@ def check_wrapper(cls: ast.ClassDef, code: Code) -> Reports:
     """The other rules are not shown the `forward` of such a class."""
     forward = method(cls, "forward")
     if forward and is_unseen_wrapper(cls, code):
-        for node in code.members(forward):
-            if isinstance(node, ast.Call):
-                yield from check(node, code)
+        for call in calls_in(forward):
+            yield from check(call, code)
 
 
 @rule.on(ast.Call)

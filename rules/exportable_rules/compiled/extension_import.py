@@ -1,7 +1,5 @@
 """An extension whose operator has a stand-in no longer has to be built for the model to be imported."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import After, Code, Edit, Harm, Replace, Report, Reports, Rule, assumed, safe
@@ -48,7 +46,7 @@ def _is_dispensable(name: str, meaning: str, code: Code) -> bool:
         and b"def apply" not in code.source.data
     ):
         return False
-    uses = [node for node in code.members(code.module) if isinstance(node, ast.Name) and node.id == name]
+    uses = [node for node in walk(code.module) if isinstance(node, ast.Name) and node.id == name]
     uses = [use for use in uses if isinstance(use.ctx, ast.Load)]
     if not uses or not all(code.function(use) for use in uses):
         return False

@@ -1,7 +1,5 @@
 """The edits that give a compiled operator a stand-in, which serves export and machines that lack the kernel."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 

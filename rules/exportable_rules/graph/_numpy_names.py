@@ -1,7 +1,5 @@
 """NumPy's functions and types, and how torch spells them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 ENTRIES = {

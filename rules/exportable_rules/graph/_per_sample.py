@@ -1,7 +1,5 @@
 """Recognises a loop that only indexes each sample with its own positions, and says the same for the whole batch."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import (
@@ -18,7 +16,7 @@ from exportable.authoring import (
     outside_export,
     safe,
 )
-from exportable.syntax.nodes import contains, dotted, index_parts, integer, last_name, walk
+from exportable.syntax.nodes import contains, dotted, index_parts, integer, is_store, last_name, walk
 
 
 def batched(code: Code, node: ast.For | ast.ListComp | ast.GeneratorExp) -> Fix | None:
@@ -74,7 +72,7 @@ def _appended(code: Code, loop: ast.For) -> tuple[ast.expr, ast.expr] | None:
     if not all(isinstance(step, ast.Assign) and dotted(step.targets[0]) and code.is_pure(step) for step in steps):
         return None
     for target in walk(loop.target, *steps):
-        is_bound = isinstance(getattr(target, "ctx", None), ast.Store) and not isinstance(target, ast.Tuple)
+        is_bound = is_store(target) and not isinstance(target, ast.Tuple)
         if is_bound and not (isinstance(target, ast.Name) and all(contains(loop, use) for use in code.uses(target))):
             return None
     return call.args[0], uses[1]

@@ -1,7 +1,5 @@
 """Translates the NumPy statements that feed one tensor into torch, for an arm that runs only during export."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterable, Sequence
@@ -14,6 +12,7 @@ from exportable_rules.graph._numpy_names import ENTRIES, FUNCTIONS, KEYWORDS, TY
 
 _GENERIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Tuple, ast.List, ast.Starred, ast.Slice, ast.Subscript)
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Expr)
+_CASTS = ("float", "half", "long", "int", "bool", "type_as", "type")
 _OF_TENSOR = "of a tensor"
 """The type of an array that was a tensor. The translation keeps it without knowing it."""
 
@@ -211,15 +210,7 @@ class Translation:
         name = (self.code.qualified(call.func) or last_name(call.func) or "").rpartition(".")[2]
         options = {str(keyword.arg): keyword.value for keyword in call.keywords}
         text = "{array}" + ENTRIES[name] + (".clone()" if name == "tensor" else "")
-        recast = getattr(self.code.parent(call), "attr", None) in (
-            "float",
-            "half",
-            "long",
-            "int",
-            "bool",
-            "type_as",
-            "type",
-        )
+        recast = getattr(self.code.parent(call), "attr", None) in _CASTS
         if name == "new_tensor" and isinstance(call.func, ast.Attribute):
             text, options["like"] = text + ".to({like})", call.func.value
         elif term.dtype == "float64" and not (ENTRIES[name] or recast or "dtype" in options):

@@ -1,7 +1,5 @@
 """`copy.deepcopy` of a tensor, which copies storage behind the exporter's back."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Helper, Kind, Replace, Report, Reports, Rule, safe

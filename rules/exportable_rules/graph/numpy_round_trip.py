@@ -1,7 +1,5 @@
 """A tensor made from a NumPy array that depends on the input: the export keeps the example's array."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Kind, Report, Reports, Rule, assumed, safe

@@ -1,7 +1,5 @@
 """Activation checkpointing through an autograd function, whose inside the tracer cannot connect to the weights."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Edit, Harm, Helper, Replace, Report, Reports, Rule, safe

@@ -1,7 +1,5 @@
 """A Python loop whose length follows the input: the export unrolls it for the example."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Report, Reports, Rule

@@ -2,7 +2,7 @@ import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Failure, Harm, Helper, Replace, Report, Reports, Rule, assumed
 from exportable.facts.sizes.evidence import Evidence, evidence, has_dynamic_axis
-from exportable.syntax.nodes import bind, last_name
+from exportable.syntax.nodes import bind, called, last_name
 from exportable_rules.operands.export_path import during_export, in_order
 
 rule = Rule("dynamic-kernel", Harm.FAILS)
@@ -13,12 +13,7 @@ _CONVOLUTIONS = [f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in
 @rule.on_call(*_CONVOLUTIONS)
 def convolution(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("input", "weight", "bias", "stride", "padding", "dilation", "groups", "transposed_dilation"))
-    if (
-        not given
-        or "weight" not in given
-        or not code.qualified(call.func)
-        or not code.is_torch_call(call, *_CONVOLUTIONS)
-    ):
+    if not (given and "weight" in given and code.qualified(call.func) and code.is_torch_call(call, *_CONVOLUTIONS)):
         return
     weight = given["weight"]
     if code.value(weight).dynamic or evidence(code, given.get("groups")) is Evidence.SEEN:
@@ -45,7 +40,7 @@ def _changing_kernel(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> 
 
 def _is_computed(code: Code, weight: ast.expr) -> bool:
     origin = code.origin(weight)
-    is_pinned = isinstance(origin, ast.Call) and (last_name(origin.func) or "").startswith("_constant_shape")
+    is_pinned = called(origin).startswith("_constant_shape")
     return not is_pinned and not isinstance(origin, ast.Attribute)
 
 

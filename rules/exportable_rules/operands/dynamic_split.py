@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import DYNAMO, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
-from exportable.facts.sizes.evidence import evidence, has_dynamic_axis
+from exportable.facts.sizes.evidence import evidence, has_dynamic_axis, is_dynamic_along
 
 rule = Rule("dynamic-split", Harm.WRONG)
 
@@ -15,12 +15,7 @@ def split(call: ast.Call, code: Code) -> Reports:
     if evidence(code, parts[1]):
         edit = Replace(call, "{f}({parts})", f=Helper("size_indexing", "_split"), parts=parts)
         fix = assumed("List the sizes of the pieces", _ASSUMES, edit)
-        yield Report(
-            call,
-            "`split` by one size keeps the example's size in the graph",
-            fix,
-            needs_run=True,
-        )
+        yield Report(call, "`split` by one size keeps the example's size in the graph", fix, needs_run=True)
     elif _is_along_dynamic_axis(code, parts):
         message = "the number of pieces follows a dynamic axis, but the graph keeps the example's"
         advice = "reshape the axis into (pieces, size) and work on all pieces at once"
@@ -45,8 +40,4 @@ def _parts(code: Code, call: ast.Call, name: str) -> list[ast.expr] | None:
 
 
 def _is_along_dynamic_axis(code: Code, parts: list[ast.expr]) -> bool:
-    if len(parts) < 3:
-        return has_dynamic_axis(code, parts[0], 0)
-    seen = code.seen(parts[2])
-    axes = seen.values if seen else [code.integer(parts[2])]
-    return has_dynamic_axis(code, parts[0], *(axis for axis in axes if isinstance(axis, int)))
+    return is_dynamic_along(code, parts[0], parts[2]) if parts[2:] else has_dynamic_axis(code, parts[0], 0)

@@ -13,7 +13,7 @@ from exportable.authoring import (
     Rule,
     assumed,
 )
-from exportable.facts.sizes.evidence import evidence, has_dynamic_axis
+from exportable.facts.sizes.evidence import evidence, is_dynamic_along
 from exportable.syntax.nodes import bind
 from exportable_rules.operands.export_path import during_export, in_order
 
@@ -27,10 +27,7 @@ def unfold(call: ast.Call, code: Code) -> Reports:
     if code.meaning(call.func) or not given or set(given) != set(names) or not code.is_torch_call(call, "unfold"):
         return
     x, dimension, size, step = (given[name] for name in names)
-    axes = code.value(dimension).seen
-    dynamic_axis = has_dynamic_axis(
-        code, x, *(axis for axis in (axes.values if axes else [code.integer(dimension)]) if isinstance(axis, int))
-    )
+    dynamic_axis = is_dynamic_along(code, x, dimension)
     dynamic_window = bool(evidence(code, size, step))
     if code.value(x).weight or (
         code.watched and not (dynamic_axis or dynamic_window or code.failed(Failure.UNSUPPORTED_UNFOLD))
@@ -53,8 +50,5 @@ def image_unfold(call: ast.Call, code: Code) -> Reports:
         assumes = "the window is dynamic, and the input has a batch axis"
         fix = during_export(call, helper, *arguments, title="Gather the windows during export", assumes=assumes)
         yield Report(
-            call,
-            "`F.unfold` exports only with a constant window, and this one comes from a size",
-            fix,
-            needs_run=True,
+            call, "`F.unfold` exports only with a constant window, and this one comes from a size", fix, needs_run=True
         )

@@ -1,7 +1,5 @@
 """`affine_grid` becomes plain arithmetic during export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule

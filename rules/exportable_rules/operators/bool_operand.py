@@ -1,10 +1,9 @@
 """An operator that ONNX has only for numbers is given a mask as integers during export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Edited, Harm, Helper, Replace, Report, Reports, Rule, Template, assumed
+from exportable.facts.masks import is_mask
 from exportable.syntax.nodes import last_name
 
 rule = Rule("bool-operand", Harm.FAILS)
@@ -45,6 +44,7 @@ def addition(node: ast.BinOp, code: Code) -> Reports:
 
 
 def _is_mask(code: Code, node: ast.expr) -> bool:
-    if seen := code.seen(node):
-        return seen.types == {"tensor"} and seen.dtypes == {"bool"}
-    return not code.watched and isinstance(code.origin(node), ast.Compare) and code.value(node).is_tensor
+    """Without a run, only a comparison is plain enough to report."""
+    return is_mask(code, node) and bool(
+        code.seen(node) or (not code.watched and isinstance(code.origin(node), ast.Compare))
+    )

@@ -1,11 +1,9 @@
 """Complex tensors become pairs of real ones during export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Report, Reports, Rule
-from exportable.syntax.nodes import last_name, same, walk
+from exportable.syntax.nodes import dotted, last_name, same, walk
 from exportable_rules.operators.pairs import first_operand, is_paired, pair, seen_complex
 
 rule = Rule("complex-tensor", Harm.FAILS, exporters=TORCHSCRIPT)
@@ -52,7 +50,7 @@ def check_stored(node: ast.Attribute | ast.Name, code: Code) -> Reports:
     if isinstance(node, ast.Name):
         is_constant = code.meaning(node) is not None and not code.qualified(node)
     else:
-        is_constant = code.is_self(node.value) and all(_sets_up(*store) for store in code.attribute_stores(node))
+        is_constant = dotted(node.value) == "self" and all(_sets_up(*store) for store in code.attribute_stores(node))
     if is_constant:
         yield Report(node, _MESSAGE, pair(node, "_constant_parts"))
 

@@ -1,7 +1,5 @@
 """A short Fourier transform becomes a matrix product during export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Report, Reports, Rule

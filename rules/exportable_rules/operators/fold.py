@@ -1,7 +1,5 @@
 """Fold becomes a transposed convolution during export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Failure, Harm, Helper, Report, Reports, Rule

@@ -1,7 +1,5 @@
 """The inverse of a small matrix becomes an unrolled elimination during export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Edit, Harm, Helper, Replace, Report, Reports, Rule, assumed

@@ -1,7 +1,5 @@
 """Max unpooling becomes a scatter during export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Helper, Report, Reports, Rule

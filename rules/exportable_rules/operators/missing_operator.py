@@ -1,7 +1,5 @@
 """An operator that neither exporter translates, and that has no short equivalent, is reported."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Report, Reports, Rule

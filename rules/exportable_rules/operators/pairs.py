@@ -1,11 +1,9 @@
 """The edit that sends a complex computation down the path of real pairs."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Fix, Helper, Replace, assumed
-from exportable.syntax.nodes import last_name
+from exportable.syntax.nodes import called
 
 TITLE = "Compute on real and imaginary parts during export"
 ASSUMES = "you export with `dynamo=False`, and the result meets only the operations on the rule's page"
@@ -17,9 +15,7 @@ def first_operand(call: ast.Call) -> ast.expr | None:
 
 
 def is_paired(operand: ast.AST | None) -> bool:
-    return isinstance(operand, ast.Call) and (last_name(operand.func) or "").startswith(
-        ("_real_parts", "_constant_parts")
-    )
+    return called(operand).startswith(("_real_parts", "_constant_parts"))
 
 
 def seen_complex(node: ast.expr, code: Code) -> bool:

@@ -1,7 +1,5 @@
 """A squeeze becomes a reshape, whose rank does not depend on a size."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import (

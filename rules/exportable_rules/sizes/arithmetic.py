@@ -4,8 +4,6 @@ Outside export the new spelling gives the very same number. Nested functions are
 best spelling of the outer one depends on the inner ones.
 """
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import (

@@ -1,7 +1,5 @@
 """When a fix that keeps a size dynamic is safe."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Spells arithmetic on sizes so that the graph rounds it as Python does."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 

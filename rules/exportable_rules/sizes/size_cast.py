@@ -16,10 +16,8 @@ def cast(call: ast.Call, code: Code) -> Reports:
 
 @rule.on_call("map")
 def mapped_cast(call: ast.Call, code: Code) -> Reports:
-    if len(call.args) != 2 or [code.qualified(part) for part in (call.func, call.args[0])] != [
-        "builtins.map",
-        "builtins.int",
-    ]:
+    spelled = [code.qualified(part) for part in (call.func, *call.args[:-1])]
+    if spelled != ["builtins.map", "builtins.int"]:
         return
     if strength := evidence(code, call.args[1]):
         edit = Replace(call.args[0], "{f}", f=Helper("size_rounding", "_sym_int"))

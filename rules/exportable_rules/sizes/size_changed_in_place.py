@@ -1,6 +1,7 @@
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Kind, Replace, Report, Reports, Rule, assumed, safe
+from exportable.facts.sizes.evidence import is_traced_number
 from exportable.facts.sizes.operations import is_int
 from exportable.syntax.nodes import last_name
 
@@ -13,7 +14,7 @@ _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv:
 @rule.on(ast.AugAssign)
 def augmented(statement: ast.AugAssign, code: Code) -> Reports:
     name, sign = statement.target, _SIGNS.get(type(statement.op))
-    if not isinstance(name, ast.Name) or sign is None or not _is_traced_number(code, name) or code.scripted(statement):
+    if not isinstance(name, ast.Name) or sign is None or not is_traced_number(code, name) or code.scripted(statement):
         return
     before = code.value(name)
     if before.kind is not Kind.FLOAT and (sign == "/" or code.value(statement.value).kind is Kind.FLOAT):
@@ -30,18 +31,6 @@ def augmented(statement: ast.AugAssign, code: Code) -> Reports:
     proven = is_int(code, name) or (before.proven and before.is_number)
     fix = safe(title, edit) if proven else assumed(title, f"`{name.id}` is always a number", edit)
     yield Report(statement, message, fix, harm=harm)
-
-
-def _is_traced_number(code: Code, name: ast.Name) -> bool:
-    function = code.function(name)
-    if not code.watched or function is None:
-        return code.value(name).is_number and code.value(name).sized
-    runs = [seen for read in code.scope(function).reads.get(name.id, ()) if (seen := code.seen(read))]
-    return (
-        code.ran(name)
-        and any(seen.traced for seen in runs)
-        and all(seen.types <= {"int", "float", "none"} for seen in runs)
-    )
 
 
 def _is_shared(code: Code, name: ast.Name) -> bool:

@@ -1,7 +1,5 @@
 """A `range` over a size, used as an index or as a tensor's data, becomes `torch.arange`."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Edited, Harm, Hole, Replace, Report, Reports, Rule, Template, assumed

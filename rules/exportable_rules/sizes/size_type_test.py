@@ -1,6 +1,7 @@
 import ast
 
 from exportable.authoring import EXPORTERS, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.facts.sizes.evidence import may_be_size
 from exportable.syntax.nodes import last_name, walk
 
 rule = Rule("size-type-test", Harm.WRONG)
@@ -31,7 +32,7 @@ def type_comparison(test: ast.Compare, code: Code) -> Reports:
 
 def _report(code: Code, test: ast.expr, x: ast.expr, classes: set[str | None], negated: bool = False) -> Reports:
     for_int, for_tensor = bool(classes & _OF_INT), bool(classes & _OF_TENSOR)
-    if for_int == for_tensor or not _may_be_size(code, x) or code.scripted(test) or _is_handled(code, test):
+    if for_int == for_tensor or not may_be_size(code, x) or code.scripted(test) or _is_handled(code, test):
         return
     exporters = EXPORTERS if for_int and "torch.SymInt" not in classes else TORCHSCRIPT
     message = f"`{code.text(x)}` is a size, which is no int during export, so this test gives the other answer"
@@ -64,13 +65,6 @@ def _edit(code: Code, test: ast.expr, x: ast.expr, holds_for_size: bool) -> Repl
         body=branch.body,
         orelse=branch.orelse,
     )
-
-
-def _may_be_size(code: Code, x: ast.expr) -> bool:
-    value = code.value(x)
-    if value.seen:
-        return "int" in value.seen.types and (value.seen.traced or value.seen.varies)
-    return not code.watched and value.is_number and value.sized
 
 
 def _narrows_a_union(code: Code, x: ast.expr) -> bool:

@@ -1,7 +1,5 @@
 """Local response normalisation becomes one padded pooling during export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Helper, Report, Reports, Rule, safe

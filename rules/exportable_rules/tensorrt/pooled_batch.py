@@ -1,7 +1,5 @@
 """Average pooling over a batch of pixels becomes a reshape and a mean during export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Helper, Replace, Report, Reports, Rule, safe

@@ -1,13 +1,11 @@
 """A slice of length 1 becomes an index and a new axis during export, which need no computed axes."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Hole, Kind, Replace, Report, Reports, Rule, safe
 from exportable.facts.inference.calls import counted_range, index_part
 from exportable.facts.references import is_folding_off
-from exportable.syntax.nodes import index_parts, integer
+from exportable.syntax.nodes import index_parts, integer, walk
 
 rule = Rule("unit-slice", Harm.NOT_PORTABLE, exporters=TORCHSCRIPT, targets=("tensorrt-7", "tensorrt-8", "tensorrt-10"))
 
@@ -63,5 +61,5 @@ def _worth_fixing(subscript: ast.Subscript, code: Code) -> bool:
         return is_off
     # With no script to go by: only where the fix leaves the function with no such Slice at all.
     function = code.function(subscript)
-    others = [node for node in code.members(function or subscript) if isinstance(node, ast.Subscript)]
+    others = [node for node in walk(function or subscript) if isinstance(node, ast.Subscript)]
     return all(_as_indices(node, code) for node in others if _slices_tensor(node, code))

@@ -1,14 +1,12 @@
 """Tensors that start out with one value throughout, and the two ways in which models fill them."""
 
-from __future__ import annotations
-
 import ast
 from typing import NamedTuple
 
 from exportable.authoring import Code, Kind
 from exportable.facts.aliases import reads_elements
-from exportable.syntax.nodes import contains, last_name, walk
-from exportable_rules.writes._writes import Write, is_ellipsis, is_full_slice, may_be_basic, stores_tensor, writes_of
+from exportable.syntax.nodes import contains, is_ellipsis, is_full_slice, last_name, walk
+from exportable_rules.writes._writes import Write, may_be_basic, stores_tensor, writes_of
 
 _FILLS = ("zeros", "ones", "full", "empty")
 _FACTORIES = (*_FILLS, *(f"new_{fill}" for fill in _FILLS), *(f"{fill}_like" for fill in _FILLS))
@@ -69,8 +67,8 @@ def loops_between(code: Code, canvas: Canvas, write: Write) -> list[ast.For | as
 def is_padded(code: Code, canvas: Canvas) -> bool:
     """Whether each write puts a tensor into a window of the canvas, once."""
     fills = [code.parent(use) for use in canvas.other_uses]
-    called = {last_name(node) for node in (*walk(canvas.statement.value), *filter(None, fills))}
-    is_filled = called & {"zero_", "fill_"} or not called & {"empty", "new_empty", "empty_like"}
+    names = {last_name(node) for node in (*walk(canvas.statement.value), *filter(None, fills))}
+    is_filled = names & {"zero_", "fill_"} or not names & {"empty", "new_empty", "empty_like"}
     return bool(is_filled) and all(
         stores_tensor(code, write)
         and not loops_between(code, canvas, write)

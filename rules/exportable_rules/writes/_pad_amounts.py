@@ -1,13 +1,11 @@
 """Proves, where the source allows it, that a canvas with a tensor written into it is that tensor padded."""
 
-from __future__ import annotations
-
 import ast
 from collections import Counter
 
 from exportable.authoring import Code, Hole, Template
-from exportable.syntax.nodes import integer
-from exportable_rules.writes._writes import Write, is_ellipsis, is_full_slice
+from exportable.syntax.nodes import integer, is_ellipsis, is_full_slice
+from exportable_rules.writes._writes import Write
 
 _ONE, _LENGTH = "1", "length of the value"
 _Sum = dict[str, int]

@@ -1,15 +1,13 @@
 """Carrying a write from a view back to its base, and telling when that is not needed."""
 
-from __future__ import annotations
-
 import ast
 import math
 
 from exportable.authoring import After, Code, Edited, Helper, Hole, Replace, Template
 from exportable.facts.aliases import Step, View
 from exportable.facts.inference.calls import index_part
-from exportable.syntax.nodes import index_parts, integer, last_name, same
-from exportable_rules.writes._writes import calls_helper, is_ellipsis
+from exportable.syntax.nodes import index_parts, integer, is_ellipsis, last_name, same
+from exportable_rules.writes._writes import calls_helper
 
 RETRACE = Helper("views", "_retrace")
 

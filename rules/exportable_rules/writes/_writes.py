@@ -1,19 +1,16 @@
 """The spellings of a write to part of a tensor, and the edit that the rules of this family share."""
 
-from __future__ import annotations
-
 import ast
 import re
 from typing import NamedTuple
 
 from exportable.authoring import Code, Edited, Helper, Kind, Replace, Report, safe
 from exportable.facts.aliases import indexes_tensor, is_basic, view_of, written_by
-from exportable.syntax.nodes import dotted, index_parts, last_name
+from exportable.facts.masks import is_mask
+from exportable.syntax.nodes import called, dotted, index_parts, last_name
 
 WRITABLE = Helper("writable", "_writable")
 STATEMENTS = (ast.Assign, ast.AugAssign, ast.Expr)
-_GIVE_MASKS = ("isnan", "isinf", "isfinite", "bool", "eq", "ne", "lt", "le", "gt", "ge", "any", "all")
-_KEEP_MASKS = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "expand", "expand_as", "clone", "detach", "t")
 
 
 class Write(NamedTuple):
@@ -39,7 +36,7 @@ class Write(NamedTuple):
 
 def calls_helper(node: ast.AST | None, *names: str) -> bool:
     """A helper gets a number where its name was taken."""
-    name = (last_name(node.func) or "") if isinstance(node, ast.Call) else ""
+    name = called(node)
     return name.startswith(names) and re.sub(r"_?\d+$", "", name) in names
 
 
@@ -75,40 +72,6 @@ def has_name(code: Code, tensor: ast.expr) -> bool:
 def _is_to_tensor(code: Code, write: Write) -> bool:
     masked = code.value(write.tensor).kind is Kind.UNKNOWN and any(is_mask(code, part) for part in write.parts)
     return (masked or indexes_tensor(code, write.target)) and not calls_helper(code.origin(write.tensor), "_planes")
-
-
-def is_mask(code: Code, part: ast.expr, depth: int = 0) -> bool:
-    if (seen := code.seen(part)) is not None:
-        return seen.types == {"tensor"} and seen.dtypes == {"bool"}
-    node = code.origin(part)
-    if depth > 8:
-        return False
-    if isinstance(node, ast.Compare):
-        return code.value(node).is_tensor
-    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
-        return code.value(node.operand).kind in (Kind.TENSOR, Kind.UNKNOWN)
-    if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Mult)):
-        return is_mask(code, node.left, depth + 1) and is_mask(code, node.right, depth + 1)
-    if isinstance(node, ast.Subscript):
-        return is_mask(code, node.value, depth + 1)
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _KEEP_MASKS:
-        return is_mask(code, node.func.value, depth + 1)
-    return code.is_torch_call(node, *_GIVE_MASKS, "logical_and", "logical_or", "logical_not")
-
-
-def is_full_slice(part: ast.expr) -> bool:
-    """`:` or `...`."""
-    if isinstance(part, ast.Slice):
-        return part.lower is None and part.upper is None and part.step is None
-    return is_ellipsis(part)
-
-
-def is_ellipsis(part: ast.expr) -> bool:
-    return isinstance(part, ast.Constant) and part.value is ...
-
-
-def is_new_axis(part: ast.expr) -> bool:
-    return isinstance(part, ast.Constant) and part.value is None
 
 
 def may_be_basic(code: Code, part: ast.expr) -> bool:

@@ -1,14 +1,14 @@
 """A write whose value is broadcast: the tracer records the sizes of the broadcast as constants."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Reports, Rule
 from exportable.facts.inference.calls import index_part
+from exportable.facts.masks import is_mask
 from exportable.facts.values import Value
+from exportable.syntax.nodes import is_ellipsis, is_new_axis
 from exportable_rules.writes._canvas import fills_canvas
-from exportable_rules.writes._writes import Write, is_ellipsis, is_mask, is_new_axis, may_be_basic, report, writes_of
+from exportable_rules.writes._writes import Write, may_be_basic, report, writes_of
 
 rule = Rule("broadcast-write", Harm.WRONG, exporters=TORCHSCRIPT)
 

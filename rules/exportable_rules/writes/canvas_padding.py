@@ -1,7 +1,5 @@
 """Padding that is spelled as a write into a larger tensor."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Fix, Harm, Hole, Replace, Report, Reports, Rule, delete, safe

@@ -1,7 +1,5 @@
 """`fill_diagonal_`, which one exporter lacks and the other pins to the example's size."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, safe

@@ -1,12 +1,11 @@
 """Assignment through a boolean mask, in the forms that the TorchScript exporter gets wrong."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Report, Reports, Rule
-from exportable.syntax.nodes import same, walk
-from exportable_rules.writes._writes import Write, is_ellipsis, is_mask, may_be_basic, report, writes_of
+from exportable.facts.masks import is_mask
+from exportable.syntax.nodes import is_ellipsis, same, walk
+from exportable_rules.writes._writes import Write, may_be_basic, report, writes_of
 
 rule = Rule("masked-write", Harm.WRONG)
 _ADVICE = "Compute the value everywhere and choose with `torch.where`."

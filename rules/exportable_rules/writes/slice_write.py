@@ -1,12 +1,11 @@
 """Any other assignment to slices, for the runtimes that refuse ScatterND."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import Code, Harm, Reports, Rule
+from exportable.syntax.nodes import is_ellipsis, is_new_axis
 from exportable_rules.writes._canvas import fills_canvas
-from exportable_rules.writes._writes import STATEMENTS, is_ellipsis, is_new_axis, may_be_basic, report, writes_of
+from exportable_rules.writes._writes import STATEMENTS, may_be_basic, report, writes_of
 
 rule = Rule("slice-write", Harm.NOT_PORTABLE, targets=("tensorrt-7", "tensorrt-10"))
 

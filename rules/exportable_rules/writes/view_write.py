@@ -1,7 +1,5 @@
 """Writes that reach a tensor through shared memory, which a trace does not record."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 
@@ -19,11 +17,12 @@ from exportable.authoring import (
     Rule,
     safe,
 )
-from exportable.facts.aliases import Step, View, bound_view, later_reads, named_view, view_of, written_by
+from exportable.facts.aliases import Step, View, bound_view, later_reads, named_view, reads_of, view_of, written_by
 from exportable.facts.flow import stored
-from exportable.syntax.nodes import dotted, index_parts, integer, last_name, names_in, start, walk
+from exportable.facts.masks import is_mask
+from exportable.syntax.nodes import dotted, index_parts, integer, is_new_axis, last_name, names_in, start, walk
 from exportable_rules.writes._views import RETRACE, apart, is_repair, write_back
-from exportable_rules.writes._writes import STATEMENTS, calls_helper, is_mask, is_new_axis, report, writes_of
+from exportable_rules.writes._writes import STATEMENTS, calls_helper, report, writes_of
 
 rule = Rule("view-write", Harm.WRONG, exporters=TORCHSCRIPT)
 _ADVICE = "Compute the new value without writing in place, and use it in place of `{}`."
@@ -133,10 +132,9 @@ def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Reports:
 
 def _views_of(code: Code, base: ast.expr, statement: ast.stmt) -> Iterator[tuple[ast.Name, View]]:
     """The views of a tensor that have been given a name by the time that a statement runs."""
-    function = code.function(statement)
-    if function is None or not isinstance(base, ast.Name):
+    if not isinstance(base, ast.Name):
         return
-    for read in code.scope(function).reads.get(base.id, ()):
+    for read in reads_of(code, base):
         if start(read) >= start(statement) or not isinstance(made := code.statement(read), ast.Assign):
             continue
         for name in walk(*made.targets):

@@ -1,7 +1,5 @@
 """A cost volume, or any other stack of planes, that a loop writes into a blank tensor."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import After, Code, Fix, Harm, Helper, Report, Reports, Rule, safe

@@ -1,12 +1,11 @@
 """Overwriting a tensor that nothing has used yet, which the tracer turns into an operator that it cannot export."""
 
-from __future__ import annotations
-
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Failure, Harm, Kind, Replace, Report, Reports, Rule, safe
 from exportable.facts.aliases import is_fresh
-from exportable_rules.writes._writes import WRITABLE, calls_helper, is_ellipsis
+from exportable.syntax.nodes import is_ellipsis
+from exportable_rules.writes._writes import WRITABLE, calls_helper
 
 rule = Rule("whole-copy", Harm.FAILS, exporters=TORCHSCRIPT)
 
