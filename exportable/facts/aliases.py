@@ -187,4 +187,5 @@ def _in_other_arm(code: Code, statement: ast.stmt, read: ast.expr) -> bool:
 
 def reads_of(code: Code, name: ast.Name) -> list[ast.Name]:
     """Every read of a name in its function."""
-    return code.scope(function).reads.get(name.id, []) if (function := code.function(name)) else []
+    function = code.function(name)
+    return code.scope(function).reads.get(name.id, []) if function else []

@@ -62,3 +62,9 @@ def test_facts_import_one_another_without_a_circle():
     }
     order = list(graphlib.TopologicalSorter(graph).static_order())
     assert order.index("exportable.facts.values") < order.index("exportable.facts.code")
+
+
+def test_what_rules_ask_of_code_is_documented():
+    manual = (Path(__file__).parents[2] / "docs" / "adding-a-rule.md").read_text(encoding="utf-8")
+    asked = {n.attr for _, n in RULE_NODES if isinstance(n, ast.Attribute) and ast.unparse(n.value).endswith("code")}
+    assert asked - set(re.findall(r"`(\w+)[`(]", manual)) == set()
