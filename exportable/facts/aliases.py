@@ -1,6 +1,7 @@
 """Which tensors share memory: what an expression is a view of, whether it is fresh, and who reads it later."""
 
 import ast
+from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from exportable.facts.code import Code
 from exportable.facts.effects import is_in_place
 from exportable.facts.flow import Definition
 from exportable.facts.values import Kind
-from exportable.syntax.nodes import contains, dotted, end, index_parts, is_ellipsis, last_name, same, start
+from exportable.syntax.nodes import contains, dotted, end, index_parts, is_ellipsis, is_store, last_name, same, start
 
 
 class Step(Enum):
@@ -189,3 +190,15 @@ def reads_of(code: Code, name: ast.Name) -> list[ast.Name]:
     """Every read of a name in its function."""
     function = code.function(name)
     return code.scope(function).reads.get(name.id, []) if function else []
+
+
+def stored_into(code: Code, name: ast.Name) -> Iterator[ast.expr]:
+    """What `name[index] = value`, `name.append(value)` and the like put into a container, and where."""
+    for definition in code.definitions(name):
+        for use in code.uses(definition.node) if isinstance(definition.node, ast.Name) else ():
+            user, statement = code.parent(use), code.statement(use)
+            if isinstance(user, ast.Attribute) and user.attr in ("append", "extend"):
+                yield from getattr(code.parent(user), "args", ())
+            elif isinstance(user, ast.Subscript) and is_store(user) and user.value is use:
+                yield user.slice
+                yield from [statement.value] if isinstance(statement, (ast.Assign, ast.AugAssign)) else []

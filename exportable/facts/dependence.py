@@ -1,9 +1,13 @@
-"""What an expression depends on: nothing that changes with the input, a size, or a tensor's values."""
+"""Dependence on the input: of what kind it is (`dependence`), how sure (`evidence`), and where from (`array_source`).
+
+A run can tell; the source can only suggest it.
+"""
 
 import ast
+import re
 from enum import IntEnum
 
-from exportable.facts.aliases import history
+from exportable.facts.aliases import history, stored_into
 from exportable.facts.code import Code
 from exportable.facts.inference.calls import counted_range
 from exportable.facts.sizes.symbolic import ARITHMETIC
@@ -15,13 +19,32 @@ REDUCTIONS = {*"any all max min amax amin sum mean std var norm median count_non
 _READS_VALUES = {*REDUCTIONS, "item", "equal", "allclose", "isnan", "isinf", "isfinite"}
 
 
+_SERVED_AXIS = re.compile(
+    r"(\w+_)?([hwt]|ht|wd|height|width|rows|cols|length|len|seqlen|frames|batch|bs|bsz)(_size|_?\d|_\w{1,3})?", re.I
+)
+
+
 class Dependence(IntEnum):
     NONE = 0
     SIZE = 1
     VALUE = 2
 
 
+class Evidence(IntEnum):
+    NONE = 0
+    POSSIBLE = 1
+    """It comes from a shape, but may be a channel count. Only a hint."""
+    LIKELY = 2
+    """It comes from a batch size, or from what is named as a height, width or length."""
+    SEEN = 3
+
+    @property
+    def hint(self) -> bool:
+        return self is Evidence.POSSIBLE
+
+
 def dependence(code: Code, node: ast.expr, depth: int = 0) -> Dependence:
+    """What a test or a Python number follows."""
     # A loop's counter is a plain number during export, even where the loop's length is not.
     if depth > 8 or isinstance(node, ast.Constant) or _is_about_types(node) or counted_range(code, node):
         return Dependence.NONE
@@ -122,7 +145,7 @@ def array_source(code: Code, array: ast.expr) -> ast.expr | None:
             sizes += [node] if value.dynamic is not False or value.valued else []
         elif isinstance(node, ast.Name):
             pending += [found.value for found in history(code, node) if found.value]
-            pending += _stored_into(code, node)
+            pending += stored_into(code, node)
         elif not (isinstance(node, ast.Attribute) and node.attr in ("shape", "dtype", "device", "ndim")):
             pending += _operands(node)
     return sizes[0] if sizes else None
@@ -139,15 +162,43 @@ def _operands(node: ast.expr) -> list[ast.expr]:
     return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)] + keywords
 
 
-def _stored_into(code: Code, name: ast.Name) -> list[ast.expr]:
-    """What assignments such as `array[i] = value` put into it."""
-    found = []
-    for definition in code.definitions(name):
-        for use in code.uses(definition.node) if isinstance(definition.node, ast.Name) else ():
-            target, statement = code.parent(use), code.statement(use)
-            if isinstance(target, ast.Subscript) and isinstance(target.ctx, ast.Store) and target.value is use:
-                found += [
-                    target.slice,
-                    *([statement.value] if isinstance(statement, (ast.Assign, ast.AugAssign)) else []),
-                ]
-    return found
+def evidence(code: Code, *nodes: ast.expr | None) -> Evidence:
+    """How sure it is that one of these numbers, or sequences of numbers, changes with the input."""
+    present = [node for node in nodes if node is not None]
+    if code.watched:
+        return Evidence.SEEN if any(_varied(code, node, set()) for node in present) else Evidence.NONE
+    return max((_suggested(code, node) for node in present), default=Evidence.NONE)
+
+
+def _suggested(code: Code, node: ast.expr) -> Evidence:
+    value = code.value(node)
+    if not value.sized or value.is_tensor:
+        return Evidence.NONE
+    names = [name for name in walk(node, code.origin(node)) if isinstance(name, ast.Name) and code.value(name).sized]
+    named = any(_SERVED_AXIS.fullmatch(name.id) for name in names)
+    return Evidence.LIKELY if named or 0 in value.axes else Evidence.POSSIBLE
+
+
+def _varied(code: Code, node: ast.expr, visited: set[ast.expr]) -> bool:
+    """Rounding or clamping can hide that an operand varied, and a run does not look into nested sequences."""
+    if node in visited:
+        return False
+    visited.add(node)
+    seen = code.seen(node)
+    if seen and seen.varies:
+        return True
+    if seen and seen.types and not seen.types & {"sequence", "other"}:
+        return False
+    return any(_varied(code, item, visited) for item in _items(code, node))
+
+
+def _items(code: Code, node: ast.expr) -> list[ast.expr]:
+    """What a sequence is made of."""
+    match node:
+        case ast.Tuple() | ast.List() | ast.BinOp():
+            return _parts(code, node)
+        case ast.ListComp(elt=item) | ast.GeneratorExp(elt=item) | ast.Starred(value=item):
+            return [item]
+        case ast.Name():
+            return [*filter(None, (each.expression for each in code.definitions(node))), *stored_into(code, node)]
+    return []

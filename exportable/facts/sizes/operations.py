@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from exportable.facts.code import Code
-from exportable.facts.sizes.evidence import Evidence, evidence
+from exportable.facts.dependence import Evidence, evidence
 from exportable.facts.values import Kind
 from exportable.syntax.nodes import children, last_name
 

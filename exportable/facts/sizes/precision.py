@@ -6,7 +6,7 @@ That shows once the result is rounded: `int(90 * 0.7)` is 62 in Python and 63 in
 import ast
 
 from exportable.facts.code import Code
-from exportable.facts.sizes.evidence import evidence
+from exportable.facts.dependence import evidence
 from exportable.facts.values import Kind
 from exportable.syntax.nodes import last_name, walk
 

@@ -1,8 +1,8 @@
 import ast
 
 from exportable.authoring import Code, Failure, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.facts.dependence import evidence
 from exportable.facts.observed import Seen
-from exportable.facts.sizes.evidence import evidence
 from exportable.syntax.nodes import bind, last_name
 from exportable_rules.operands.export_path import during_export
 

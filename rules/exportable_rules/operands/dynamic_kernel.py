@@ -1,7 +1,8 @@
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Failure, Harm, Helper, Replace, Report, Reports, Rule, assumed
-from exportable.facts.sizes.evidence import Evidence, evidence, has_dynamic_axis
+from exportable.facts.dependence import Evidence, evidence
+from exportable.facts.sizes.traced import has_dynamic_axis
 from exportable.syntax.nodes import bind, called, last_name
 from exportable_rules.operands.export_path import during_export, in_order
 

@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import DYNAMO, EXPORTERS, Code, Harm, Helper, Report, Reports, Rule
-from exportable.facts.sizes.evidence import evidence
+from exportable.facts.dependence import evidence
 from exportable.syntax.nodes import bind
 from exportable_rules.operands.export_path import during_export, in_order
 

@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule
-from exportable.facts.sizes.evidence import evidence
+from exportable.facts.dependence import evidence
 from exportable_rules.operands.export_path import during_export
 
 rule = Rule("dynamic-roll", Harm.FAILS)

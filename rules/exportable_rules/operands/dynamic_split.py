@@ -1,7 +1,8 @@
 import ast
 
 from exportable.authoring import DYNAMO, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
-from exportable.facts.sizes.evidence import evidence, has_dynamic_axis, is_dynamic_along
+from exportable.facts.dependence import evidence
+from exportable.facts.sizes.traced import has_dynamic_axis, is_dynamic_along
 
 rule = Rule("dynamic-split", Harm.WRONG)
 

@@ -13,7 +13,8 @@ from exportable.authoring import (
     Rule,
     assumed,
 )
-from exportable.facts.sizes.evidence import evidence, is_dynamic_along
+from exportable.facts.dependence import evidence
+from exportable.facts.sizes.traced import is_dynamic_along
 from exportable.syntax.nodes import bind
 from exportable_rules.operands.export_path import during_export, in_order
 

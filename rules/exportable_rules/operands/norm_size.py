@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Failure, Harm, Helper, Replace, Report, Reports, Rule, assumed
-from exportable.facts.sizes.evidence import evidence
+from exportable.facts.dependence import evidence
 from exportable.syntax.nodes import bind, last_name
 from exportable_rules.operands.export_path import during_export, in_order
 

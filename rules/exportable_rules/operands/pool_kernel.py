@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import Code, Fix, Harm, Helper, Replace, Report, Reports, Rule, assumed, safe
-from exportable.facts.sizes.evidence import Evidence, evidence
+from exportable.facts.dependence import Evidence, evidence
 from exportable.syntax.nodes import bind, integer
 from exportable_rules.operands.export_path import during_export, in_order
 

@@ -1,7 +1,8 @@
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Fresh, Harm, Helper, Replace, Report, Reports, Rule, assumed
-from exportable.facts.sizes.evidence import Evidence, evidence, is_fixed_size
+from exportable.facts.dependence import Evidence, evidence
+from exportable.facts.sizes.traced import is_fixed_size
 from exportable.syntax.nodes import last_name
 
 rule = Rule("size-as-constant", Harm.FAILS)

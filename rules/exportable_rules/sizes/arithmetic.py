@@ -19,8 +19,8 @@ from exportable.authoring import (
     Reports,
     Template,
 )
+from exportable.facts.dependence import evidence
 from exportable.facts.sizes.consumers import only_steers
-from exportable.facts.sizes.evidence import evidence
 from exportable.facts.sizes.operations import (
     ROUNDINGS,
     Operation,

@@ -1,8 +1,8 @@
 import ast
 
 from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule
+from exportable.facts.dependence import evidence
 from exportable.facts.sizes.consumers import only_steers
-from exportable.facts.sizes.evidence import evidence
 from exportable.syntax.nodes import last_name
 from exportable_rules.sizes.grading import keeping_dynamic
 

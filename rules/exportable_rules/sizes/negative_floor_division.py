@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, safe
-from exportable.facts.sizes.evidence import evidence
+from exportable.facts.dependence import evidence
 from exportable.facts.sizes.signs import is_natural
 from exportable.syntax.nodes import same
 

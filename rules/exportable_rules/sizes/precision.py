@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 
 from exportable.authoring import Code, Edited, Helper, Hole, Kind, Replace, Template
-from exportable.facts.sizes.evidence import evidence
+from exportable.facts.dependence import evidence
 from exportable.facts.sizes.precision import KEEP_PRECISION, is_inexact, is_large, is_rounded
 from exportable.syntax.nodes import last_name, walk
 

@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import Code, Harm, Helper, Replace, Report, Reports, Rule
-from exportable.facts.sizes.evidence import evidence
+from exportable.facts.dependence import evidence
 from exportable.facts.sizes.operations import last_names
 from exportable_rules.sizes.arithmetic import frozen
 from exportable_rules.sizes.grading import keeping_dynamic

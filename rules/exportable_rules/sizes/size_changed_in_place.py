@@ -1,8 +1,8 @@
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Kind, Replace, Report, Reports, Rule, assumed, safe
-from exportable.facts.sizes.evidence import is_traced_number
 from exportable.facts.sizes.operations import is_int
+from exportable.facts.sizes.traced import is_traced_number
 from exportable.syntax.nodes import last_name
 
 rule = Rule("size-changed-in-place", Harm.WRONG, exporters=TORCHSCRIPT)

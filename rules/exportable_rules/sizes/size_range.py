@@ -3,7 +3,7 @@
 import ast
 
 from exportable.authoring import Code, Edited, Harm, Hole, Replace, Report, Reports, Rule, Template, assumed
-from exportable.facts.sizes.evidence import evidence
+from exportable.facts.dependence import evidence
 from exportable.facts.sizes.ranges import behind_list, counted
 from exportable.syntax.nodes import bind, index_parts, integer, last_name, walk
 

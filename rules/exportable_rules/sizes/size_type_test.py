@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import EXPORTERS, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
-from exportable.facts.sizes.evidence import may_be_size
+from exportable.facts.sizes.traced import may_be_size
 from exportable.syntax.nodes import last_name, walk
 
 rule = Rule("size-type-test", Harm.WRONG)

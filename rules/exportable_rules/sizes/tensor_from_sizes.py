@@ -16,7 +16,7 @@ from exportable.authoring import (
     assumed,
     safe,
 )
-from exportable.facts.sizes.evidence import evidence
+from exportable.facts.dependence import evidence
 from exportable.facts.sizes.ranges import counted
 from exportable.syntax.nodes import bind, last_name
 from exportable_rules.sizes.grading import unless_sizes_are_needed

@@ -1,8 +1,8 @@
 import ast
 
 from exportable.authoring import EXPORTERS, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.facts.dependence import evidence
 from exportable.facts.sizes.consumers import only_steers, takes_dynamic
-from exportable.facts.sizes.evidence import evidence
 from exportable.syntax.nodes import last_name
 
 rule = Rule("tensor-to-number", Harm.WRONG)

@@ -13,7 +13,7 @@ RETRACE = Helper("views", "_retrace")
 
 
 def write_back(code: Code, statement: ast.stmt, view: View, name: Hole) -> After:
-    """The statement that makes the trace read the view's base from `name`, which holds the view."""
+    """The statement that makes the export read the view's base from `name`, which holds the view."""
     base, taken = view.base, view.expression
     if not view.position:
         if whole := _undone(view, name):

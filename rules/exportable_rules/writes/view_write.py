@@ -41,7 +41,7 @@ def through_shared_memory(statement: ast.stmt, code: Code) -> Reports:
             yield from _under_a_view(code, statement, tensor, subscript)
     for write in writes_of(code, statement) if not isinstance(statement, ast.Expr) else ():
         if any(map(is_new_axis, write.parts)):
-            yield report(code, write, "the trace loses a write whose index holds `None`", "Index without `None`.")
+            yield report(code, write, "the export loses a write whose index holds `None`", "Index without `None`.")
 
 
 def _changed(code: Code, statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.Subscript | None, bool]]:
@@ -116,7 +116,7 @@ def _through_a_temporary(code: Code, statement: ast.stmt, view: View) -> Reports
             Replace(view.expression, "{name}", name=name),
             write_back(code, statement, view, name),
         ]
-    yield _report(code, view.expression, f"the trace does not see this write reach `{base}`", base, edits)
+    yield _report(code, view.expression, f"the export does not see this write reach `{base}`", base, edits)
 
 
 def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Reports:
@@ -127,7 +127,7 @@ def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Reports:
     if _changed_again(code, statement, name, reads):
         return
     edits: list[Edit] = [write_back(code, statement, view, name.id)] if _can_repeat(code, view, statement) else []
-    yield _report(code, name, f"the trace does not see this write to `{name.id}` reach `{base}`", str(base), edits)
+    yield _report(code, name, f"the export does not see this write to `{name.id}` reach `{base}`", str(base), edits)
 
 
 def _views_of(code: Code, base: ast.expr, statement: ast.stmt) -> Iterator[tuple[ast.Name, View]]:
@@ -162,7 +162,7 @@ def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Sub
             continue
         index = "".join(f"[{position}]" for position in view.position)
         edit = After(statement, "{f}({name}, {taken}" + index + ")", f=RETRACE, name=name.id, taken=view.expression)
-        message = f"the trace does not see this write reach `{name.id}`, a view that was taken before it"
+        message = f"the export does not see this write reach `{name.id}`, a view that was taken before it"
         # Two parts whose bounds are not literals need not overlap.
         partial = part is not None and any(kind in (Step.SLICE, Step.PART) for kind, _ in view.steps)
         yield _report(code, part or base, message, name.id, [edit], needs_run=partial)
