@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 
 from exportable.authoring.rule import Report, Rule, Trigger
@@ -25,7 +26,7 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
     chosen = selected(project.settings, path)
     triggers = [
         trigger
-        for trigger in _triggers(chosen, project.settings.target)
+        for trigger in _triggers(tuple(chosen), project.settings.target)
         if exporter in (None, *trigger.rule.exporters) and (observations or not trigger.watched)
     ]
     content = project.content(path)
@@ -42,7 +43,8 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
         return _inspect(project, code, matches, chosen)
 
 
-def _triggers(chosen: list[Rule], target: str) -> list[Trigger]:
+@lru_cache(maxsize=16)
+def _triggers(chosen: tuple[Rule, ...], target: str) -> list[Trigger]:
     """Those of the chosen rules, and those of other rules that take precedence over one; the highest first."""
     own = [trigger for rule in chosen for trigger in rule.triggers]
     lowest = min((trigger.precedence for trigger in own if trigger.precedence is not None), default=math.inf)
