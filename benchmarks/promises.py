@@ -35,7 +35,7 @@ def main() -> int:
                 rewritten, broken = rewritten + (after != each.source), broken + bool(found)
                 for promise in found:
                     print(
-                        f"{name}, {each.name}, {'safe' if exporters else 'assumed'}: {promise.splitlines()[0]}",
+                        f"{name}, {each.name}, {'safe' if exporters else 'assumed'}: {' '.join(promise.split())}",
                         flush=True,
                     )
     print(f"{rewritten} rewritten models, of which {broken} break a promise")

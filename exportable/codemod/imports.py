@@ -10,7 +10,7 @@ from itertools import count
 from exportable.codemod.layout import Layout
 from exportable.facts.code import Code
 from exportable.index.names import Symbol
-from exportable.index.summary import imported
+from exportable.syntax.nodes import imported
 from exportable.syntax.source import Splice
 
 _USUAL_NAMES = {"torch.nn.functional": "F", "numpy": "np"}

@@ -13,9 +13,9 @@ from pathlib import Path
 import libcst as cst
 
 from exportable.codemod.imports import merged
-from exportable.index.summary import HELPER_MARK, imported
+from exportable.index.summary import HELPER_MARK
 from exportable.syntax.edits import Helper
-from exportable.syntax.nodes import first_line, walk
+from exportable.syntax.nodes import first_line, imported, walk
 
 _TOOL_COMMENT = re.compile(r"  # (type: ignore|noqa).*")
 

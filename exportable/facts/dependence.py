@@ -10,8 +10,7 @@ from enum import IntEnum
 from exportable.facts.aliases import history, stored_into
 from exportable.facts.code import Code
 from exportable.facts.inference.calls import counted_range
-from exportable.facts.sizes.symbolic import ARITHMETIC
-from exportable.facts.values import Kind, Value
+from exportable.facts.values import ARITHMETIC, Kind, Value
 from exportable.syntax.nodes import contains, last_name, walk
 
 _ABOUT_TYPES = {"isinstance", "hasattr", "callable", "exists", "is_tensor", "is_floating_point", "is_complex", "dim"}

@@ -13,6 +13,17 @@ from typing import Any, NamedTuple
 from exportable.facts.links import Links
 from exportable.facts.observed import Seen
 
+ARITHMETIC = {
+    **{name: name for name in ("int", "float", "bool", "tuple", "list", "abs", "any", "all", "sum")},
+    **{spelled: name for name in ("ceil", "floor", "max", "min", "int") for spelled in (name, f"_sym_{name}")},
+    "_either": "any",
+    "_both": "all",
+    "_largest": "max",
+    "_smallest": "min",
+    **{name: name for name in ("_differ", "_select_size", "_ceil_div", "_exact_div")},
+}
+"""The functions of numbers that a size can pass through, each with the operation that it stands for."""
+
 
 class Kind(Enum):
     UNKNOWN = auto()

@@ -8,8 +8,17 @@ from typing import Any, TypedDict
 
 from exportable.syntax.guard import during_export
 from exportable.syntax.liveness import live_parts, live_statements
-from exportable.syntax.nodes import CHILD_FIELDS, FUNCTIONS, Function, dotted, first_line, last_name, statements, walk
-from exportable.syntax.nodes import imported as imported
+from exportable.syntax.nodes import (
+    CHILD_FIELDS,
+    FUNCTIONS,
+    Function,
+    dotted,
+    first_line,
+    imported,
+    last_name,
+    statements,
+    walk,
+)
 from exportable.syntax.source import MAX_DEPTH, TOO_DEEP, Unreadable
 
 HELPER_MARK = "Added by exportable."

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from exportable.config.discovery import context_files, python_files, resolved
 from exportable.config.settings import Settings
@@ -143,23 +143,3 @@ class Project:
         if streamed:
             self._sources.release(path)
         return result
-
-    @property
-    def summaries(self) -> Any:
-        return self.index.summaries
-
-    @property
-    def names(self) -> Any:
-        return self.index.names
-
-    @property
-    def reach(self) -> Any:
-        return self.index.reach
-
-    @property
-    def callers(self) -> Any:
-        return self.index.callers
-
-    @property
-    def reached(self) -> Any:
-        return self.index.reached

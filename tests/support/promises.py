@@ -24,25 +24,29 @@ def broken_promises(before, after, inputs, axes, exporters=("torchscript",), com
     if before == after:
         return []
     ast.parse(after, feature_version=(3, 6))
+    eager = partial(_converted, lambda module: module, inputs)
     uses = {
-        "eager": lambda source: _calls(build(source), inputs),
-        "training": lambda source: _calls(build(source).train(), inputs),
+        "eager": eager,
+        "training": partial(_converted, torch.nn.Module.train, inputs),
         "gradients": lambda source: _gradients(build(source), inputs),
-        "script": lambda source: _calls(torch.jit.script(build(source)), inputs),
-        "trace": lambda source: _calls(
-            torch.jit.trace(build(source), _copies(inputs[0]), check_trace=False), inputs[:1]
-        ),
-        "fx": lambda source: _calls(torch.fx.symbolic_trace(build(source)), inputs),
-        "pickle": lambda source: _calls(copy.deepcopy(pickle.loads(pickle.dumps(build(source)))), inputs),
-        "load by path": lambda source: _calls(_loaded_by_path(source), inputs),
     }
-    if compiled:
-        uses["compile"] = lambda source: _calls(_compiled(build(source)), inputs[:1])
-    broken = [f"{name}: {how}" for name, use in uses.items() if (how := _difference(use, before, after))]
+    broken = [f"{name}: {how}" for name, use in uses.items() if (how := _difference(use, after, use, before))]
+    # A conversion that gave the original's eager results has to give them still.
+    conversions = {
+        "script": partial(_converted, torch.jit.script, inputs),
+        "trace": partial(_converted, lambda m: torch.jit.trace(m, _copies(inputs[0]), check_trace=False), inputs),
+        "fx": partial(_converted, torch.fx.symbolic_trace, inputs),
+        "pickle": partial(_converted, lambda module: copy.deepcopy(pickle.loads(pickle.dumps(module))), inputs),
+        "load by path": lambda source: _calls(_loaded_by_path(source), inputs),
+        **({"compile": partial(_converted, _compiled, inputs)} if compiled else {}),
+    }
     for exporter in exporters:
-        exported = partial(_calls_after_an_export, inputs=inputs, axes=axes, exporter=exporter, options=options)
-        if how := _difference(exported, before, after, expected=uses["eager"]):
-            broken.append(f"eager after {exporter}: {how}")
+        exported = partial(_exported_once, example=inputs[0], axes=axes, exporter=exporter, options=options)
+        conversions[f"eager after {exporter}"] = partial(_converted, exported, inputs)
+    for name, use in conversions.items():
+        if (how := _difference(use, after, eager, before)) and not _difference(use, before, eager, before):
+            broken.append(f"{name}: {how}")
+    for exporter in exporters:
         for name, given, dynamic in ("fixed", inputs[:1], [{}] * len(axes)), ("dynamic", inputs, axes):
             fault = partial(_fault, reference=before, inputs=given, axes=dynamic, exporter=exporter, options=options)
             if (new := fault(after)) and ((old := fault(before)) is None or (old.kind, new.kind) == ("wrong", "fails")):
@@ -50,20 +54,23 @@ def broken_promises(before, after, inputs, axes, exporters=("torchscript",), com
     return broken
 
 
-def _difference(use, before, after, expected=None):
-    """How `after` fails to give what `before` does. The original is asked only if that has to be known."""
+def _difference(use, source, reference, original):
+    """How a use of `source` fails to give what the `reference` use of the original does."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            wanted = (expected or use)(before)
+            wanted = reference(original)
         except Exception:
             return ""  # Code that could not run may start to.
         try:
-            torch.testing.assert_close(use(after), wanted, equal_nan=True)
+            torch.testing.assert_close(use(source), wanted, equal_nan=True)
         except Exception as error:
-            if expected is None or not _difference(lambda _: use(before), before, before, lambda _: wanted):
-                return f"{type(error).__name__}: {error}"[:400]
+            return " ".join(f"{type(error).__name__}: {error}".split())[:400]
     return ""
+
+
+def _converted(convert, inputs, source):
+    return _calls(convert(build(source)), inputs)
 
 
 def _copies(arguments):
@@ -109,13 +116,13 @@ def _compiled(module):
     return torch.compile(module, backend="eager")
 
 
-def _calls_after_an_export(source, inputs, axes, exporter, options):
-    module = build(source)
+def _exported_once(module, example, axes, exporter, options):
+    untouched = copy.deepcopy(module)
     try:
-        export(module, inputs[0], axes, exporter, **options)
+        export(module, example, axes, exporter, **options)
     except Exception:
-        module = build(source)  # An export that fails promises nothing.
-    return _calls(module, inputs)
+        return untouched  # An export that fails promises nothing.
+    return module
 
 
 def _fault(source, reference, inputs, axes, exporter, options):

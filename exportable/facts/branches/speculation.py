@@ -6,8 +6,7 @@ from typing import NamedTuple
 from exportable.facts.branches.no_ops import PAD, sliced_axes
 from exportable.facts.code import Code
 from exportable.facts.dependence import REDUCTIONS
-from exportable.facts.sizes.symbolic import ARITHMETIC
-from exportable.facts.values import Kind
+from exportable.facts.values import ARITHMETIC, Kind
 from exportable.syntax.nodes import called, dotted, integer, last_name, walk
 
 _ELEMENTWISE = {

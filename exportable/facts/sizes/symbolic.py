@@ -10,6 +10,7 @@ from functools import reduce
 from exportable.facts.effects import mutates
 from exportable.facts.sizes.constraints import FALSE, TRUE, bounds, dimension, items, shape
 from exportable.facts.sizes.terms import ONE, ZERO, Term, atom, constant, largest, quotient, remainder, smallest
+from exportable.facts.values import ARITHMETIC
 from exportable.syntax.nodes import EXITS, FUNCTIONS, blocks, contains, dotted, integer, last_name, walk
 
 NOTHING = atom("literal", label="None")
@@ -214,15 +215,6 @@ class Reader:
         return _applied(ARITHMETIC[name], [self.term(argument) for argument in node.args], self.ranks)
 
 
-ARITHMETIC = {
-    **{name: name for name in ("int", "float", "bool", "tuple", "list", "abs", "any", "all", "sum")},
-    **{spelled: name for name in ("ceil", "floor", "max", "min", "int") for spelled in (name, f"_sym_{name}")},
-    "_either": "any",
-    "_both": "all",
-    "_largest": "max",
-    "_smallest": "min",
-    **{name: name for name in ("_differ", "_select_size", "_ceil_div", "_exact_div")},
-}
 """Functions of Python numbers, and the helpers that earlier fixes put in their place."""
 
 
