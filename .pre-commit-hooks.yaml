@@ -1,4 +1,4 @@
-# Both hooks are serial: each run indexes the whole project, and two files can share one helper file.
+# Both hooks are serial: each run indexes the whole project, and two files can share one export guard.
 - id: exportable-fix
   name: exportable fix
   description: Apply the fixes for ONNX export that the source proves safe.

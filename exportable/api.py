@@ -47,7 +47,7 @@ def fix(
     """Apply the safe fixes. With `script`, run that export, and fix and re-export until it is confirmed.
 
     Without `write`, the changes are only in the result. `line` limits the work to the finding on that line of one file.
-    `content` stands in for that file, which is then never written, though a helper file that it needs is.
+    `content` stands in for that file, which is then never written.
     """
     if script is None:
         result = _fix_statically(_projects(paths, content, options), line)
@@ -58,12 +58,10 @@ def fix(
 
         guided = guided_fix(_one_project(paths, options), _request(script), progress or _silently)
         result = _result([guided.project], guided.remaining, guided.fixed, guided.problems, guided)
-    if write and result.changes:
+    if write and result.changes and content is None:
         from exportable.project import writing
 
         for project in result.projects:
-            if content is not None:
-                project = project.with_content(project.files[0], project.content(project.files[0]))
             writing.write(project)
     return result
 

@@ -1,24 +1,20 @@
-"""Gives a file the helpers that its fixes call: a short one inline, a long one in a file beside it."""
-
-from __future__ import annotations
+"""Gives a file the helpers that its fixes call. They go into the file itself, so that it loads wherever it did."""
 
 import ast
-import os
 import re
+import textwrap
 from pathlib import Path
 
-import libcst as cst
-
 from exportable.codemod import library
+from exportable.codemod.guards import own_guard
 from exportable.codemod.imports import Imports, numbered
 from exportable.codemod.layout import Layout
 from exportable.facts.code import Code
 from exportable.index.summary import HELPER_FILE_PREFIX, HELPER_MARK, is_helper
-from exportable.syntax.edits import Helper
+from exportable.syntax.edits import GUARD, Helper
 from exportable.syntax.source import Splice
 
-_MAX_INLINE_LINES = 45
-_GUARD = Helper("guard", "_exporting")
+_DOCSTRING = re.compile(r'^([ \t]*)"""([\s\S]*?)"""', re.MULTILINE)
 
 
 class Helpers:
@@ -27,21 +23,18 @@ class Helpers:
         self._code = code
         self._layout = layout
         self._imports = imports
-        self._anchor = anchor
         self._line = layout.above_comments(anchor)
         self._names: dict[Helper, str] = {}
         self._inlined: list[str] = []
-        self._imported: dict[str, list[str]] = {}
-        self.files: dict[Path, bytes] = {}
 
     def spell(self, helper: Helper) -> str:
         if helper not in self._names:
             if earlier := self._written_earlier(helper):
                 self._names[helper] = earlier
-            elif self._fits_inline(helper):
-                self._inline(helper)
+            elif helper == GUARD and (own := own_guard(self._code, self._imports)):
+                self._names[helper] = own
             else:
-                self._import(helper)
+                self._inline(helper)
         return self._names[helper]
 
     def _written_earlier(self, helper: Helper) -> str | None:
@@ -52,67 +45,41 @@ class Helpers:
             if is_helper(statement) and spelled.fullmatch(statement.name):
                 return statement.name
         for local, meaning in self._code.names.summaries[self._code.path]["imports"].items():
-            if meaning.lstrip(".").startswith(HELPER_FILE_PREFIX) and meaning.endswith(f".{helper.name}"):
+            module, _, name = meaning.rpartition(".")
+            if module.rpartition(".")[2].startswith(HELPER_FILE_PREFIX) and name == helper.name:
                 return local
         return None
 
-    def _fits_inline(self, helper: Helper) -> bool:
-        parts = library.closure(self._folder, helper)
-        names = self._code.names
-        if any(names.resolve(self._code.path, name) != f"builtins.{name}" for part in parts for name in part.builtins):
-            return False
-        lines = sum(part.text.count("\n") for part in parts if part.helper != _GUARD)
-        return lines <= _MAX_INLINE_LINES and not any(part.is_constant for part in parts)
-
-    def _unused_name(self, wanted: str) -> str:
-        words = set(re.findall(r"\w+", self._code.source.text))
-        return next(name for name in numbered(wanted) if name not in words and name not in self._names.values())
-
     def _inline(self, helper: Helper) -> None:
-        part = library.parts(self._folder, helper.module)[helper.name]
-        self._names[helper] = self._unused_name(helper.name)
+        part, code = library.parts(self._folder, helper.module)[helper.name], self._code
+        taken = {*re.findall(r"\w+", code.source.text), *self._names.values()}
+        self._names[helper] = next(name for name in numbered(helper.name) if name not in taken)
         renamed = {needed.name: self.spell(needed) for needed in (*part.needs, helper)}
         renamed |= {local: self._imports.spell(meaning, None) for local, meaning in part.imports.items()}
-        text = self._layout.restyled(part.module(renamed, marked=True), self._line)
-        # LibCST leaves the inside of a docstring as it is.
-        docstring = re.compile(r'"""[\s\S]*?"""')
-        self._inlined.append(docstring.sub(lambda m: re.sub(r"(?<=[\r\n])    ", self._layout.unit, m[0]), text, 1))
+        hidden = [name for name in part.builtins if code.names.resolve(code.path, name) != f"builtins.{name}"]
+        renamed |= {name: self._imports.spell(f"builtins.{name}", None) for name in sorted(hidden)}
+        self._inlined.append(_DOCSTRING.sub(self._signed, self._layout.restyled(part.module(renamed), self._line), 1))
 
-    def _import(self, helper: Helper) -> None:
-        project = self._code.session.project
-        content = library.standalone(self._folder, helper.module).replace("\n", self._layout.newline(1)).encode()
-        for stem in numbered(HELPER_FILE_PREFIX + helper.module):
-            path = self._code.path.with_name(f"{stem}.py")
-            there = self.files.get(path)
-            if there is None and project.holds(path):
-                there = project.content(path)
-            elif there is None and os.path.lexists(path):
-                there = path.read_bytes() if path.is_file() else b""
-            if there is None and not path.with_suffix("").exists():
-                self.files[path] = content
-                break
-            if (
-                there
-                and HELPER_MARK.encode() in there
-                and re.search(rb"(def|class) %s\b" % helper.name.encode(), there)
-            ):
-                break
-        local = self._names[helper] = self._unused_name(helper.name)
-        self._imported.setdefault(stem, []).append(helper.name + f" as {local}" * (local != helper.name))
+    def _signed(self, docstring: re.Match[str]) -> str:
+        """With the mark by which later runs know the copy, in the file's own indentation and width."""
+        indent, unbroken = docstring[1], HELPER_MARK.replace(" ", "\0")
+        text = f'{indent}"""{" ".join(docstring[2].split())} {unbroken}"""'
+        lines = textwrap.wrap(
+            text,
+            self._layout.width,
+            subsequent_indent=indent,
+            expand_tabs=False,
+            replace_whitespace=False,
+            break_on_hyphens=False,
+        )
+        return self._layout.newline(self._line).join(lines).replace(unbroken, HELPER_MARK)
 
     def splices(self) -> list[Splice]:
-        texts = []
-        for stem, names in self._imported.items():
-            # The second form serves a file that is run or imported from its own folder.
-            statement = f"{stem} import {', '.join(sorted(names))}"
-            choice = cst.parse_module(f"if __package__:\n    from .{statement}\nelse:\n    from {statement}\n")
-            texts.append(self._layout.restyled(choice, self._line))
-        texts += self._inlined
-        if not texts:
+        if not self._inlined:
             return []
         newline = self._layout.newline(self._line)
         above = self._code.source.lines[: self._line - 1]
         empty = next((i for i, line in enumerate(reversed(above)) if line.strip()), 2)
         position = self._layout.line_start(self._line)
-        text = newline * max(2 - empty, 0) + "".join(text + newline * 2 for text in texts)
+        text = newline * max(2 - empty, 0) + "".join(text + newline * 2 for text in self._inlined)
         return [Splice(position, position, text)]

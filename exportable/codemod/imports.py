@@ -24,9 +24,10 @@ class Imports:
         self._layout = layout
         self._anchor = anchor
         self._summary = code.names.summaries[code.path]
-        self._leading = [s for s in code.before(anchor) if isinstance(s, (ast.Import, ast.ImportFrom))]
+        self.leading = [s for s in code.before(anchor) if isinstance(s, (ast.Import, ast.ImportFrom))]
         self.added: dict[str, str] = {}
         """Local name to meaning."""
+        self._taken: list[str] = []
 
     def spell(self, name: str, place: ast.AST | None) -> str:
         """`place` is where the name will be read, if that is inside a function."""
@@ -52,6 +53,10 @@ class Imports:
         self.added[local] = module
         return local + name[len(module) :]
 
+    def take(self, module: str, name: str) -> None:
+        """Add `from module import name`, below the other imports."""
+        self._taken.append(f"from {module} import {name}")
+
     def _bound(self) -> Iterator[tuple[str, str]]:
         yield from self.added.items()
         meanings: dict[str, set[str]] = {}
@@ -60,7 +65,7 @@ class Imports:
                 if isinstance(node, (ast.Import, ast.ImportFrom)):
                     for local, meaning in imported(node):
                         meanings.setdefault(local, set()).add(meaning)
-        early = {local for statement in self._leading for local, _ in imported(statement)}
+        early = {local for statement in self.leading for local, _ in imported(statement)}
         for local in sorted(early - {"*"}):
             found = self._code.names.resolve(self._code.path, local)
             if len(meanings[local]) == 1 and isinstance(found, str) and not self._star_gives_other(local, found):
@@ -110,16 +115,18 @@ class Imports:
         groups: dict[tuple[int, bool, bool], list[str]] = {}
         for local, meaning in sorted(self.added.items(), key=lambda pair: (not _is_standard(pair[1]), pair[1])):
             groups.setdefault((*self._place(meaning), _is_standard(meaning)), []).append(_statement(local, meaning))
+        if self._taken:
+            groups.setdefault(((self.leading[-1].end_lineno or 0) + 1, False, False), []).extend(self._taken)
         found = []
         for (line, gap, _), statements in groups.items():
             newline = self._layout.newline(line)
             position = self._layout.line_start(line)
-            found.append(Splice(position, position, newline.join(merged(statements)) + newline * (1 + gap)))
+            found.append(Splice(position, position, newline.join(_merged(statements)) + newline * (1 + gap)))
         return found
 
     def _place(self, meaning: str) -> tuple[int, bool]:
         """The line to insert before, and whether an empty line should follow."""
-        imports = [s for s in self._leading if getattr(s, "module", None) != "__future__"]
+        imports = [s for s in self.leading if getattr(s, "module", None) != "__future__"]
         modules = {s: next(imported(s))[1] if isinstance(s, ast.ImportFrom) else s.names[0].name for s in imports}
         if not imports:
             return self._layout.above_comments(self._anchor), True
@@ -134,7 +141,7 @@ class Imports:
         return (group or imports)[0].lineno, not group
 
 
-def merged(statements: list[str]) -> list[str]:
+def _merged(statements: list[str]) -> list[str]:
     """Plain imports first, then one `from` import for each module."""
     taken: dict[str, list[str]] = {}
     for statement in statements:

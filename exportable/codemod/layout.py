@@ -15,6 +15,7 @@ from exportable.syntax.nodes import FUNCTIONS, first_line, start, walk
 from exportable.syntax.source import Splice
 
 _LINE_END = re.compile(r"(\r\n|\r|\n)\Z")
+_USUAL_WIDTHS = (79, 80, 88, 100, 120)
 _INDENT = re.compile(r"[ \t\f]*")
 
 
@@ -38,6 +39,16 @@ class Layout:
     def quote(self) -> str:
         text = re.sub(r"\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|#[^\r\n]*", "", self.source.text)
         return "'" if text.count("'") > text.count('"') else '"'
+
+    @cached_property
+    def width(self) -> int:
+        """The usual limit that the file's lines come up to and keep to. A short file gets the widest."""
+        lengths = [len(line.rstrip()) for line in self.source.lines]
+        for limit in _USUAL_WIDTHS:
+            near, over = sum(limit - 8 < n <= limit for n in lengths), sum(n > limit for n in lengths)
+            if len(lengths) > 80 and near >= 3 and over * 100 <= len(lengths) and over * 3 <= near:
+                return limit
+        return _USUAL_WIDTHS[-1] if sum(n > _USUAL_WIDTHS[-1] for n in lengths) < 3 else max(lengths)
 
     def newline(self, line: int) -> str:
         """The end of this line, or of the one before if it has none: files mix them."""

@@ -16,6 +16,7 @@ from exportable.codemod.imports import Imports
 from exportable.codemod.layout import Layout
 from exportable.codemod.splices import rescued_comments, splices_of
 from exportable.codemod.templates import Renderer
+from exportable.codemod.wrapping import wrapped
 from exportable.facts.code import Code, Session
 from exportable.finding import Finding, Problem
 from exportable.index.summary import is_helper
@@ -27,7 +28,7 @@ from exportable.syntax.source import Source, Splice, Unreadable
 
 @dataclass
 class Rewritten:
-    contents: dict[Path, bytes] = field(default_factory=dict)
+    content: bytes
     fixed: list[Finding] = field(default_factory=list)
     deferred: list[Finding] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -41,7 +42,7 @@ def rewrite_file(project: Project, path: Path, findings: Sequence[Finding], help
 
 def _rewrite(code: Code, findings: Sequence[Finding], helpers: Path) -> Rewritten:
     layout = Layout(code)
-    result = Rewritten()
+    result = Rewritten(code.source.data)
     chosen: list[Finding] = []
     claimed: list[Splice] = []
     trial = _Draft(code, layout, findings, helpers)
@@ -61,7 +62,7 @@ def _rewrite(code: Code, findings: Sequence[Finding], helpers: Path) -> Rewritte
         try:
             # A fresh draft, so that a fix which was left out leaves no import behind.
             draft = trial if len(attempt) == len(findings) else _Draft(code, layout, attempt, helpers).with_all(attempt)
-            result.contents = draft.contents()
+            result.content = draft.content()
         except Exception as error:
             if len(attempt) == 1:
                 result.problems.append(_problem(attempt[0], error))
@@ -114,7 +115,7 @@ class _Draft:
             self.add(finding)
         return self
 
-    def contents(self) -> dict[Path, bytes]:
+    def content(self) -> bytes:
         source = self._code.source
         everything = dict.fromkeys([*self._imports.splices(), *self._helpers.splices(), *self._splices])
         ordered = sorted(everything, key=lambda splice: (splice.start, splice.stop))
@@ -126,8 +127,7 @@ class _Draft:
             raise CannotEdit(f"it cannot be written in {source.encoding}") from None
         if content == source.data:
             raise ValueError("it changes nothing")
-        _require_valid(source, content)
-        return {source.path: content, **self._helpers.files}
+        return wrapped(_valid(source, content), self._layout)
 
 
 def _anchor(code: Code, findings: Sequence[Finding]) -> ast.stmt:
@@ -142,13 +142,14 @@ def _anchor(code: Code, findings: Sequence[Finding]) -> ast.stmt:
     return body[-1]
 
 
-def _require_valid(old: Source, content: bytes) -> None:
+def _valid(old: Source, content: bytes) -> Source:
     try:
-        tree = Source(old.path, content).tree
+        tree = (new := Source(old.path, content)).tree
     except Unreadable as error:
         raise ValueError(f"the result cannot be used, as {error}") from None
     if (fault := _compile_error(tree)) and not _compile_error(old.tree):
         raise ValueError(f"the result does not compile ({fault})")
+    return new
 
 
 def _compile_error(tree: ast.Module) -> str | None:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from exportable.engine.registry import RULES_FOLDER
+from exportable.engine.registry import HELPERS_FOLDER, RULES_FOLDER
 from exportable.finding import Checked, Finding, Problem
 from exportable.project import Project
 
@@ -79,21 +79,24 @@ def apply(project: Project, findings: Iterable[Finding]) -> Applied:
     applied = Applied(project)
     if not by_path:
         return applied
-    contents: dict[Path, bytes] = {}
-    for rewritten in project.each(partial(_rewrite_file, by_path=by_path), list(by_path)):
-        # Two files may bring the same helper file, each with its own line ends. The first stands.
-        contents.update({path: content for path, content in rewritten.contents.items() if path not in contents})
+    from exportable.codemod.guards import with_shared_guards
+
+    contents = {}
+    for path, rewritten in zip(
+        by_path, project.each(partial(_rewrite_file, by_path=by_path), list(by_path)), strict=True
+    ):
+        contents[path] = rewritten.content
         applied.fixed += rewritten.fixed
         applied.deferred += rewritten.deferred
         applied.problems += rewritten.problems
-    applied.project = project.changed(contents)
+    applied.project = with_shared_guards(project.changed(contents), project.index.names, HELPERS_FOLDER)
     return applied
 
 
 def _rewrite_file(project: Project, path: Path, by_path: Mapping[Path, list[Finding]]) -> Rewritten:
     from exportable.codemod.rewrite import rewrite_file
 
-    return rewrite_file(project, path, _with_edits(project, path, by_path[path]), RULES_FOLDER / "helpers")
+    return rewrite_file(project, path, _with_edits(project, path, by_path[path]), HELPERS_FOLDER)
 
 
 def _with_edits(project: Project, path: Path, findings: list[Finding]) -> list[Finding]:

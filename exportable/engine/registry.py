@@ -13,6 +13,7 @@ from exportable.config.loading import one_of
 from exportable.config.settings import Settings
 
 RULES_FOLDER = Path(exportable_rules.__file__).parent
+HELPERS_FOLDER = RULES_FOLDER / "helpers"
 
 
 @cache

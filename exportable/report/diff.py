@@ -20,9 +20,5 @@ def show_patch(patch: bytes, out: Terminal) -> None:
         body = next((index for index, line in enumerate(lines) if line.startswith("@@")), len(lines))
         for line in lines[:body]:
             out.line((line, "bold"))
-        # A whole helper file would push the changes to the user's own code off the screen.
-        if out.interactive and "--- /dev/null" in lines[:body]:
-            out.paragraph("", f"A new helper file of {len(lines) - body - 1} lines. Pipe the patch to see it.", "dim")
-            continue
         for line in lines[body:]:
             out.line((line, _STYLES.get(line[:1], "")))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 
 from lsprotocol import types
 from pygls.workspace import PositionCodec
@@ -31,18 +30,16 @@ def diagnostic(finding: Finding, positions: Positions, target: str) -> types.Dia
 
 
 class Actions:
-    """Those of one document. Each carries its edit, and none is offered that the client cannot carry out whole."""
+    """Those of one document. Each carries its edit."""
 
     def __init__(
         self, documents: Documents, document: Document, codec: PositionCodec, client: types.ClientCapabilities
     ) -> None:
         self._document = document
-        self._open = {each.path: each for each in documents.by_uri.values()} | {document.path: document}
         self._project = documents.project_of(document)
         self._codec = codec
         abilities = client.workspace.workspace_edit if client.workspace else None
         self._versioned = bool(abilities and abilities.document_changes)
-        self._creates = bool(abilities and types.ResourceOperationKind.Create in (abilities.resource_operations or ()))
 
     def for_finding(self, finding: Finding) -> Iterator[types.CodeAction]:
         answers = [diagnostic(finding, Positions(self._document.text, self._codec), self._project.settings.target)]
@@ -51,7 +48,7 @@ class Actions:
             title = fix.title if fix.safe else f"{fix.title} (assumes that {fix.assumes})"
             yield types.CodeAction(title, kind, answers, is_preferred=fix.safe and not finding.hint, edit=edit)
         if silenced := with_ignore_comment(self._document.text, finding):
-            edit = self._edit({self._document.path: silenced})
+            edit = self._edit(silenced)
             yield types.CodeAction(f"Ignore {finding.rule} on this line", kind, answers, edit=edit)
 
     def fix_all(self) -> Iterator[types.CodeAction]:
@@ -62,33 +59,14 @@ class Actions:
 
     def _edit_to(self, fixed: Project) -> types.WorkspaceEdit | None:
         # Text that did not survive encoding would come back with `?` in it.
-        intact = all(
-            self._text(path) == self._project.source(path).text for path in fixed.changes if self._exists(path)
-        )
-        if not fixed.changes or not intact or not (self._creates or all(map(self._exists, fixed.changes))):
+        if not fixed.changes or self._document.text != self._project.source(self._document.path).text:
             return None
-        return self._edit({path: fixed.source(path).text for path in fixed.changes})
+        return self._edit(fixed.source(self._document.path).text)
 
-    def _edit(self, texts: Mapping[Path, str]) -> types.WorkspaceEdit:
-        edits = {path: Positions(self._text(path), self._codec).edits_to(text) for path, text in texts.items()}
-        if not (self._versioned or self._creates):
-            return types.WorkspaceEdit(changes={self._uri(path): file_edits for path, file_edits in edits.items()})
-        changes: list[types.TextDocumentEdit | types.CreateFile] = []
-        for path in sorted(edits, key=self._exists):
-            if not self._exists(path):
-                changes.append(types.CreateFile(self._uri(path)))
-            version = self._open[path].version if path in self._open else None
-            name = types.OptionalVersionedTextDocumentIdentifier(self._uri(path), version)
-            changes.append(types.TextDocumentEdit(name, edits[path]))
-        return types.WorkspaceEdit(document_changes=changes)
-
-    def _exists(self, path: Path) -> bool:
-        return self._project.holds(path)
-
-    def _text(self, path: Path) -> str:
-        if path in self._open:
-            return self._open[path].text
-        return self._project.source(path).text if self._exists(path) else ""
-
-    def _uri(self, path: Path) -> str:
-        return self._open[path].uri if path in self._open else path.as_uri()
+    def _edit(self, text: str) -> types.WorkspaceEdit:
+        document = self._document
+        edits = Positions(document.text, self._codec).edits_to(text)
+        if not self._versioned:
+            return types.WorkspaceEdit(changes={document.uri: edits})
+        name = types.OptionalVersionedTextDocumentIdentifier(document.uri, document.version)
+        return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(name, edits)])

@@ -28,7 +28,7 @@ class Import:
 
 @dataclass(frozen=True)
 class Helper:
-    """A function or class of `exportable_rules/helpers/<module>.py`, copied into the user's project once."""
+    """A function or class of `exportable_rules/helpers/<module>.py`, copied into each file that needs it."""
 
     module: str
     name: str
@@ -58,12 +58,13 @@ class Edited:
 Target: TypeAlias = ast.expr | ast.stmt | Sequence[ast.stmt]
 Hole: TypeAlias = Target | Sequence["Hole"] | str | int | float | Template | Edited | Fresh | Import | Helper
 
+GUARD = Helper("guard", "_exporting")
 STANDARD_HOLES: dict[str, Hole] = {
     "torch": Import("torch"),
     "F": Import("torch.nn.functional"),
     "nn": Import("torch.nn"),
     "math": Import("math"),
-    "exporting": Helper("guard", "_exporting"),
+    "exporting": GUARD,
 }
 
 

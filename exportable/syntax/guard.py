@@ -3,11 +3,23 @@
 import ast
 import re
 
-from exportable.syntax.nodes import last_name, same, walk
+from exportable.syntax.nodes import last_name, parameters, same, walk
 
 _GUARD = re.compile(r"_?(is_)?(in_)?(onnx_)?export(ing)?(_\d+)?")
 _TRACING = {"is_tracing", "_is_tracing", "_get_tracing_state"}
 _GUARD_WORDS = ("exporting", "onnx_export", "is_tracing")
+_MODES: dict[str, set[str]] = {
+    "eager": set(),
+    "script": {"is_scripting"},
+    "compile": {"is_compiling", "is_dynamo_compiling"},
+    "TorchScript exporter": {"is_in_onnx_export", "is_tracing"},
+    "dynamo exporter": {"is_in_onnx_export", "is_exporting", "is_compiling"},
+}
+"""Which of torch's tests are true in each way of running a model."""
+
+
+def is_guard_name(name: str) -> bool:
+    return name.strip("_") != "export" and _GUARD.fullmatch(name) is not None
 
 
 def during_export(test: ast.expr, exporter: str | None = None) -> bool | None:
@@ -16,7 +28,7 @@ def during_export(test: ast.expr, exporter: str | None = None) -> bool | None:
         name = "" if test.args else last_name(test.func) or ""
         if name in _TRACING:
             return exporter != "dynamo"
-        return True if name.strip("_") != "export" and _GUARD.fullmatch(name) else None
+        return is_guard_name(name) or None
     if isinstance(test, ast.Attribute):
         return False if test.attr == "training" else None
     if isinstance(test, ast.Constant):
@@ -54,3 +66,37 @@ def is_export_arm(guard: ast.expr, test: ast.expr) -> bool:
         return False
     fixed = getattr(guard.values[-1], "operand", guard.values[-1])
     return isinstance(guard.values[0], ast.Call) and any(same(fixed, part) for part in walk(test))
+
+
+def serves_as_guard(function: ast.AST) -> bool:
+    """Whether a repository's own function is true on both exporters, false in plain calls, and safe to script."""
+    if not isinstance(function, ast.FunctionDef) or parameters(function.args) or function.decorator_list:
+        return False
+    first, *_ = body = function.body[ast.get_docstring(function) is not None :] or [ast.Pass()]
+    if not isinstance(first, ast.If) or "is_scripting" not in map(last_name, walk(first.test)):
+        return False
+    truths = [_returned(body, mode) for mode in _MODES.values()]
+    return truths == [name.endswith("exporter") for name in _MODES]
+
+
+def _returned(block: list[ast.stmt], mode: set[str]) -> bool | None:
+    for index, statement in enumerate(block):
+        if isinstance(statement, ast.Return) and statement.value:
+            return _truth(statement.value, mode)
+        if isinstance(statement, ast.If) and (truth := _truth(statement.test, mode)) is not None:
+            return _returned((statement.body if truth else statement.orelse) + block[index + 1 :], mode)
+        if not isinstance(statement, ast.Assign):
+            break
+    return None
+
+
+def _truth(test: ast.expr, mode: set[str]) -> bool | None:
+    """Where the calls that are named in `mode` are true, and torch is new enough to have them all."""
+    if isinstance(test, ast.Call) and (name := last_name(test.func)) in {"hasattr"}.union(*_MODES.values()):
+        return name in {"hasattr", *mode}
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return None if (truth := _truth(test.operand, mode)) is None else not truth
+    if isinstance(test, ast.BoolOp):
+        truths = [_truth(value, mode) for value in test.values]
+        return None if None in truths else (any if isinstance(test.op, ast.Or) else all)(truths)
+    return bool(test.value) if isinstance(test, ast.Constant) else None

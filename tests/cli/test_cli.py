@@ -7,7 +7,7 @@ import pytest
 
 from exportable import engine
 from exportable.engine.registry import rules
-from support.command import CLEAN, HINTED, NEEDS_HELPER_FILE, SAFE, TWO, lay
+from support.command import CLEAN, HINTED, SAFE, SHARING_A_GUARD, TWO, lay
 
 ROOT = Path(__file__).parents[2]
 EXPORT = "import torch\n\nopen('ran', 'w')\ntorch.onnx.export(None, (), 'model.onnx')\n"
@@ -63,13 +63,13 @@ def test_an_assumed_fix_needs_the_flag_and_says_what_it_assumed(checkout, run):
 
 
 def test_diff_is_a_patch_that_gives_what_fix_gives(checkout, run):
-    files = {"a b.py": SAFE.replace("\n", "\r\n"), "nets/deform.py": NEEDS_HELPER_FILE}
+    files = {"a b.py": SAFE.replace("\n", "\r\n"), **SHARING_A_GUARD}
     lay(checkout, files)
     status, out, _ = run("fix", "--diff")
     assert status == 1
     assert (checkout / "a b.py").read_bytes() == files["a b.py"].encode()
     subprocess.run(["git", "apply"], input=out.encode(), check=True, capture_output=True)
-    assert len(list(checkout.glob("nets/*.py"))) == 2
+    assert (checkout / "nets/_exportable_guard.py").exists()
     assert run("fix", "--diff")[:2] == (0, "")
 
 
@@ -191,12 +191,6 @@ class TestStdin:
         assert "squeeze" not in out
         assert "_exporting" not in out
         assert run(*self.FIX, "--line", "9", stdin=TWO.encode()).out == TWO
-
-    def test_writes_the_helper_file_that_the_text_imports(self, checkout, run):
-        _, out, err = run(*self.FIX, stdin=NEEDS_HELPER_FILE.encode())
-        (helper,) = (path for path in checkout.glob("*.py") if path.name != "setup.py")
-        assert f"from {helper.stem} import" in out
-        assert f"Added {helper.name}" in err
 
     def test_check(self, run):
         assert run("check", "-", stdin=SAFE.encode()).status == 1

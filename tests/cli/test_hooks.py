@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from support import model
-from support.command import NEEDS_HELPER_FILE, lay
+from support.command import NEEDS_A_HELPER, lay
 
 ROOT = Path(__file__).parents[2]
 PUBLISHED = ("exportable", "rules", "pyproject.toml", "README.md", ".pre-commit-hooks.yaml")
@@ -17,8 +17,8 @@ FILES = {
     "net.py": model("check(x)\nreturn x", above="from util import check"),
     "util.py": "def check(t):\n    assert t.min() > 0\n",
     "vendored/net.py": model("assert x.min() > 0\nreturn x"),
-    "first.py": NEEDS_HELPER_FILE,
-    "second.py": NEEDS_HELPER_FILE,
+    "first.py": NEEDS_A_HELPER,
+    "second.py": NEEDS_A_HELPER,
 }
 
 
@@ -54,5 +54,4 @@ def test_the_hooks_check_and_fix_only_the_given_files(tmp_path):
         "first.py",
         "second.py",
     }  # only net.py, which was not given, shows that util.py counts
-    assert len(list(checkout.glob("_exportable_*.py"))) == 1
     assert not (checkout / "ran").exists()

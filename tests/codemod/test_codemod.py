@@ -1,15 +1,13 @@
 """The edit vocabulary, through a rule made for the purpose."""
 
-import ast
-
 import pytest
 
 import support
 from exportable import engine
 from exportable.authoring.rule import Harm, Report, Rule, safe
 from exportable.engine import inspection
-from exportable.syntax.edits import After, Before, Edited, Fresh, Helper, Import, Replace, Template, delete
-from support import fixed, fixed_files, model
+from exportable.syntax.edits import After, Before, Edited, Fresh, Import, Replace, Template, delete
+from support import fixed, model
 
 
 @pytest.fixture
@@ -122,19 +120,6 @@ def test_a_helper_is_inlined_once_and_never_takes_a_name():
     again = fixed(once + "        x = x + 1\n        assert x.sum() > 0\n")
     assert again.count("def _exporting") == 1
     assert again.count("if not _exporting_2():") == 3
-
-
-def test_a_long_helper_is_shared_reused_and_clobbers_nothing(rewrite, monkeypatch):
-    monkeypatch.setattr("exportable.codemod.helpers._MAX_INLINE_LINES", 0)
-    rewrite(lambda call, code: [Replace(call, "{f}(x, 0)", f=Helper("squeeze", "_squeeze"))])
-    files = fixed_files({"a.py": model("old()"), "b.py": model("old()"), "_exportable_squeeze.py": "mine = 1\n"})
-    assert sorted(files) == ["_exportable_squeeze.py", "_exportable_squeeze_2.py", "a.py", "b.py"]
-    assert files["_exportable_squeeze.py"] == b"mine = 1\n"
-    assert b"    from ._exportable_squeeze_2 import _squeeze\nelse:" in files["b.py"]
-    assert sorted(fixed_files({**files, "c.py": model("old()")})) == [*sorted(files), "c.py"]
-    assert not any(
-        isinstance(node, ast.ImportFrom) and node.level for node in ast.parse(files["_exportable_squeeze_2.py"]).body
-    )
 
 
 @pytest.mark.parametrize("fault", [lambda call: 1 / 0, lambda call: [Replace(call, "not python (")]])

@@ -17,7 +17,7 @@ from exportable.project import parallel
 from exportable.syntax.nodes import walk
 from exportable.syntax.source import Source
 from support import model, project
-from support.command import NEEDS_HELPER_FILE
+from support.command import SHARING_A_GUARD
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 ODD = '''"""
@@ -84,7 +84,7 @@ def test_only_a_statement_with_lines_of_its_own_is_read_alone(name, alone):
 @pytest.fixture
 def files():
     found = {path.relative_to(SAMPLES).as_posix(): path.read_bytes() for path in SAMPLES.rglob("*.py")}
-    return {**found, "two/a.py": NEEDS_HELPER_FILE, "two/b.py": NEEDS_HELPER_FILE.replace("\n", "\r\n")}
+    return {**found, **SHARING_A_GUARD}
 
 
 @pytest.mark.parametrize("cores", [1, 2])

@@ -8,14 +8,13 @@ import pytest
 
 from exportable import api
 from exportable.report import formats
-from exportable.report.diff import show_patch
 from exportable.report.findings import show_full
 from exportable.report.terminal import Terminal
 from exportable.report.text import cell_width
 from exportable.result import Result
 from exportable.verify import Export, Fault, Place, Verification
 from support import model
-from support.command import CLEAN, NEEDS_HELPER_FILE, SAFE, TWO, edited, lay
+from support.command import CLEAN, NEEDS_A_HELPER, SAFE, TWO, edited, lay
 
 FORMATS = ["full", "concise", "json", "github", "sarif"]
 WIDE = model('label = "图像😀"; y = x.mean(1, keepdim=True).squeeze(1)\nreturn y')
@@ -74,16 +73,6 @@ def test_forced_colour_does_not_spoil_a_piped_patch(checkout, run, monkeypatch):
     assert re.sub(r"\x1b\[[\d;]*m", "", colored) == plain
 
 
-def test_a_terminal_is_spared_the_new_helper_file(checkout, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setenv("TERM", "xterm")
-    screen = Screen()
-    show_patch(api.fix("net.py", content=NEEDS_HELPER_FILE.encode(), write=False).patch(), Terminal(screen, "never"))
-    assert "A new helper file of" in screen.getvalue()
-    assert "-        return deform_conv2d(" in screen.getvalue()
-    assert "+def " not in screen.getvalue()
-
-
 @pytest.mark.skipif(os.name == "nt", reason="no such file name")
 @pytest.mark.parametrize("color", ["never", "always"])
 @pytest.mark.parametrize("form", FORMATS)
@@ -116,7 +105,7 @@ def test_a_verification_stays_text(checkout, form):
     assert not re.search(r"\x1b|##\[|^\s*::error::", text, re.MULTILINE)
 
 
-@pytest.mark.parametrize("source", [SAFE, WIDE, NEEDS_HELPER_FILE], ids=["inline", "wide", "file"])
+@pytest.mark.parametrize("source", [SAFE, WIDE, NEEDS_A_HELPER], ids=["inline", "wide", "helper"])
 def test_the_edits_in_json_give_what_fix_gives(checkout, run, source):
     lay(checkout, {"net.py": source})
     (finding,) = json.loads(run("check", "--output-format", "json").out)["findings"]

@@ -16,7 +16,7 @@ from exportable.server.documents import Document
 from exportable.server.drafts import draft_findings
 from exportable.server.ignoring import with_ignore_comment
 from support import model
-from support.command import CLEAN, HINTED, NEEDS_HELPER_FILE, SAFE, TWO, edited, lay
+from support.command import CLEAN, HINTED, NEEDS_A_HELPER, SAFE, TWO, edited, lay
 
 SERVER = ClientServerConfig(server_command=[sys.executable, "-m", "exportable", "server"])
 on_the_module_loop = pytest.mark.asyncio(loop_scope="module")
@@ -145,23 +145,12 @@ async def test_fix_all_takes_only_the_safe_fixes(client, checkout):
 
 
 @on_the_module_loop
-async def test_a_fix_creates_its_helper_file(client, checkout):
-    buffer = Buffer(client, checkout / "net.py")
-    (found,) = await buffer.holds(NEEDS_HELPER_FILE)
-    create, fill, _ = (await buffer.actions(found.range.start.line))[0].edit.document_changes
-    expected = api.fix("net.py", content=NEEDS_HELPER_FILE.encode(), write=False)
-    assert create.uri == fill.text_document.uri == expected.added[0].as_uri()
-    assert applied("", fill.edits).encode() == expected.changes[expected.added[0]]
-    assert not expected.added[0].exists()
-
-
-@on_the_module_loop
-async def test_a_plain_client_gets_its_units_and_no_half_of_a_fix(plain_client, checkout):
+async def test_a_plain_client_gets_its_units_and_plain_edits(plain_client, checkout):
     buffer = Buffer(plain_client, checkout / "net.py")
-    (found,) = await buffer.holds(NEEDS_HELPER_FILE.replace("return", '"é😀"; return'))
+    (found,) = await buffer.holds(NEEDS_A_HELPER.replace("return", '"é😀"; return'))
     assert found.range.start.character == 8 + len('"é😀"; return '.encode())
-    (ignore,) = await buffer.actions(found.range.start.line)
-    assert list(ignore.edit.changes) == [buffer.uri]
+    fix, ignore, _ = await buffer.actions(found.range.start.line)
+    assert list(fix.edit.changes) == list(ignore.edit.changes) == [buffer.uri]
 
 
 @on_the_module_loop

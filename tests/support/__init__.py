@@ -17,7 +17,6 @@ from exportable.project import Project
 HEADER = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n\n\n"
 _NOWHERE = Path(tempfile.gettempdir()).resolve() / "exportable-tests-in-memory"
 _numbers = count()
-_helper_files = {}
 
 
 def model(forward, init="", arguments="x", above=""):
@@ -55,25 +54,14 @@ def fixed_files(files, rule=None, **settings):
 
 
 def fixed(source, rule=None, **settings):
-    """One source text after `fix`. A helper file, if the fix adds one, is remembered for `load`."""
-    files = fixed_files(source, rule, **settings)
-    text = files.pop("model.py").decode()
-    remember_helper_files(files)
-    return text
-
-
-def remember_helper_files(files):
-    _helper_files.update(files)
+    """One source text after `fix`."""
+    (content,) = fixed_files(source, rule, **settings).values()
+    return content.decode()
 
 
 def load(source):
     """A source text as a module that TorchScript and the exporters can read."""
-    for name, data in _helper_files.items():
-        _module(Path(name).stem, data.decode())
-    return _module(f"model_{next(_numbers)}", source)
-
-
-def _module(name, source):
+    name = f"model_{next(_numbers)}"
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = filename = str(_NOWHERE / f"{name}.py")
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)

@@ -7,11 +7,16 @@ CLEAN = model("return x * 2")
 HINTED = model("return x.squeeze(1)")
 """Only a hint, unless the target is TensorRT. Its fix rests on an assumption."""
 TWO = model("assert x.isfinite().all()\ny = x.mean(1, keepdim=True)\nreturn y.squeeze(1)")
-NEEDS_HELPER_FILE = model(
+NEEDS_A_HELPER = model(
     "return deform_conv2d(x, offset, weight)",
     arguments="x, offset, weight",
     above="from torchvision.ops import deform_conv2d",
 )
+SHARING_A_GUARD = {
+    "nets/parts.py": "",
+    "nets/a.py": "from . import parts\n" + SAFE,
+    "nets/b.py": "from . import parts\n" + SAFE,
+}
 
 
 def lay(root, files):

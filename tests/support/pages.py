@@ -82,8 +82,7 @@ def shown_diff(before: str, after: str) -> str:
     """A fix as a page shows it: without the helpers that it copies in."""
     lines = after.splitlines()
     for node in reversed(ast.parse(after).body):
-        imports_helper = isinstance(node, ast.If) and ast.unparse(node.test) == "__package__"
-        if imports_helper or (isinstance(node, (ast.FunctionDef, ast.ClassDef)) and is_helper(node)):
+        if isinstance(node, (ast.FunctionDef, ast.ClassDef)) and is_helper(node):
             del lines[first_line(node) - 1 : node.end_lineno + 2]
     hunks = list(difflib.unified_diff(before.splitlines(), lines, n=1, lineterm=""))[3:]
     return "".join(f"{' ...' if line.startswith('@@') else line}".rstrip() + "\n" for line in hunks)
@@ -97,9 +96,7 @@ def fixed_example(rule, repo):
         assert support.findings(shown.source, rule.name, target=shown.target)
         return support.fixed(shown.source, unsafe_fixes="unsafe" in shown.options, target=shown.target, select=select)
     _lay_out(repo, shown, shown.source, shown.options.get("exporters", rule.exporters)[0])
-    project = repo.fix(shown.target, select=select).project
-    support.remember_helper_files({p.name: data for p, data in project.changes.items() if p.name != "model.py"})
-    return project.content(repo.root / "model.py").decode()
+    return repo.fix(shown.target, select=select).project.content(repo.root / "model.py").decode()
 
 
 def assert_true(rule, repo):

@@ -1,12 +1,16 @@
-"""The test that lets a rewrite act during export only."""
+"""The test that lets a rewrite act during export only.
+
+Calling `torch.compiler.is_exporting` will not do: torch 2.6 lacks it, and in 2.9 it is true under `torch.compile` too.
+The flag behind it is right, and 2.6 sets its own only while it exports. benchmarks/guard.py tries a version.
+"""
 
 import torch
 
 
 def _exporting() -> bool:
-    """Whether an ONNX export or torch.export is recording this call."""
-    if torch.jit.is_scripting():  # type: ignore[attr-defined]
-        return False
-    else:  # TorchScript does not compile this arm
-        is_exporting = getattr(getattr(torch, "compiler", None), "is_exporting", None)
-        return torch.onnx.is_in_onnx_export() or (is_exporting is not None and is_exporting())
+    """Whether an export records this call."""
+    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+        compiler = getattr(torch, "compiler", None)
+        flag = "_is_exporting_flag" if hasattr(compiler, "is_exporting") else "_is_compiling_flag"
+        return torch.onnx.is_in_onnx_export() or getattr(compiler, flag, False)
+    return False

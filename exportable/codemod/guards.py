@@ -1,0 +1,110 @@
+"""Keeps a repository to one export guard: its own if that serves, and otherwise one for a package."""
+
+import ast
+import os
+from collections import Counter
+from pathlib import Path
+
+from exportable.codemod import library
+from exportable.codemod.imports import Imports
+from exportable.facts.code import Code
+from exportable.index.names import Names, Symbol
+from exportable.index.summary import HELPER_FILE_PREFIX, HELPER_MARK, is_helper
+from exportable.project import Project
+from exportable.syntax.edits import GUARD
+from exportable.syntax.guard import is_guard_name, serves_as_guard
+from exportable.syntax.nodes import imported, names_in
+from exportable.syntax.source import Source, Splice
+
+_SHARED = f"{HELPER_FILE_PREFIX}guard"
+
+
+def own_guard(code: Code, imports: Imports) -> str | None:
+    """The repository's guard, if the file defines it, or imports it or anything else from its module."""
+    summary = code.names.summaries[code.path]
+    in_reach = [name for statement in imports.leading for name, _ in imported(statement)]
+    for name in filter(is_guard_name, [*in_reach, *summary["functions"]]):
+        if _serves(code, code.names.resolve(code.path, name)):
+            return name
+    for statement in imports.leading:
+        if isinstance(statement, ast.ImportFrom) and statement.module:
+            spelled = "." * statement.level + statement.module
+            module = code.names.imported(code.path, spelled)
+            functions = code.names.summaries[module.path]["functions"] if isinstance(module, Symbol) else ()
+            for name in filter(is_guard_name, functions):
+                if _serves(code, code.names.imported(code.path, f"{spelled}.{name}")) and imports.is_free(name):
+                    imports.take(spelled, name)
+                    return name
+    return None
+
+
+def _serves(code: Code, function: Symbol | str | None) -> bool:
+    if not isinstance(function, Symbol) or not code.names.is_function(function):
+        return False
+    definitions = code.session.code(function.path).defined(function.name)
+    return len(definitions) == 1 and serves_as_guard(definitions[0])
+
+
+def with_shared_guards(project: Project, names: Names, helpers: Path) -> Project:
+    """Where files that import from one package have each been given a guard, they share a module of that package."""
+    homes = {path: _homes(project.source(path), names) for path in project.changes if _has_new_guard(project, path)}
+    contents = {}
+    counts = Counter(folder for folders in homes.values() for folder in folders)
+    for folder in sorted(
+        counts, key=lambda folder: (not project.holds(folder / f"{_SHARED}.py"), -counts[folder], folder)
+    ):
+        shared = folder / f"{_SHARED}.py"
+        users = [path for path in homes if folder in homes[path] and path not in contents]
+        if project.holds(shared):
+            if not _guard_in(project.source(shared)):
+                continue
+        elif len(users) < 2 or os.path.lexists(shared) or shared.with_suffix("").exists():
+            continue
+        else:
+            guard = library.parts(helpers, GUARD.module)[GUARD.name].text.replace('."""', f'. {HELPER_MARK}"""', 1)
+            contents[shared] = f"import torch\n\n\n{guard}".encode()
+        contents |= {path: _importing(project, path, *homes[path][folder]) for path in users}
+    return project.changed(contents) if contents else project
+
+
+def _has_new_guard(project: Project, path: Path) -> bool:
+    spelled = f"def {GUARD.name}(".encode()
+    return spelled in project.content(path) and spelled not in (project.original(path) or spelled)
+
+
+def _guard_in(source: Source) -> ast.FunctionDef | None:
+    functions = (each for each in source.tree.body if isinstance(each, ast.FunctionDef))
+    return next((each for each in functions if each.name == GUARD.name and is_helper(each)), None)
+
+
+def _homes(source: Source, names: Names) -> dict[Path, tuple[str, ast.stmt]]:
+    """The folders from which a file always imports: how it spells each, and the last statement that does."""
+    homes: dict[Path, tuple[str, ast.stmt]] = {}
+    guard = _guard_in(source)
+    for statement in source.tree.body[: source.tree.body.index(guard)] if guard else ():
+        if isinstance(statement, ast.ImportFrom) and statement.level:
+            folders = source.path.parents[: statement.level]
+            homes |= {folder: ("." * level, statement) for level, folder in enumerate(folders, 1)}
+        elif isinstance(statement, ast.ImportFrom):
+            _, meaning = next(imported(statement))
+            top, found = meaning.partition(".")[0], names.imported(source.path, meaning)
+            inside = found.path.parents if isinstance(found, Symbol) else ()
+            around = [each for each in source.path.parents if each.name == top and each in inside]
+            homes |= {folder: (f"{top}.", statement) for folder in around if len(around) == 1}
+    return homes
+
+
+def _importing(project: Project, path: Path, prefix: str, after: ast.stmt) -> bytes:
+    """A file's content, with an import in place of its guard and of the `import torch` that came with that."""
+    source = project.source(path)
+    body, guard, starts = source.tree.body, _guard_in(source), source.line_starts
+    assert guard and guard.end_lineno and after.end_lineno
+    last = source.lines[after.end_lineno - 1]
+    line = f"from {prefix}{_SHARED} import {GUARD.name}" + last[len(last.rstrip("\r\n")) :]
+    splices = [Splice(starts[after.end_lineno], starts[after.end_lineno], line)]
+    splices.append(Splice(starts[guard.lineno - 1], starts[guard.end_lineno + 2], ""))
+    had = (project.original(path) or b"").splitlines()
+    if "torch" not in names_in(*(each for each in body if each is not guard)) and b"import torch" not in had:
+        unused = [each.lineno for each in body if source.lines[each.lineno - 1].rstrip() == "import torch"]
+        splices += [Splice(starts[number - 1], starts[number], "") for number in unused]
+    return source.spliced(sorted(splices))
