@@ -69,7 +69,11 @@ FUNCTIONS: dict[str, list[Function]] = {
     **_each("clip:clamp", "a a_min a_max", "{a}, {a_min}, {a_max}"),
     **_each("where", "condition x y", "{condition}, {x}, {y}"),
     **_each("stack concatenate:cat", "arrays axis", "{arrays}", exact=True),
-    **_each("vstack hstack dstack", "arrays", "{arrays}", exact=True),
+    **_each("vstack hstack dstack column_stack", "arrays", "{arrays}", exact=True),
+    "append": [
+        _moves("a values axis", "{torch}.cat([{a}, {values}], {axis})"),
+        _moves("a values", "{torch}.cat([{a}.flatten(), {values}.flatten()])"),
+    ],
     **_each("triu tril", "a k", "{a}", exact=True),
     **_each("squeeze", "a axis", "{a}", exact=True),
     **_each("expand_dims:unsqueeze", "a axis", "{a}, {axis}", exact=True),
@@ -85,8 +89,14 @@ FUNCTIONS: dict[str, list[Function]] = {
         _moves("start stop * dtype", "{torch}.arange({start}, {stop})"),
         _moves("stop * dtype", "{torch}.arange({stop})"),
     ],
-    "linspace": [Function("start stop num * dtype", "{torch}.linspace({start}, {stop}, {num})", "float64")],
-    "hanning": [Function("M", "({torch}.arange({M}) * {math}.pi / ({M} - 1)).sin() ** 2", "float64")],
+    "linspace": [  # both exporters freeze the length of `torch.linspace`
+        Function(
+            "start stop num * dtype",
+            "{start} + ({stop} - {start}) * ({torch}.arange({num}, dtype={type}) / ({num} - 1)).nan_to_num()",
+            "float64",
+        )
+    ],
+    "hanning": [Function("M", "({torch}.arange({M}, dtype={type}) * {math}.pi / ({M} - 1)).sin() ** 2", "float64")],
     "indices": [
         Function(
             "sizes",

@@ -2,24 +2,42 @@
 
 import ast
 
-from exportable.authoring import Code, Harm, Report, Reports, Rule
-from exportable_rules.graph._per_sample import batched
+from exportable.authoring import Code, Fix, Harm, Report, Reports, Rule, assumed
+from exportable_rules.graph._batched_loop import batched
+from exportable_rules.graph._loops import LOOPS, Loop, LoopNode, Obstacle, copies, iterated_rows
+from exportable_rules.graph._scanned_loop import ASSUMPTION, is_scanned, scanned
 
 rule = Rule("tensor-loop", Harm.WRONG)
-_ADVICE = "Work on the whole tensor at once, move the loop into a scripted function, or give that axis a fixed size."
+_MESSAGE = "the loop is unrolled, so the graph always takes as many turns as the example did"
+_ADVICE = (
+    "Write it on the whole tensor, with a mask where rows differ in length. If each turn needs the last, make the body "
+    "a function of tensors of fixed shape, and run it with torch's `scan` on dynamo or in a scripted function."
+)
 
 
-@rule.on(ast.For, ast.ListComp, ast.GeneratorExp)
-def unrolled(node: ast.For | ast.ListComp | ast.GeneratorExp, code: Code) -> Reports:
-    if code.scripted(node):
+@rule.on(*LOOPS)
+def unrolled(node: LoopNode, code: Code) -> Reports:
+    if code.scripted(node) or copies(code, node) or is_scanned(code, node):
         return
-    for loop in [node] if isinstance(node, ast.For) else node.generators:
-        varies = _length_varies(code, loop.iter)
-        if varies is False:
-            continue
-        fix = batched(code, node)
-        message = "the loop is unrolled, so the graph always takes as many turns as the example did"
-        yield Report(loop.iter, message, fix, None if fix else _ADVICE, hint=varies is None and fix is None)
+    for header in [node] if isinstance(node, ast.For) else node.generators:
+        if (varies := _length_varies(code, header.iter)) is not False:
+            fixes, obstacle = _fixes(code, node)
+            advice = None if fixes else f"There is no rewrite, because {obstacle}. {_ADVICE}"
+            yield Report(header.iter, _MESSAGE, next(iter(fixes), None), advice, varies is None, fixes[1:])
+
+
+def _fixes(code: Code, node: LoopNode) -> tuple[list[Fix], Obstacle | None]:
+    fixes, last = [], None
+    for rewrite in (batched, _as_loop):
+        try:
+            fixes.append(rewrite(Loop(code, node)))
+        except Obstacle as obstacle:
+            last = obstacle
+    return fixes, last
+
+
+def _as_loop(loop: Loop) -> Fix:
+    return assumed("Keep it a loop in the graph", ASSUMPTION, *scanned(loop))
 
 
 def _length_varies(code: Code, iterated: ast.expr) -> bool | None:
@@ -31,15 +49,9 @@ def _length_varies(code: Code, iterated: ast.expr) -> bool | None:
     elif isinstance(iterated, ast.Call) and name in ("builtins.zip", "builtins.enumerate", "builtins.reversed"):
         answers = [_length_varies(code, argument) for argument in iterated.args]
     else:
-        axis: int | None = 0
-        if isinstance(iterated, ast.Call) and code.is_torch_call(iterated, "unbind"):
-            if not (arguments := code.arguments(iterated, "input", "dim")):
-                return False
-            iterated, axis = arguments["input"], code.integer(arguments["dim"]) if "dim" in arguments else 0
-        value = code.value(iterated)
-        if not value.is_tensor or value.weight:
+        rows = iterated_rows(code, iterated)
+        value = code.value(rows.tensor) if rows else None
+        if rows is None or value is None or not value.is_tensor or value.weight:
             return False
-        if value.seen is None or axis is None:
-            return None
-        return axis % (value.likely_rank or 1) in value.seen.dynamic_axes
+        return None if value.seen is None else rows.axis in value.seen.dynamic_axes
     return True if True in answers else None if None in answers else False

@@ -6,11 +6,11 @@ GRIDS = [
     "ys, xs = np.mgrid[0:h, 0:w] ; return x + torch.from_numpy(ys * w + xs).float()",
     "g = np.indices((h, w)).transpose(1, 2, 0) ; return x + torch.FloatTensor(g.astype('float32'))[..., 1]",
     "g = np.stack(np.meshgrid(np.arange(h), range(w), indexing='ij')[::-1], 0) ; return x + x.new_tensor(g)[0]",
-    "return x + torch.from_numpy(np.linspace(-1, 1, w))",
+    "return x + torch.from_numpy(np.linspace(-1, 1, w)).float()",
     "m = np.triu(np.ones((h, w)), k=1).astype(np.uint8) ; return x.masked_fill(torch.from_numpy(m) == 1, 0)",
     "t = np.zeros((h, 2)) ; p = np.arange(h)[:, None] / 10 ; t[:, :1] = np.sin(p) ; t[:, 1:] = np.cos(p)"
     " ; return torch.tensor(t, dtype=x.dtype) + x[..., :2]",
-    "return x * torch.from_numpy(np.outer(np.hanning(h), np.hanning(w))).float()",
+    "return x * torch.from_numpy(np.outer(np.hanning(h), np.hanning(w)) + 1).float()",
 ]
 ROUND_TRIPS = [
     "a = x.detach().cpu().numpy() ; a = np.clip(a, 0, 1) ; return torch.from_numpy(a).to(x.device)",
@@ -51,39 +51,6 @@ def test_what_cannot_be_translated_gets_advice(body):
     (finding,) = reported(body)
     assert (finding.rule, finding.fix) == ("numpy-round-trip", None)
     assert "no translation" in finding.advice
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "keep = x[..., 0].topk(2).indices ; return torch.stack([x[i, keep[i]] for i in range(b)])",
-        "n = x[..., 0].argmax(1) ; return torch.stack([x[i, n[i] - 1, :] for i in range(x.size(0))], dim=0)",
-        "k = x[:, 0].topk(2).indices ; return torch.cat([s[:, k[i]][None] for i, s in enumerate(x)])",
-        "k = x[:, 0].topk(2).indices ; ys = [s.index_select(1, r) for s, r in zip(x, k)] ; return torch.stack(ys)",
-        "m = x[..., 0] >= x[..., 0].topk(2).values[:, 1:] ; return torch.stack([s[r] for s, r in zip(x, m)])",
-        "k = x[..., 0].argmax(1) ; ys = [] ; for i in range(b): ;     s = x[i] ;     ys.append(s[k[i]])"
-        " ; return torch.stack(ys)",
-    ],
-)
-def test_per_sample_indexing_is_batched(body):
-    cured(body, unsafe_fixes=True)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "return torch.stack([s.sum() for s in x])",
-        "k = x.argmax(1) ; return torch.stack([x[i, k[i]] for i in range(b)], 1)",
-        "k = x.argmax(1) ; return torch.cat([x[i, k[i]] for i in range(b)])",
-        "k = x.argmax(1) ; return torch.stack([x[i, k[i]] for i in range(b) if i])",
-        "k = x.argmax(1) ; return torch.stack([x[i, k[i], k[i]] for i in range(b)])",
-        "return torch.stack([x[i, i] for i in range(b)])",
-        "k = x.argmax(1) ; ys = [] ; for i in range(b): ;     ys.append(x[i, k[i]]) ; return torch.stack(ys) * i",
-    ],
-)
-def test_other_loops_are_hints_with_advice(body):
-    (finding,) = reported(body)
-    assert (finding.rule, finding.fix, finding.hint) == ("tensor-loop", None, True)
 
 
 HOME_MADE = """

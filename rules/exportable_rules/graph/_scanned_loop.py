@@ -1,0 +1,177 @@
+"""The fix for any other loop, a recurrence above all: its body becomes a function, and the graph loops over that."""
+
+from __future__ import annotations
+
+import ast
+
+from exportable.authoring import After, Code, Edit, Edited, Fresh, Helper, Hole, Kind, Replace, Template
+from exportable.facts.effects import mutates
+from exportable.syntax.nodes import contains, dotted, last_name, root, start, walk
+from exportable_rules.graph._loops import Loop, Obstacle, is_all, joined, moved, unsupported, unused_name
+
+ASSUMPTION = "every turn runs the same operations on tensors of the same shapes, and that there is at least one"
+# TorchScript compiles no arm whose test starts like these, and it could not compile a function that is passed along.
+_WHEN_SYMBOLIC = "not {torch}.jit.is_scripting() and isinstance({length}, {torch}.SymInt)"
+_WHEN_TRACED = "not {torch}.jit.is_scripting() and {exporting}() and {torch}.jit.is_tracing()"
+
+
+def is_scanned(code: Code, loop: ast.AST) -> bool:
+    """Whether the loop is the other arm of this fix, for the same exporter."""
+    helper = _helper(code).name
+    arms = [holder.body for holder in code.ancestors(loop) if isinstance(holder, ast.If)]
+    return any((last_name(node) or "").startswith(helper) for arm in arms for node in walk(arm[0]))
+
+
+def _helper(code: Code) -> Helper:
+    return Helper("loops", "_trace_loop" if code.exporter == "torchscript" else "_scan")
+
+
+def scanned(loop: Loop) -> list[Edit]:
+    code = loop.code
+    function = code.function(loop.node)
+    if function is None or code.function(function):
+        raise Obstacle("it is in a nested function")
+    step = _Step(loop)
+    is_method = "self" in step.shared and code.owner(function) is not None
+    anchor = function if is_method else [function, *code.ancestors(function)][-2]
+    shared = [name for name in step.shared if not (is_method and name == "self")]
+    name = unused_name(code, f"_{function.name.strip('_')}_step")
+    signature: list[Hole] = [*["self"] * is_method, *step.state, *step.rows, *shared]
+    lines = {f"line{at}": Edited(each, *step.edits(each)) for at, each in enumerate(loop.steps)}
+    given: list[Hole] = [*step.state, *(step.edited(result.element) for result in loop.results)]
+    definition = "\n" * (1 if is_method else 2) + "def {name}({signature}):\n"
+    definition += "".join(f"    {{{line}}}\n" for line in lines) + "    return [{given}]"
+    assert isinstance(anchor, ast.stmt)
+    return [
+        _call(loop, step, ("self." if is_method else "") + name, shared),
+        After(anchor, definition, name=name, signature=signature, given=given, **lines),
+    ]
+
+
+def _call(loop: Loop, step: _Step, name: str, shared: list[str]) -> Edit:
+    code, statements = loop.code, loop.statements()
+    targets: list[Hole] = [*step.state]
+    afterwards: list[Hole] = []
+    joins = []
+    for result in loop.results:
+        own = result.name.id if result.name else "rows"
+        stacked: Hole = own if result.name and result.joins else Fresh(f"{own}_steps")
+        targets.append(stacked)
+        rank = code.value(result.element).likely_rank
+        joins += [Replace(join.call, "{new}", new=joined(code, stacked, join, rank)) for join in result.joins]
+        if result.how == "add":
+            afterwards.append(Template("{own} = {own} + {x}.sum(0)", own=own, x=stacked))
+        elif result.how == "write":
+            afterwards.append(Template("{own} = {x}.type_as({own})", own=own, x=moved(stacked, 0, result.axis)))
+    if later := statements[1:] if isinstance(loop.node, ast.For) or len(statements) > 1 else statements:
+        afterwards.append(Edited(later, *joins))
+    lines = {f"line{at}": each for at, each in enumerate(afterwards)}
+    text = "if " + (_WHEN_TRACED if code.exporter == "torchscript" else _WHEN_SYMBOLIC) + ":\n"
+    text += "    " + ("{targets}" if len(targets) > 1 else "[{targets}]")
+    text += " = {scan}({step}, [{state}], [{rows}]" + ", {shared}" * bool(shared) + ")\n"
+    text += "".join(f"    {{{line}}}\n" for line in lines) + "else:\n    {old}"
+    holes: dict[str, Hole] = {"state": ", ".join(step.state), "rows": [*step.rows.values()], "shared": shared, **lines}
+    return Replace(
+        statements, text, targets=targets, scan=_helper(code), step=name, old=statements, length=loop.length(), **holes
+    )
+
+
+class _Step:
+    """One turn as a function: of the state, of one row of each tensor, and of what all turns share."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._code = loop, loop.code
+        self._parts: list[ast.AST] = [*loop.steps, *(result.element for result in loop.results)]
+        self._edits: list[Replace] = []
+        self.rows: dict[str, Hole] = {str(dotted(name)): loop.leading(rows) for name, rows in loop.variables.items()}
+        self.state: list[str] = []
+        self.shared: list[str] = []
+        self._require_plain()
+        self._read_names(self._take_rows())
+        if not self.rows:
+            self._take_counter()
+        for store in loop.outliving():
+            if store.id not in self.state:
+                raise Obstacle(f"`{store.id}` is read after it")
+        if not self.state and not loop.results:
+            raise Obstacle("it collects nothing")
+
+    def edits(self, part: ast.AST) -> list[Replace]:
+        return [edit for edit in self._edits if contains(part, edit.target)]
+
+    def edited(self, node: ast.expr) -> Hole:
+        whole = [edit.template for edit in self._edits if edit.target is node]
+        return whole[0] if whole else Edited(node, *self.edits(node))
+
+    def _require_plain(self) -> None:
+        loop, code = self._loop, self._code
+        for result in loop.results:
+            if result.condition or result.how == "extend":
+                raise Obstacle("its turns give different numbers of rows")
+            later = [step for step in loop.steps if result.statement and start(step) > start(result.statement)]
+            if _rebinds(later, result.element):
+                raise Obstacle(f"`{code.text(result.element)[:60]}` changes after it is collected")
+        for node in walk(*self._parts):
+            if isinstance(node, (ast.If, ast.IfExp, ast.While)) and loop.varies(node.test):
+                raise Obstacle(f"`{code.text(node.test)[:60]}` differs between its turns")
+            if isinstance(node, ast.Slice) and loop.varies(node) and any(map(loop.is_counter, walk(node))):
+                raise Obstacle(f"`{code.text(node)[:60]}` gives each turn a slice that moves or grows")
+            is_store = isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store)
+            changes = isinstance(node, ast.Attribute) and mutates(node.attr)
+            if (is_store or changes) and not ((name := root(getattr(node, "value"))) and loop.varies(name)):  # noqa: B009
+                raise unsupported(code, code.statement(node))
+
+    def _take_rows(self) -> set[ast.AST]:
+        """Gives each `x[:, t]` a parameter. Returns the nodes that this takes out of the body."""
+        taken: set[ast.AST] = set()
+        names: dict[tuple[str, int], str] = {}
+        for node in walk(*self._parts):
+            found = self._loop.indexed_rows(node) if isinstance(node, ast.expr) and node not in taken else None
+            if not found or not isinstance(node, ast.Subscript) or any(map(self._loop.varies, found[1])):
+                continue
+            rows, rest = found
+            key = self._code.text(rows.tensor), rows.axis
+            if key not in names:
+                names[key] = unused_name(
+                    self._code, f"{last_name(rows.tensor) or 'row'}_{dotted(self._loop.counter or node)}"
+                )
+                names[key] += "_" * (names[key] in self.rows)
+                self.rows[names[key]] = self._loop.leading(rows)
+            text = "{row}" if all(map(is_all, rest)) else "{row}[{rest}]"
+            self._edits.append(Replace(node, text, row=names[key], rest=rest))
+            taken |= set(walk(node)) - set(walk(*rest))
+        return taken
+
+    def _take_counter(self) -> None:
+        loop = self._loop
+        bounds = loop.bounds if len(loop.bounds) == 2 else loop.length()
+        self.rows[str(dotted(loop.counter or loop.node))] = Template("{torch}.arange({bounds})", bounds=bounds)
+
+    def _read_names(self, taken: set[ast.AST]) -> None:
+        loop, code = self._loop, self._code
+        for name in sorted((node for node in walk(*self._parts) if isinstance(node, ast.Name)), key=start):
+            is_read = isinstance(name.ctx, ast.Load) or isinstance(code.parent(name), ast.AugAssign)
+            if name in taken or not is_read or name.id in (*self.rows, *self.state, *self.shared):
+                continue
+            inside = [loop.holds(found.node) for found in code.definitions(name)]
+            if loop.is_counter(name):
+                if isinstance(code.parent(name), ast.Subscript) and not code.value(code.parent(name)).is_tensor:  # type: ignore[arg-type]
+                    raise unsupported(code, code.parent(name) or name)
+                self._take_counter()
+            elif any(inside) and not all(inside):
+                self._require_tensor(name)
+                self.state.append(name.id)
+            elif inside and not any(inside):
+                self.shared.append(name.id)
+
+    def _require_tensor(self, name: ast.Name) -> None:
+        firsts = [found.expression for found in self._code.definitions(name) if not self._loop.holds(found.node)]
+        values = [self._code.value(each) for each in (name, *firsts) if each]
+        seen = self._code.seen(name)
+        if any(value.kind not in (Kind.TENSOR, Kind.UNKNOWN) for value in values) or (seen and len(seen.types) > 1):
+            raise Obstacle(f"`{name.id}` does not start as one tensor")
+
+
+def _rebinds(steps: list[ast.stmt], node: ast.expr) -> bool:
+    stored = {each.id for each in walk(*steps) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    return any(isinstance(each, ast.Name) and each.id in stored for each in walk(node))
