@@ -14,9 +14,12 @@ from exportable.engine.walks import exported_nodes, nodes_anywhere
 from exportable.facts.code import Code, Session
 from exportable.facts.observed import Observations
 from exportable.finding import Checked, Finding, Problem
+from exportable.index.names import Symbol
 from exportable.index.summary import HELPER_FILE_PREFIX
 from exportable.project import Project
-from exportable.syntax.nodes import last_name
+from exportable.syntax.nodes import FUNCTIONS, last_name
+
+_ASIDE = "No export seems to run this code. If one does, name its model with `--entry-points`."
 
 
 def inspect_file(project: Project, path: Path, observations: Observations | None = None) -> Checked:
@@ -112,6 +115,7 @@ def _findings(project: Project, code: Code, reports: list[tuple[Rule, Report]]) 
         spelling = " ".join(code.text(node).partition("\n")[0].split())[:60]
         key = f"{rule.name} {code.path}:{project.original_line(code.path, node.lineno)} {spelling}"
         occurrences[key] += 1
+        is_aside = not code.watched and _is_aside(project, code, node)
         findings.append(
             Finding(
                 rule=rule.name,
@@ -123,14 +127,22 @@ def _findings(project: Project, code: Code, reports: list[tuple[Rule, Report]]) 
                 message=report.message,
                 harm=report.harm or rule.harm,
                 exporters=exporters,
-                advice=report.advice,
-                hint=(report.hint or (report.needs_run and not code.watched)) and not code.blamed(node),
+                advice=report.advice or (_ASIDE if is_aside else None),
+                hint=(report.hint or is_aside or (report.needs_run and not code.watched)) and not code.blamed(node),
                 fix=report.fix,
                 fallbacks=tuple(report.fallbacks),
                 key=f"{key} #{occurrences[key]}",
             )
         )
     return findings
+
+
+def _is_aside(project: Project, code: Code, node: ast.AST) -> bool:
+    """By the function around a node, or by its class where no model calls that function, as with a constructor."""
+    reach = project.index.reach
+    holders = [each for each in (node, *code.ancestors(node)) if isinstance(each, (*FUNCTIONS, ast.ClassDef))]
+    symbols = [Symbol(code.path, code.qualified_name(each)) for each in holders]
+    return next((each in reach.aside for each in symbols if each in reach.callers or each in reach.aside), False)
 
 
 def _end_of_header(code: Code, node: ast.expr | ast.stmt) -> tuple[int, int]:

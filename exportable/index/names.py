@@ -1,6 +1,7 @@
 """What a dotted name means, through the imports, aliases and classes of the whole project."""
 
 import builtins
+import re
 import sys
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,6 +12,7 @@ from exportable.index.summary import Summary
 
 _LIBRARIES = sys.stdlib_module_names | {"torch", "torchvision", "numpy", "einops", "mmcv", "scipy"}
 _SHADOW_BUILTINS = {"numpy", "torch", "pylab"}
+_PLAIN_BASE = re.compile(r"(abc|typing|builtins|paddle|mindspore|mxnet|chainer|jittor|megengine|oneflow)\.")
 _MAX_HOPS = 16
 
 
@@ -128,6 +130,11 @@ class Names:
 
     def is_class(self, symbol: Symbol) -> bool:
         return symbol.name in self.summaries[symbol.path]["classes"]
+
+    def is_module(self, cls: Symbol) -> bool:
+        """A `forward` alone does not make one, where every base is known: a pipeline or a trainer has one too."""
+        foreign = [base for base in self.lineage(cls) if isinstance(base, str) and not _PLAIN_BASE.match(base)]
+        return any(base.startswith("torch.nn.") for base in foreign) or bool(foreign and self.method(cls, "forward"))
 
     def owner(self, function: Symbol) -> Symbol | None:
         """The class of a method."""

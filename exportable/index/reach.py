@@ -1,10 +1,11 @@
 """The functions that a model's `forward` can reach, and who calls them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from exportable.index import entry_points
 from exportable.index.names import Names, Symbol
 
 _TRAINING_ONLY = re.compile(r"(Loss|Criterion)(es)?([A-Z0-9_]\w*)?$")
@@ -12,12 +13,16 @@ _TRAINING_STEP = re.compile(r"_?(loss(es)?(_\w+)?|\w+_loss(es)?|(get|build|prepa
 _BESIDE_THE_MODEL = re.compile(
     r"loss(es)?|criterion|metrics?|data|datasets?|data_?(loader|preprocessor)s?|augment(ation)?s?"
 )
+_FOR_TRAINING = re.compile(
+    r"(?i:loss|criterion|hungarian|assigner)|Metric|Augment|^Random[A-Z]|^(Random)?(Mixup|MixUp|Cut[Mm]ix|Mosaic)"
+)
+_FOR_TRAINING_FILE = re.compile(r"(\w+_)?(loss(es)?|criterion|metrics?|augment(ation)?s?|evaluat(ion|or)s?)(_\w+)?")
+_READS_IMAGES = re.compile(r"(cv2|PIL|imageio|requests)\.")
 # On an unknown receiver these are nearly always a tensor's, a module's or a container's.
 _STOCK_METHODS = {
     *("to", "train", "eval", "cuda", "cpu", "get", "update", "append", "items", "keys", "values", "apply"),
     *("size", "view", "load", "save", "state_dict", "load_state_dict", "backward", "step", "__init__"),
 }
-_PLAIN_BASE = re.compile(r"(abc|typing|builtins)\.")
 _IMPLICIT_METHODS = ("__call__", "__getitem__")
 
 
@@ -34,22 +39,31 @@ class Reach(NamedTuple):
     """The functions that the source itself has TorchScript compile."""
     kernel_wrappers: set[Symbol]
     """Each `autograd.Function` whose `forward` calls a compiled one. No export records what is around that call."""
+    aside: set[Symbol]
+    """The reached functions and the classes that no export seems to run: training's, or beyond the entry points."""
 
 
-def find_reach(names: Names, root: Path) -> Reach:
-    search = _Search(names, root)
-    return Reach(search.callers, search.scripted(), search.kernel_wrappers)
+def find_reach(names: Names, root: Path, entries: Sequence[str] = ()) -> Reach:
+    """`entries` are the entry points that the user named."""
+    named = entry_points.named(names, entries)
+    search = _Search(names, root, named, every_model=True)
+    starts = named or entry_points.of_export_calls(names)
+    exported = (_Search(names, root, starts, every_model=False) if starts else search).exported(named)
+    aside = {*search.callers, *search.held} - exported
+    return Reach(search.callers, search.scripted(), search.kernel_wrappers, aside)
 
 
 class _Search:
     """A method of an unknown receiver is looked for in the models, and in the classes that they build."""
 
-    def __init__(self, names: Names, root: Path) -> None:
-        self._names = names
+    def __init__(self, names: Names, root: Path, starts: Sequence[Symbol], every_model: bool) -> None:
+        self._names, self._root, self._starts = names, root, set(starts)
+        self._uncalled: set[Symbol] = set()
+        """Reached because a model has them, not because a function names them."""
         self.callers: dict[Symbol, list[Symbol]] = {}
         self.kernel_wrappers: set[Symbol] = set()
         self._pending: list[Symbol] = []
-        self._held: set[Symbol] = set()
+        self.held: set[Symbol] = set()
         self._held_methods: dict[str, list[Symbol]] = {}
         self._called_methods: dict[str, list[Symbol]] = {}
         self._methods: dict[Symbol, list[str]] = {}
@@ -61,23 +75,21 @@ class _Search:
                 if owner:
                     self._methods.setdefault(Symbol(path, owner), []).append(method)
         self._method_names = {method for methods in self._methods.values() for method in methods}
-        for path, summary in names.summaries.items():
+        for start in starts:
+            if names.is_function(start):
+                self._reach(start)
+            if cls := start if names.is_class(start) else names.owner(start):
+                self._hold(cls)
+        for path, summary in names.summaries.items() if every_model else ():
             if _is_beside_the_model(path, root):
                 continue
             for name in summary["classes"]:
-                if self._is_module(cls := Symbol(path, name)):
+                if self._names.is_module(cls := Symbol(path, name)):
                     self._hold(cls)
                 elif names.method(cls, "forward") and not names.method(cls, "__call__"):
                     self._plain_parts.append(cls)
         while self._pending:
             self._follow(self._pending.pop())
-
-    def _is_module(self, cls: Symbol) -> bool:
-        """A `forward` alone does not make one, where every base is known: a pipeline or a trainer has one too."""
-        foreign = [base for base in self._names.lineage(cls) if isinstance(base, str) and not _PLAIN_BASE.match(base)]
-        if any(base.startswith("torch.nn.") for base in foreign):
-            return True
-        return bool(foreign and self._names.method(cls, "forward"))
 
     def _reach(self, function: Symbol | None, caller: Symbol | None = None) -> None:
         if function is None or _TRAINING_STEP.fullmatch(function.name.rpartition(".")[2]):
@@ -87,12 +99,14 @@ class _Search:
             self._pending.append(function)
         if caller:
             self.callers[function].append(caller)
+        else:
+            self._uncalled.add(function)
 
     def _hold(self, cls: Symbol) -> None:
         """Note that a model may have an instance of this class."""
-        if cls in self._held or _TRAINING_ONLY.search(cls.name):
+        if cls in self.held or (_TRAINING_ONLY.search(cls.name) and cls not in self._starts):
             return
-        self._held.add(cls)
+        self.held.add(cls)
         if self._wraps_kernel(cls):
             self.kernel_wrappers.add(cls)
             return
@@ -162,7 +176,7 @@ class _Search:
                     self._reach(symbol, function)
                 elif called and not _TRAINING_ONLY.search(symbol.name):
                     self._hold(symbol)
-                    if not self._is_module(symbol):
+                    if not self._names.is_module(symbol):
                         self._reach(self._names.method(symbol, "__init__"), function)
             if called and not symbols and "." in name:
                 self._follow_method(function, name)
@@ -178,6 +192,34 @@ class _Search:
         self._called_methods.setdefault(method, []).append(function)
         for candidate in self._held_methods.get(method, ()):
             self._reach(candidate, function)
+
+    def exported(self, named: Sequence[Symbol]) -> set[Symbol]:
+        """The classes and functions that are left without those for training, data and evaluation."""
+        callees: dict[Symbol, list[Symbol]] = {}
+        for function, callers in self.callers.items():
+            for caller in callers:
+                callees.setdefault(caller, []).append(function)
+        own_files = {symbol.path for symbol in named}
+        found: set[Symbol] = set()
+        pending = [*self.held, *self._uncalled]
+        while pending:
+            if (symbol := pending.pop()) not in found and (symbol.path in own_files or not self._is_aside(symbol)):
+                found.add(symbol)
+                pending += callees.get(symbol, ())
+        return found
+
+    def _is_aside(self, symbol: Symbol) -> bool:
+        """Names only rank a finding as a hint. A `forward` that decodes images belongs to a pipeline."""
+        path, summary = symbol.path, self._names.summaries[symbol.path]
+        if (
+            _FOR_TRAINING.search(symbol.name)
+            or _FOR_TRAINING_FILE.fullmatch(path.stem)
+            or _is_beside_the_model(path, self._root)
+        ):
+            return True
+        calls = summary["functions"][symbol.name]["calls"].split() if self._names.is_function(symbol) else ()
+        heads = {name.partition(".")[0] for name in calls}
+        return any(_READS_IMAGES.match(f"{summary['imports'].get(head)}.") for head in heads)
 
     def scripted(self) -> set[Symbol]:
         pending = []

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypedDict
 
+from exportable.index.export_calls import EXPORT_CALL, model_builders
 from exportable.syntax.guard import during_export
 from exportable.syntax.liveness import live_parts, live_statements
 from exportable.syntax.nodes import (
@@ -26,6 +27,7 @@ HELPER_FILE_PREFIX = "_exportable_"
 _CHANGING = (".append", ".add_module", ".extend", ".insert", ".pop")
 REGISTERS = ("register_buffer", "register_parameter", "add_module", "setattr")
 _NEVER_FOLLOWED = {"torch", "numpy", "math", "typing", "functools", "collections", "itertools"}
+LOOKUPS = frozenset({"eval", "globals", "__import__"})
 SCRIPTERS = frozenset({"script", "script_if_tracing", "_script_if_tracing", "script_method"})
 
 
@@ -59,6 +61,10 @@ class Summary(TypedDict):
     """Attributes that are assigned on something other than `self`."""
     memoised: list[str]
     """The functions with a decorator that has `cache` in its name, as imported."""
+    tables: dict[str, list[str]]
+    """The names that each module-level dict, list or tuple holds."""
+    exports: list[list[str]]
+    """For each export call, what builds its model."""
     places: dict[str, list[int]]
     """The first and last line of the top-level statement that defines or assigns a name, where there is just one."""
 
@@ -94,10 +100,16 @@ def summarise(tree: ast.Module) -> Summary:
         handlers=[],
         stores=[],
         memoised=[],
+        tables={},
+        exports=[],
         places=_places(tree),
     )
     _module_names(tree, summary)
-    _uses(tree.body, "", summary)
+    scopes = [_uses(tree.body, "", summary), *summary["functions"].values()]
+    if any(
+        EXPORT_CALL.fullmatch(name) for uses in scopes if "export" in uses["calls"] for name in uses["calls"].split()
+    ):
+        summary["exports"] = model_builders(tree)
     summary["stores"] = sorted(set(summary["stores"]))
     _drop_what_leads_nowhere(summary)
     return summary
@@ -124,6 +136,7 @@ def _drop_what_leads_nowhere(summary: Summary) -> None:
     imports = summary["inner_imports"] | summary["imports"]
     library = {name for name, meaning in imports.items() if meaning.partition(".")[0] in _NEVER_FOLLOWED}
     defined = {*imports, *summary["aliases"], *summary["variables"], *summary["functions"], *summary["classes"]}
+    defined |= LOOKUPS
     has_stars = bool(summary["stars"])
 
     def kept(name: str, called: bool) -> str:
@@ -169,6 +182,9 @@ def _module_names(tree: ast.Module, summary: Summary) -> None:
             summary["aliases"][name] = alias
         else:
             summary["variables"].append(name)
+            items = [item for value in real for item in getattr(value, "elts", None) or getattr(value, "values", ())]
+            if listed := [entry for item in items if (entry := _alias(item))]:
+                summary["tables"][name] = [entry.lstrip("*") for entry in listed]
 
 
 def _alias(value: ast.expr | None) -> str | None:
@@ -223,6 +239,9 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                     below.append(receiver)
                 else:
                     below.append(node.func)
+                    # `table[key](...)` calls what the table holds, and `getattr(...)(...)` anything at all.
+                    table = dotted(node.func.value) if type(node.func) is ast.Subscript else None
+                    calls.add(table or ("eval" if last_name(getattr(node.func, "func", node)) == "getattr" else ""))
             elif (kind is ast.ClassDef or kind in FUNCTIONS) and is_helper(node):
                 pass
             elif kind is ast.ClassDef:

@@ -20,6 +20,7 @@ from exportable.index.reach import Reach
 from exportable.index.summary import Summary, without_places
 
 FOLDER = ".exportable_cache"
+_SETS = Reach._fields[1:]
 
 
 def _digest(data: bytes) -> str:
@@ -94,7 +95,7 @@ class Cache:
         files = sorted(
             f"{str(path)!r} {self._index[self._digest_of(content)][0]}" for path, content in contents.items()
         )
-        return _digest(ascii(files).encode())
+        return _digest(ascii((self.settings.entry_points, files)).encode())
 
     def reach(self, key: str, paths: Sequence[Path]) -> Reach | None:
         if not (stored := self._read("reach.json", key)):
@@ -103,17 +104,16 @@ class Cache:
         callers = {
             symbols[index]: [symbols[each] for each in callers] for index, callers in enumerate(stored["callers"])
         }
-        return Reach(callers, *({symbols[index] for index in stored[name]} for name in ("scripted", "kernel_wrappers")))
+        return Reach(callers, *({symbols[index] for index in stored[name]} for name in _SETS))
 
     def store_reach(self, key: str, paths: Sequence[Path], reach: Reach) -> None:
         files = {path: index for index, path in enumerate(paths)}
-        symbols = dict.fromkeys([*reach.callers, *reach.scripted, *reach.kernel_wrappers])
+        symbols = dict.fromkeys([*reach.callers, *reach.scripted, *reach.kernel_wrappers, *reach.aside])
         numbers = {symbol: index for index, symbol in enumerate(symbols)}
         entries = {
             "symbols": [[files[symbol.path], symbol.name] for symbol in symbols],
             "callers": [[numbers[caller] for caller in callers] for callers in reach.callers.values()],
-            "scripted": [numbers[symbol] for symbol in reach.scripted],
-            "kernel_wrappers": [numbers[symbol] for symbol in reach.kernel_wrappers],
+            **{name: [numbers[symbol] for symbol in getattr(reach, name)] for name in _SETS},
         }
         self._write("reach.json", key, entries)
 
@@ -124,7 +124,7 @@ class Cache:
         settings = self.settings
         relevant = settings.select, settings.ignore, settings.per_file_ignores, settings.target, settings.asserts
         files = sorted(f"{str(path)!r} {self._digest_of(content)}" for path, content in contents.items())
-        return _digest(ascii((version_of(rules), relevant, files)).encode())
+        return _digest(ascii((version_of(rules), settings.entry_points, relevant, files)).encode())
 
     def findings(self, fingerprint: str) -> dict[Path, tuple[list[Finding], list[Problem]]]:
         found = {}

@@ -58,7 +58,7 @@ def build_index(contents: Mapping[Path, bytes], sources: RecentSources, cache: C
     names = Names(summaries)
     key = "" if earlier else cache.summaries_key(contents)
     if not key or (reach := cache.reach(key, list(summaries))) is None:
-        reach = find_reach(names, cache.settings.root)
+        reach = find_reach(names, cache.settings.root, cache.settings.entry_points)
         if key:
             cache.store_reach(key, list(summaries), reach)
     reached: dict[Path, list[str]] = {}
