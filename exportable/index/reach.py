@@ -160,8 +160,11 @@ class _Search:
             return []
         if names.is_function(found) or names.is_class(found):
             return [found]
-        cls = names.owner(found)
-        return list(filter(None, [cls and names.method(cls, found.name.rpartition(".")[2])]))
+        if not (cls := names.owner(found)):
+            return []
+        # What a module inherits from torch, such as a Function's `apply`, runs its `forward`.
+        method = names.method(cls, found.name.rpartition(".")[2])
+        return [method] if method else [cls] * names.is_module(cls)
 
     def _targets(self, function: Symbol) -> Iterator[tuple[str, bool, list[Symbol]]]:
         uses = self._names.summaries[function.path]["functions"][function.name]

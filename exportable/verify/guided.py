@@ -18,7 +18,7 @@ from exportable.verify.search import Search
 from exportable.verify.trials import CannotRun, Trials, open_trials
 from exportable.verify.versions import Version, Workshop
 
-_MOST_STARTS = 4
+_MOST_STARTS = 5
 _STAND_IN = "the rewritten model run eagerly"
 
 
@@ -32,9 +32,9 @@ def guided_fix(project: Project, request: Request, progress: Progress | None = N
         if not furthest.confirmed:
             best = search.borne_out(furthest)
         elif request.minimal:
-            best = search.minimal(first, furthest)
+            best = search.minimal(search.without_bypassed(furthest))
         else:
-            best = search.tidied(furthest, was_right=first.confirmed)
+            best = search.tidied(search.without_bypassed(furthest), was_right=first.confirmed)
         before = first.trial.verification
         after = conclude(trials, best.trial, best.checked.findings, fixes_are_open=False)
     if not furthest.confirmed and best is not furthest:
@@ -60,15 +60,21 @@ def _first_that_runs(trials: Trials, original: Project) -> tuple[Version, Cannot
         return Version(trials.run(original, "original")), None
     except CannotRun as error:
         first = latest = error
-    project, paths = original, set[Path]()
+    trusting = replace(original, settings=replace(original.settings, unsafe_fixes=True))
+    paths, tried = set[Path](), [original.changes]
     for _ in range(_MOST_STARTS):
         paths |= {Path(path) for path, _ in latest.stack}
-        fixed = engine.fix(original, partial(_may_unblock, paths=paths))
-        if fixed.project.changes == project.changes:
-            fixed = engine.fix(original, _may_unblock)
-        if not latest.stack or fixed.project.changes == project.changes:
+        # Ever more of the fixes: those in the files that the error passed, then all, then the assumed ones there too.
+        nearby = partial(_may_unblock, paths=paths)
+        tries = (
+            engine.fix(start, wanted)
+            for start, wanted in ((original, nearby), (original, _may_unblock), (trusting, nearby))
+        )
+        fixed = next((each for each in tries if each.project.changes not in tried), None)
+        if not latest.stack or fixed is None:
             break
-        project = fixed.project
+        tried.append(fixed.project.changes)
+        project = original.changed(fixed.project.changes)
         try:
             return Version(trials.run(project, "with the static fixes"), tuple(fixed.fixed)), first
         except CannotRun as error:
@@ -77,7 +83,7 @@ def _first_that_runs(trials: Trials, original: Project) -> tuple[Version, Cannot
 
 
 def _may_unblock(finding: Finding, paths: Collection[Path] | None = None) -> bool:
-    return finding.harm is Harm.FAILS and (paths is None or finding.path in paths)
+    return finding.harm is Harm.FAILS and not finding.hint and (paths is None or finding.path in paths)
 
 
 def _as_unrunnable(verification: Verification, failure: CannotRun, project: Project) -> Verification:

@@ -63,6 +63,17 @@ class Search:
                 self._refuted, self._idle = refuted, idle
         return version
 
+    def without_bypassed(self, version: Version) -> Version:
+        """A fix at a call can take the export round the callee, whose own fixes are then needless."""
+        bypassed = set()
+        for each in version.history():
+            for line, callers in standing.fault_stacks(each.trial):
+                for outer in (finding for finding in version.fixed if lines_of(finding) & callers):
+                    inner = [f for f in version.fixed if line in lines_of(f) or f.path == line[0] != outer.path]
+                    bypassed |= {finding for finding in inner if finding != outer}
+        without = self._without(version, bypassed)
+        return without if without.confirmed else version
+
     def tidied(self, version: Version, was_right: bool) -> Version:
         """A confirmed version, with the fixes that end a tracer warning or take an If or a ScatterND out of it."""
 
@@ -76,13 +87,11 @@ class Search:
         self._idle = {}  # That an extra did not help is no news.
         return version
 
-    def minimal(self, first: Version, version: Version) -> Version:
+    def minimal(self, version: Version) -> Version:
         """A confirmed version, without each fix that the verdict does not need."""
-        for finding in reversed(version.fixed[len(first.fixed) :]):
-            start = next(each for each in version.history() if finding not in each.fixed)
-            with suppress(Refuted):
-                without = self._workshop.replayed(start, [each for each in version.fixed if each != finding])
-                version = without if without.confirmed else version
+        for finding in reversed(version.fixed):
+            without = self._without(version, {finding})
+            version = without if without.confirmed else version
         return version
 
     def borne_out(self, version: Version) -> Version:
@@ -96,6 +105,14 @@ class Search:
         """For each finding that is not fixed in `version`, why the last fix that was tried is not."""
         reasons = {one.finding.key: one for one in (*self._idle.values(), *self._refuted.values())}
         return tuple(one for key, one in reasons.items() if all(finding.key != key for finding in version.fixed))
+
+    def _without(self, version: Version, dropped: set[Finding]) -> Version:
+        """Or the version itself, where it cannot be made without them."""
+        start = next((each for each in version.history() if dropped.isdisjoint(each.fixed)), version)
+        try:
+            return self._workshop.replayed(start, [finding for finding in version.fixed if finding not in dropped])
+        except Refuted:
+            return version
 
     def _unproven(self, version: Version) -> bool:
         for step in version.history():

@@ -68,6 +68,12 @@ def cured_lines(new: Trial, old: Trial) -> set[Line]:
     return (_faulty_lines(old) - _faulty_lines(new)) | (_as_read(old, old.frozen) - _as_read(new, new.frozen))
 
 
+def fault_stacks(trial: Trial) -> list[tuple[Line, set[Line]]]:
+    """Each line of the original that a fault leads to, with the lines that called it."""
+    places = [place for fault in trial.verification.faults for place in fault.places]
+    return [(_as_read(trial, [(place.path, place.line)]).pop(), _as_read(trial, place.callers)) for place in places]
+
+
 def fails_at(trial: Trial, fixed: Finding) -> bool:
     """Whether a fault leads to the lines of a fix, or to those that it added beside them."""
     places = [place for fault in trial.verification.faults for place in fault.places]

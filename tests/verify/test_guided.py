@@ -82,6 +82,16 @@ def test_an_assumed_fix_that_no_graph_bore_out_is_not_kept(repo, offer, unsafe_f
         assert "model.py:9" in guided.after.notes[-1]
 
 
+def test_the_fixes_in_a_function_that_another_fix_goes_round_are_dropped(repo, offer):
+    offer("float(x.shape[1])", "x.shape[1]", sure=True)
+    offer("scaled(x)", "x * x.shape[1] * x.shape[0]")
+    guided = repo.model(
+        "return scaled(x)", above="def scaled(x):\n    y = x * float(x.shape[1])\n    return y * len(x)"
+    ).fix()
+    assert guided.confirmed
+    assert "float(x.shape[1])" in text(guided)
+
+
 def test_code_that_did_not_run_is_not_edited(repo, offer):
     offer("x * 2", "x + x", sure=True)
     guided = repo.model("return spare(x) if self.training else x + 1", above="def spare(x):\n    return x * 2").fix()

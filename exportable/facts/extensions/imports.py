@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from exportable.facts.code import Code
-from exportable.facts.extensions.kernels import has_own_rule
+from exportable.facts.extensions.kernels import PUBLISHED, find_kernel
+from exportable.facts.extensions.twins import find_twin
 from exportable.index.names import Symbol
 from exportable.syntax.nodes import imported, method, root, statements, walk
 
@@ -34,6 +35,11 @@ def is_loaded(callee: ast.expr, code: Code) -> bool:
         return False
     value = code.module_constant(head)
     return isinstance(value, ast.Call) and (code.qualified(value.func) or code.text(value.func)).endswith(_LOADERS)
+
+
+def has_own_rule(cls: ast.ClassDef, code: Code) -> bool:
+    """Whether a stand-in is known for the kernel that a class wraps."""
+    return any(find_kernel(cls, code, pattern) for pattern in PUBLISHED) or find_twin(cls, code) is not None
 
 
 def imports_only_foreign(code: Code, statement: ast.Import | ast.ImportFrom) -> list[str]:

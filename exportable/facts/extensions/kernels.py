@@ -13,6 +13,7 @@ from exportable.index.names import Symbol
 from exportable.syntax.nodes import (
     FUNCTIONS,
     Function,
+    calls_in,
     dotted,
     last_name,
     method,
@@ -26,6 +27,11 @@ from exportable.syntax.nodes import (
 DEFORM_CONV = re.compile(r"(?!.*(pool|roi|3d|v3|v4|attn))(?=.*(forward|fwd))(?=.*(deform(able)?_?conv|dcn))", re.I)
 DEFORM_ATTENTION = re.compile(r"(?=.*(forward|fwd))(?=.*(deform(able)?_?att|msda))", re.I)
 CORRELATION = re.compile(r"(?=.*(forward|fwd))(?=.*correlation)", re.I)
+DCN_V3 = re.compile(r"(?=.*(forward|fwd))(?=.*dcn_?v3)", re.I)
+DEFORM_ROI_POOL = re.compile(r"(?=.*(forward|fwd))(?=.*(deform|dcn))(?=.*ps_?roi)", re.I)
+RESAMPLE = re.compile(r"(?=.*(forward|fwd))(?=.*resample2d)", re.I)
+CHANNEL_NORM = re.compile(r"(?=.*(forward|fwd))(?=.*channel_?norm)", re.I)
+PUBLISHED = (DEFORM_CONV, DEFORM_ATTENTION, CORRELATION, DCN_V3, DEFORM_ROI_POOL, RESAMPLE, CHANNEL_NORM)
 
 _CASTS = {"contiguous", "type_as", "to", "float", "detach"}
 _PACKERS = {"_pair", "pair", "tuple", "list", "int", "to_2tuple"}
@@ -57,10 +63,6 @@ def find_kernel(cls: ast.ClassDef, code: Code, pattern: re.Pattern[str]) -> Kern
     return None
 
 
-def has_own_rule(cls: ast.ClassDef, code: Code) -> bool:
-    return any(find_kernel(cls, code, pattern) for pattern in (DEFORM_CONV, DEFORM_ATTENTION, CORRELATION))
-
-
 @dataclass
 class Kernel:
     code: Code
@@ -78,7 +80,11 @@ class Kernel:
         """The parameters that reach the kernel as they are, perhaps by way of `ctx` and tuples."""
         assignments = [node for node in statements(self.forward.body) if isinstance(node, ast.Assign)]
         found = [name for argument in (*self.call.args, *self.call.keywords) for name in _carried(argument)]
+        appends = [call for call in calls_in(self.forward) if last_name(call.func) == "append" and call.args]
         for name in found:
+            found += [
+                each for call in appends if dotted(call.func) == f"{name}.append" for each in _carried(call.args[0])
+            ]
             for assignment in assignments:
                 if any(name in _carried(target) for target in assignment.targets):
                     found += [source for source in _carried(assignment.value) if source not in found]
@@ -103,11 +109,14 @@ class Kernel:
                 found[role] = name
         return found
 
-    def only_calls(self) -> bool:
-        """Whether `forward` is nothing but the kernel, with checks, casts, buffers and bookkeeping around it."""
+    def has_plain_signature(self) -> bool:
         arguments = self.forward.args
         is_static = any(last_name(decorator) == "staticmethod" for decorator in self.forward.decorator_list)
-        if not is_static or arguments.vararg or arguments.kwarg or arguments.kwonlyargs:
+        return is_static and not (arguments.vararg or arguments.kwarg or arguments.kwonlyargs)
+
+    def only_calls(self) -> bool:
+        """Whether `forward` is nothing but the kernel, with checks, casts, buffers and bookkeeping around it."""
+        if not self.has_plain_signature():
             return False
         returns = [node for node in statements(self.forward.body) if isinstance(node, ast.Return)]
         results = [node.value for node in returns if not self._is_fallback(node)]
@@ -138,6 +147,10 @@ class Kernel:
         node = uncast(node)
         if not isinstance(node, ast.Name):
             return node is self.call
+        # A kernel may return what its backward needs beside its result.
+        unpacked = getattr(self.code.parent(self.call), "targets", [None])[0]
+        if isinstance(unpacked, ast.Tuple) and [each.node for each in self.code.definitions(node)] == unpacked.elts[:1]:
+            return True
         values = [definition.expression for definition in self.code.definitions(node)]
         filled = node.id in names_in(self.call)
         return bool(values) and all(v and (uncast(v) is self.call or (filled and _allocates(v))) for v in values)
@@ -187,6 +200,8 @@ def _carried(node: ast.AST) -> list[str]:
         return _carried(node.value)
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
         return _carried(node.value)
+    if isinstance(node, ast.IfExp) and ast.unparse(node.test) == f"{dotted(node.orelse)} is None":
+        return _carried(node.orelse)
     if isinstance(node, (ast.Tuple, ast.List)):
         return [name for item in node.elts for name in _carried(item)]
     if isinstance(node, ast.Call) and last_name(node.func) in _PACKERS:

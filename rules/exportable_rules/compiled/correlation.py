@@ -2,10 +2,11 @@
 
 import ast
 
-from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule
-from exportable.facts.extensions.kernels import CORRELATION, Kernel, find_kernel
+from exportable.authoring import Code, Fix, Harm, Helper, Replace, Report, Reports, Rule, safe
+from exportable.facts.extensions.kernels import CORRELATION, Kernel, find_kernel, may_be_missing
 from exportable.facts.references import LAYER_PLACES, layer_references
-from exportable_rules.compiled.stand_ins import function_fix, kernel_report, layer_fix
+from exportable.syntax.nodes import bind, root
+from exportable_rules.compiled.stand_ins import TITLE, function_fix, kernel_report, layer_fix
 from exportable_rules.swaps import layer_report
 
 rule = Rule("correlation", Harm.FAILS)
@@ -50,7 +51,24 @@ def _stand_in(kernel: Kernel) -> tuple[Helper, list[str] | None]:
 @rule.on_call("spatial_correlation_sample")
 def check_function(call: ast.Call, code: Code) -> Reports:
     if (code.qualified(call.func) or "").startswith("spatial_correlation_sampler."):
-        yield Report(call, _MESSAGE, function_fix(call, code, _SAMPLER))
+        yield Report(call, _MESSAGE, _pixelwise_fix(call, code) or function_fix(call, code, _SAMPLER))
+
+
+def _pixelwise_fix(call: ast.Call, code: Code) -> Fix | None:
+    """Nearly every network compares single pixels at every position, which takes a far shorter stand-in."""
+    given = bind(call, ["input1", "input2", *_SAMPLER_ROLES]) or {}
+    plain = {"kernel_size": 1, "stride": 1, "padding": 0, "dilation": 1}
+    head = root(call.func)
+    if not (head and given.keys() >= {"input1", "input2", "patch_size"}):
+        return None
+    if any(code.integer(given[name]) != usual for name, usual in plain.items() if name in given):
+        return None
+    arguments = [given[name] for name in ("input1", "input2", "patch_size", "dilation_patch") if name in given]
+    missing = f" or {head.id} is None" * may_be_missing(head, code)
+    text = f"{{helper}}({{arguments}}) if {{exporting}}(){missing} else {{call}}"
+    return safe(
+        TITLE, Replace(call, text, helper=Helper("correlation", "_patch_products"), arguments=arguments, call=call)
+    )
 
 
 @rule.on(*LAYER_PLACES, anywhere=("Correlation",))

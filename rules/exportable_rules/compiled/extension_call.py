@@ -3,8 +3,8 @@
 import ast
 
 from exportable.authoring import Code, Harm, Report, Reports, Rule
-from exportable.facts.extensions.imports import is_compiled_module, is_foreign, is_loaded
-from exportable.facts.extensions.kernels import has_own_rule, is_autograd_function, is_unseen_wrapper
+from exportable.facts.extensions.imports import has_own_rule, is_compiled_module, is_foreign, is_loaded
+from exportable.facts.extensions.kernels import is_autograd_function, is_unseen_wrapper
 from exportable.syntax.nodes import blocks, calls_in, method, names_in, root
 from exportable_rules.compiled.deform_attention import is_library_function
 

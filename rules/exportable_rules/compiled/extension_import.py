@@ -10,6 +10,7 @@ from exportable.facts.extensions.imports import (
     loaded_with_stand_in,
 )
 from exportable.facts.extensions.kernels import is_autograd_function
+from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import imported, last_name, method, names_in, statements, walk
 
 rule = Rule("extension-import", Harm.FAILS)
@@ -18,7 +19,7 @@ _TITLE = "Make the import optional"
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
 
-@rule.on(*_IMPORTS, anywhere=("autograd", "_kernel_or", "import _C"))
+@rule.on(*_IMPORTS, anywhere=("autograd", "_kernel_or", "_exporting() or", "import _C"))
 def check(statement: ast.Import | ast.ImportFrom, code: Code) -> Reports:
     bound = dict(imported(statement))
     meanings = imports_only_foreign(code, statement)
@@ -32,18 +33,24 @@ def check(statement: ast.Import | ast.ImportFrom, code: Code) -> Reports:
         edit := _edit(statement, code)
     ):
         message = f"the model has a stand-in for its compiled operator, but still needs `{next(iter(bound))}` to import"
+        edits = [
+            edit,
+            *(
+                Replace(use, f"None if {name} is None else {{use}}", use=use)
+                for name in bound
+                for use in _set_up(name, code)
+            ),
+        ]
         if catcher := import_catcher(code):
-            fix = assumed(_TITLE, f"{catcher.name} does not rely on the ImportError that it catches", edit)
+            fix = assumed(_TITLE, f"{catcher.name} does not rely on the ImportError that it catches", *edits)
         else:
-            fix = safe(_TITLE, edit)
+            fix = safe(_TITLE, *edits)
         yield Report(statement, message, fix)
 
 
 def _is_dispensable(name: str, meaning: str, code: Code) -> bool:
-    if (
-        not is_compiled_module(meaning)
-        and b"_kernel_or" not in code.source.data
-        and b"def apply" not in code.source.data
+    if not is_compiled_module(meaning) and not any(
+        mark in code.source.text for mark in ("_kernel_or", "def apply", f"{name} is None")
     ):
         return False
     uses = [node for node in walk(code.module) if isinstance(node, ast.Name) and node.id == name]
@@ -57,9 +64,20 @@ def _is_dispensable(name: str, meaning: str, code: Code) -> bool:
     return is_compiled_module(meaning) and loaded_with_stand_in(code)
 
 
+def _set_up(name: str, code: Code) -> list[ast.expr]:
+    """Module-level values that ask for the extension by its name in a string, as for its version."""
+    values = [
+        each.value for each in code.module.body if isinstance(each, ast.Assign) and isinstance(each.value, ast.Call)
+    ]
+    return [value for value in values if any(getattr(node, "value", None) == name for node in walk(value))]
+
+
 def _is_tested(use: ast.Name, code: Code) -> bool:
-    """Whether this is the `is None` by which an `apply` turns to its stand-in."""
+    """Whether this is the `is None` by which a call or an `apply` turns to its stand-in."""
     function, owner = code.function(use), code.owner(use)
+    choice = code.parent(code.parent(use) or use)
+    if isinstance(choice, ast.BoolOp) and isinstance(code.parent(choice), ast.IfExp) and mentions_guard(choice):
+        return True
     if owner is None or function is not method(owner, "apply") or not is_autograd_function(owner, code):
         return False
     return isinstance(code.parent(use), ast.Compare)

@@ -9,12 +9,20 @@ from exportable.syntax.nodes import dotted, method, root
 
 TITLE = "Add a stand-in of standard operators"
 _WIDTH = 100
+_SAMPLE_A_GRID = ("deform_conv", "dcn_v3", "resample")
 
 
-def kernel_report(kernel: Kernel, operator: str, helper: Helper, arguments: Sequence[str] | None) -> list[Report]:
+def is_open(kernel: Kernel) -> bool:
+    """Whether the class has no stand-in yet, and an export may call it."""
+    return not method(kernel.cls, "apply") and (not kernel.code.watched or kernel.code.reached(kernel.forward))
+
+
+def kernel_report(
+    kernel: Kernel, operator: str, helper: Helper | None, arguments: Sequence[str] | None
+) -> list[Report]:
     """`arguments` are the helper's, in terms of the parameters of `forward`; None if they are not known."""
     code = kernel.code
-    if method(kernel.cls, "apply") or (code.watched and not code.reached(kernel.forward)):
+    if not is_open(kernel):
         return []
     message = f"{operator} runs in a compiled extension, which no exporter can translate"
     if arguments is None or not kernel.only_calls():
@@ -23,10 +31,10 @@ def kernel_report(kernel: Kernel, operator: str, helper: Helper, arguments: Sequ
             "match it. Move the extra steps out of it, or write it in torch operators for export."
         )
         return [Report(kernel.call, message, advice=advice, hint=kernel.is_python)]
-    if code.target == "tensorrt-7" and "deform_conv" in helper.module:
+    if code.target == "tensorrt-7" and helper and helper.module in _SAMPLE_A_GRID:
         return [Report(kernel.call, message, advice="TensorRT 7 has no GridSample for a stand-in. Use a plugin.")]
     return [
-        Report(kernel.call, message, _graded(kernel, _override_apply(kernel, helper, arguments)), hint=kernel.is_python)
+        Report(kernel.call, message, _graded(kernel, override_apply(kernel, helper, arguments)), hint=kernel.is_python)
     ]
 
 
@@ -38,8 +46,11 @@ def _graded(kernel: Kernel, edit: Edit) -> Fix:
     return safe(TITLE, edit)
 
 
-def _override_apply(kernel: Kernel, helper: Helper, arguments: Sequence[str]) -> Edit:
-    """Every caller goes through `apply`, under whatever alias, and outside of it autograd still works."""
+def override_apply(kernel: Kernel, helper: Helper | str | None, arguments: Sequence[str]) -> Edit:
+    """Every caller goes through `apply`, under whatever alias, and outside of it autograd still works.
+
+    With no `helper`, the arguments are the parts of one expression.
+    """
     code = kernel.code
     signature = [name + (f"={code.text(default)}" if default else "") for name, default in kernel.parameters.items()]
     condition = " or ".join(["{exporting}()", *kernel.unusable_when()])
@@ -47,11 +58,11 @@ def _override_apply(kernel: Kernel, helper: Helper, arguments: Sequence[str]) ->
         "",
         "@classmethod",
         _wrapped("def apply(", ["cls", *(each.replace("{", "{{").replace("}", "}}") for each in signature)], "):", 0),
-        f"    if {condition}:",
-        _wrapped("return {helper}(", arguments, ")", 2),
+        f"    if {condition}:  # The compiled kernel cannot be exported.",
+        _wrapped("return {helper}(", arguments, ")", 2) if helper else f"        return {', '.join(arguments)}",
         _wrapped("return super().apply(", list(kernel.parameters), ")", 1),
     ]
-    return After(kernel.cls.body[-1], "\n".join(lines), helper=helper)
+    return After(kernel.cls.body[-1], "\n".join(lines), helper=helper or "")
 
 
 def _wrapped(head: str, items: Sequence[str], tail: str, depth: int) -> str:

@@ -5,17 +5,14 @@ from typing import Any
 import torch
 
 
-def _shifted_products(first: torch.Tensor, second: torch.Tensor, patch: Any, step: Any) -> torch.Tensor:
-    """Dot products of each pixel of `first` with a patch of `second` around it: N x patch x patch x H x W."""
-    height, width = first.shape[2:]
-    span_y, span_x = step[0] * (patch[0] - 1), step[1] * (patch[1] - 1)
+def _patch_products(first: torch.Tensor, second: torch.Tensor, patch: Any, step: Any = 1) -> torch.Tensor:
+    """Dot products of each pixel of `first` with a patch of `second`: N x patch x patch x H x W."""
+    (rows, cols), (down, across) = torch.nn.modules.utils._pair(patch), torch.nn.modules.utils._pair(step)
+    height, width, span_y, span_x = first.shape[2], first.shape[3], down * (rows - 1), across * (cols - 1)
     second = torch.nn.functional.pad(second, [span_x // 2, (span_x + 1) // 2, span_y // 2, (span_y + 1) // 2])
     # A whole row of shifts at once keeps the graph linear in the side of the patch.
-    shifted = torch.stack([second[..., x * step[1] : x * step[1] + width] for x in range(patch[1])], 1)
-    first = first.unsqueeze(1)
-    return torch.stack(
-        [(first * shifted[..., y * step[0] : y * step[0] + height, :]).sum(2) for y in range(patch[0])], 1
-    )
+    row = torch.stack([second[..., x * across : x * across + width] for x in range(cols)], 1)
+    return torch.stack([(first[:, None] * row[..., y * down : y * down + height, :]).sum(2) for y in range(rows)], 1)
 
 
 def _window_sums(maps: torch.Tensor, kernel: Any, stride: Any, padding: Any, dilation: Any) -> torch.Tensor:
@@ -43,7 +40,7 @@ def _spatial_correlation(
     """spatial_correlation_sample: sums, not means, laid out as N x patch x patch x H x W."""
     pair = torch.nn.modules.utils._pair
     pad_y, pad_x = pair(padding)
-    products = _shifted_products(input1, input2, pair(patch_size), pair(dilation_patch))
+    products = _patch_products(input1, input2, patch_size, dilation_patch)
     return _window_sums(products, pair(kernel_size), pair(stride), [pad_x, pad_x, pad_y, pad_y], pair(dilation))
 
 
@@ -58,7 +55,7 @@ def _flownet_correlation(
 ) -> torch.Tensor:
     """FlowNet's correlation: means over channels and window, with one output channel for each displacement."""
     patch, radius, margin = max_displacement // stride2 * 2 + 1, (kernel_size - 1) // 2, pad_size - max_displacement
-    products = _shifted_products(input1, input2, (patch, patch), (stride2, stride2))
+    products = _patch_products(input1, input2, patch, stride2)
     padding = [margin + radius, margin - radius] * 2  # the kernel centres its first window on the margin
     sums = _window_sums(products, (2 * radius + 1,) * 2, (stride1, stride1), padding, 1)
     return sums.flatten(1, 2) / (kernel_size * kernel_size * input1.shape[1])

@@ -10,7 +10,16 @@ import torch
 import torchvision
 
 import support
-from support.kernels import assert_exports, attention_inputs, attention_reference, flownet_reference, sampler_reference
+from support.exports import assert_exports
+from support.kernels import (
+    attention_inputs,
+    attention_reference,
+    dcn_v3_reference,
+    flownet_reference,
+    resample_reference,
+    roi_pool_reference,
+    sampler_reference,
+)
 
 SECOND = "x, offset, mask, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, deformable_groups=1"
 CALL = "ext.modulated_deform_conv_forward(x, weight, bias, offset, mask, stride, padding, dilation, deformable_groups)"
@@ -243,3 +252,105 @@ def test_vendored_correlations():
 )
 def test_other_extensions_are_reported(above, forward, hints):
     assert [finding.hint for finding in support.findings(support.model(forward, above=above), "compiled")] == hints
+
+
+V3 = "input, offset, mask, kernel_h, kernel_w, stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, group"
+V3 += ", group_channels, offset_scale, im2col_step"
+V3_BODY = f"args = [{V3}]\nif remove_center:\n    args.append(remove_center)\nreturn ext.dcnv3_forward(*args)"
+ROI = "input, rois, offset, spatial_scale, pooled_size, no_trans, group_size, part_size, sample_per_part, trans_std"
+ROI_BODY = f"output, count = ext.dcn_v2_psroi_pooling_forward({ROI})\nreturn output"
+
+
+@pytest.mark.parametrize(("kernel", "centre", "dynamo"), [((3, 2), 0, False), ((3, 3), 1, False), ((3, 3), 0, True)])
+def test_dcn_v3(kernel, centre, dynamo):
+    run = fixed_module(wrapper(f"{V3}, remove_center", V3_BODY)).run
+    torch.manual_seed(0)
+    taps = 2 * (kernel[0] * kernel[1] - centre)
+    sizes = [(2, 5, 6, 3, 4), (3, 4, 3, 2, 2)]
+    inputs = [
+        (torch.randn(n, h, w, 4), torch.randn(n, r, c, 2 * taps), torch.rand(n, r, c, taps)) for n, h, w, r, c in sizes
+    ]
+    assert_exports(
+        lambda *given: run(*given, *kernel, 2, 1, 1, 0, 1, 2, 2, 2, 1.5, 64, centre),
+        lambda *given: dcn_v3_reference(*given, kernel, (2, 1), (1, 0), (1, 2), 2, 1.5, centre),
+        inputs,
+        axes=[(0, 1, 2)] * 3,
+        opset=18,
+        dynamo=dynamo,
+    )
+
+
+@pytest.mark.parametrize(
+    ("fixed", "groups", "parts", "dynamo"), [(True, 1, 3, False), (False, 2, 2, False), (False, 1, 3, True)]
+)
+def test_deformable_roi_pooling(fixed, groups, parts, dynamo):
+    run = fixed_module(wrapper(ROI, ROI_BODY)).run
+    torch.manual_seed(0)
+    boxes = torch.tensor([[0, 1.5, 2.5, 9.2, 7.7], [1, -6.5, -3, 4, 30], [1, 5, 5, 4, 4], [0, 90, 90, 99, 99]])
+    sizes = [(2, 6, 7, 2), (3, 9, 4, 4), (2, 3, 3, 3)]
+    inputs = [(torch.randn(n, 4 * groups**2, h, w), boxes[:k], torch.randn(k, 4, parts, parts)) for n, h, w, k in sizes]
+    options = 0.47, 3, fixed, groups, parts, 2, 0.1
+    assert_exports(
+        lambda *given: run(*given, *options),
+        lambda *given: roi_pool_reference(*given, *options),
+        inputs,
+        axes=[(0, 2, 3), (0,), (0,)],
+        opset=18,
+        dynamo=dynamo,
+    )
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+def test_flownet_warp(smooth):
+    body = (
+        "out = input1.new(*input1.shape).zero_()\next.forward(input1, input2, out, kernel_size, bilinear)\nreturn out"
+    )
+    source = wrapper("input1, input2, kernel_size=1, bilinear=True", body, "import resample2d_cuda as ext")
+    run = fixed_module(source).run
+    torch.manual_seed(0)
+    inputs = [(torch.randn(n, 3, h, w), 3 * torch.randn(n, 2, h, w)) for n, h, w in [(2, 4, 5), (1, 7, 3)]]
+    reference = lambda *given: resample_reference(*given, smooth)  # noqa: E731
+    assert_exports(lambda *given: run(*given, 1, smooth), reference, inputs, axes=[(0, 2, 3)] * 2)
+    with pytest.raises(AssertionError, match="larger kernel"):
+        run(*inputs[0], 3)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "body"),
+    [
+        (f"{V3}, remove_center", V3_BODY.replace("append(remove_center)", "append(1 - remove_center)")),
+        (f"{V3}, remove_center, softmax", V3_BODY.replace("*args", "*args, softmax")),
+        (ROI, ROI_BODY.replace("return output", "return count")),
+        (ROI, ROI_BODY.replace("spatial_scale", "1 / spatial_scale")),
+    ],
+)
+def test_a_modified_published_kernel_is_reported_and_left(parameters, body):
+    [finding] = support.findings(wrapper(parameters, body), "compiled")
+    assert (finding.rule, finding.fix) == ("published-kernel", None)
+
+
+@pytest.mark.parametrize(
+    ("twin", "rule"),
+    [
+        ("def gate_pytorch(x, gain): ...", "kernel-twin"),
+        ("def naive_gate(gain, x, eps=1): ...", "kernel-twin"),
+        ("def gate_pytorch(x): ...", "extension-call"),
+        ("def gate_pytorch(x, gain, bias): ...", "extension-call"),
+        ("def norm_pytorch(x, gain): ...", "extension-call"),
+        ("def gate(x, gain): ...", "extension-call"),
+        ("def gate_torch(x, gain):\n    return Op.apply(x, gain)", "extension-call"),
+    ],
+)
+def test_a_twin_is_named_as_one_and_takes_the_same_parameters(twin, rule):
+    source = wrapper("x, gain", "return ext.gate_forward(x, gain)", "import gate_cuda as ext") + twin
+    assert [finding.rule for finding in support.findings(source, "compiled")] == [rule]
+
+
+def test_a_run_uses_the_twin_where_the_extension_is_not_built(repo):
+    imports = "import gate_cuda as ext\nfrom importlib.metadata import version\nVERSION = version('ext')"
+    twin = "def gate_ref(gain, x):\n    return x * gain\n"
+    repo.write("ops.py", wrapper("x, gain", "return ext.gate_forward(x, gain)", imports) + twin)
+    guided = repo.model("return run(x, 2.0)", above="from ops import run").fix()
+    assert guided.confirmed
+    assert [finding.rule for finding in guided.fixed] == ["extension-import", "kernel-twin"]
+    assert guided.after.reference == "the rewritten model run eagerly"

@@ -14,12 +14,11 @@ from exportable_rules.helpers.deform_attention import _deform_attention
 from exportable_rules.helpers.deform_conv import _deform_conv
 from exportable_rules.helpers.layer_choice import _layer_or
 from exportable_rules.helpers.torchvision_deform_conv import _DeformConv2d
-from support.exports import assert_exports
+from support.exports import assert_exports, operators
 from support.kernels import (
     attention_inputs,
     attention_reference,
     flownet_reference,
-    operators,
     sampler_reference,
 )
 
