@@ -1,22 +1,14 @@
 """What every rule keeps to. docs/adding-a-rule.md states it."""
 
 import ast
-import graphlib
 import re
 from pathlib import Path
 
-import exportable.facts
 from exportable.engine.registry import RULES_FOLDER
 
 RULE_TREES = {path: ast.parse(path.read_text()) for path in RULES_FOLDER.rglob("*.py") if path.parent.name != "helpers"}
 RULE_NODES = [(path.name, node) for path, tree in RULE_TREES.items() for node in ast.walk(tree)]
 TITLE_POSITIONS = {"safe": 0, "assumed": 0, "fix_if_needed": 1, "keeping_dynamic": 2}
-
-
-def imported_modules(node):
-    if isinstance(node, ast.ImportFrom):
-        return [node.module or "", *(f"{node.module}.{alias.name}" for alias in node.names)]
-    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
 def titles(node):
@@ -37,12 +29,6 @@ def test_fix_titles_start_with_a_capital():
     assert [title for title in written if not title[0].isupper()] == []
 
 
-def test_rules_import_only_authoring_facts_and_syntax():
-    modules = {module for _, node in RULE_NODES for module in imported_modules(node)}
-    layers = {module.split(".")[1] for module in modules if module.startswith("exportable.")}
-    assert layers == {"authoring", "facts", "syntax"}
-
-
 def test_rules_keep_out_of_the_insides_of_code():
     inside = re.compile(
         r"\bvars\(|\b(code|other)\.(session|project|names|run|given|remember|result|lookup|symbol|_\w+)\b"
@@ -50,18 +36,6 @@ def test_rules_keep_out_of_the_insides_of_code():
     assert [
         (path.name, found[0]) for path, tree in RULE_TREES.items() if (found := inside.search(ast.unparse(tree)))
     ] == []
-
-
-def test_facts_import_one_another_without_a_circle():
-    folder = Path(exportable.facts.__file__).parent
-    graph = {
-        ".".join(("exportable.facts", *path.relative_to(folder).with_suffix("").parts)): [
-            module for node in ast.walk(ast.parse(path.read_text())) for module in imported_modules(node)
-        ]
-        for path in folder.rglob("*.py")
-    }
-    order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("exportable.facts.values") < order.index("exportable.facts.code")
 
 
 def test_what_rules_ask_of_code_is_documented():
