@@ -43,6 +43,8 @@ class Files(Generic[_File]):
         self.entered: set[Function] = set()
         self._codes: dict[Path, _File] = {}
         self._made: list[_File] = []
+        self.trusts_layers = False
+        self._trusting: Files[_File] | None = None
 
     def code(self, path: Path) -> _File:
         if path not in self._codes:
@@ -53,8 +55,17 @@ class Files(Generic[_File]):
         self._made.append(self._kind(source, self))
         return self._made[-1]
 
+    def trusting_layers(self) -> Files[_File]:
+        """The same files, read as if no layer were ever replaced."""
+        if self._trusting is None:
+            self._trusting = Files(self.project, None, self._kind)
+            self._trusting.trusts_layers = True
+        return self._trusting
+
     def close(self) -> None:
         """Lets go of the trees at once: the collector, which would find these cycles, is off."""
+        if self._trusting:
+            self._trusting.close()
         for code in self._made:
             vars(code).clear()
         self._made.clear()

@@ -16,6 +16,9 @@ from exportable.facts.observed import Seen
 ARITHMETIC = {
     **{name: name for name in ("int", "float", "bool", "tuple", "list", "abs", "any", "all", "sum")},
     **{spelled: name for name in ("ceil", "floor", "max", "min", "int") for spelled in (name, f"_sym_{name}")},
+    "_sym_trunc": "int",
+    "_max_size": "max",
+    "_min_size": "min",
     "_either": "any",
     "_both": "all",
     "_largest": "max",

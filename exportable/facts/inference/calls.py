@@ -74,7 +74,9 @@ def call_value(code: Evaluator, call: ast.Call) -> Value:
     callee = code.value(call.func)
     x = code.value(call.args[0]) if call.args else UNKNOWN
     if callee.kind is Kind.LAYER:
-        return layers.output(callee, x)
+        output = layers.output(callee, x)
+        # Any code may swap a layer for one with other sizes, as by `setattr`.
+        return output if code.session.trusts_layers or not output.ones else replace(output, ones=frozenset())
     return LIKELY_TENSOR if x.is_tensor and callee.kind is Kind.UNKNOWN else UNKNOWN
 
 

@@ -116,3 +116,8 @@ def may_be_number(code: Code, node: ast.expr) -> bool:
     """Whether nothing speaks against a plain number."""
     value = code.value(node)
     return value.is_number or value.kind in (Kind.UNKNOWN, Kind.BOOL)
+
+
+def without_float(code: Code, node: ast.expr) -> ast.expr:
+    found = operation(code, node)
+    return found.operands[0] if found and found.meaning == "float" and not found.numpy else node

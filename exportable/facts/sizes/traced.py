@@ -4,6 +4,7 @@ import ast
 
 from exportable.facts.aliases import reads_of
 from exportable.facts.code import Code
+from exportable.syntax.nodes import walk
 
 
 def is_fixed_size(code: Code, node: ast.expr) -> bool:
@@ -38,3 +39,21 @@ def may_be_size(code: Code, x: ast.expr) -> bool:
     if value.seen:
         return "int" in value.seen.types and (value.seen.traced or value.seen.varies)
     return not code.watched and value.is_number and value.sized
+
+
+def is_served_axis(code: Code, node: ast.expr, is_a_size: bool) -> bool:
+    """Whether a number comes from where a batch size, a height or a width usually lies, whatever it is called.
+
+    The last axis holds features as often as a width. It counts in an image, if the result `is_a_size` and no scale.
+    """
+    axes = code.value(node).axes - {1, -3}
+    if len(axes) != 1 or axes & {0, -2}:
+        return bool(axes)
+    [axis] = axes
+    parts = [part for part in walk(node, code.origin(node)) if isinstance(part, ast.expr)]
+    unpacked = [(code.value(d.value), d.count) for d in map(code.definition, parts) if d and d.count and d.value]
+    if axis == -1:
+        return is_a_size and any(-2 in shape.axes for shape, _ in unpacked)
+    ranks = {code.value(size[0]).rank or 0 for part in parts if (size := code.value(part).size_of)}
+    ranks |= {count or 0 for shape, count in unpacked if shape.size_of}
+    return max(ranks, default=0) > axis + 1 or (is_a_size and 3 not in ranks)

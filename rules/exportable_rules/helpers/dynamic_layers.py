@@ -8,20 +8,10 @@ import torch
 from .size_constants import _constant
 
 
-def _layer_norm(
-    x: torch.Tensor,
-    normalized_shape: Any,
-    weight: Optional[torch.Tensor] = None,
-    bias: Optional[torch.Tensor] = None,
-    eps: float = 1e-5,
-) -> torch.Tensor:
-    """F.layer_norm for export, over axes whose sizes are dynamic."""
-    assert not torch.jit.is_scripting()  # so TorchScript compiles no further
-    axes = list(range(-len(normalized_shape), 0))
-    centred = x - x.mean(axes, keepdim=True)
-    x = centred / ((centred * centred).mean(axes, keepdim=True) + eps).sqrt()
-    x = x if weight is None else x * weight
-    return x if bias is None else x + bias
+def _standardized(x: torch.Tensor, axes: int, eps: float = 1e-5) -> torch.Tensor:
+    """F.layer_norm with no weights over the last `axes` axes, whose sizes may be dynamic."""
+    centred = x - x.mean(list(range(-axes, 0)), keepdim=True)
+    return centred / ((centred * centred).mean(list(range(-axes, 0)), keepdim=True) + eps).sqrt()
 
 
 def _grouped_conv2d(

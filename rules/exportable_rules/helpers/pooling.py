@@ -8,26 +8,40 @@ import torch
 from .guard import _exporting
 
 
-def _adaptive_pool(x: torch.Tensor, output_size: Any, axes: int, mode: str) -> torch.Tensor:
-    """Adaptive "avg" or "max" pooling of the last `axes` axes, for export at any size."""
+def _adaptive_mean(x: torch.Tensor, output_size: Any, axes: int) -> torch.Tensor:
+    """Adaptive average pooling of the last `axes` axes, for export at any size."""
     assert not torch.jit.is_scripting()  # so TorchScript compiles no further
     counts = output_size if isinstance(output_size, (list, tuple)) else [output_size] * axes
     for axis, count in enumerate(counts, x.dim() - axes):
-        if isinstance(count, int) and count == 1:
-            x = x.amax(axis, keepdim=True) if mode == "max" else x.mean(axis, keepdim=True)
-        elif count is not None:
-            size = x.shape[axis]
-            index = torch.arange(count, device=x.device)[:, None]
-            divisor = index[-1:] + 1
-            first, last = index * size // divisor, ((index + 1) * size - 1) // divisor
-            widest = 2 * ((size + count - 1) // count) - size // count  # windows overlap unless count divides size
-            places = first + torch.arange(widest, device=x.device)
-            windows = x[(slice(None),) * axis + (torch.min(places, last),)]
-            if mode == "max":
-                x = windows.amax(axis + 1)
-            else:
-                inside = (places <= last)[(...,) + (None,) * (x.dim() - axis - 1)]
-                x = windows.masked_fill(~inside, 0).sum(axis + 1) / inside.to(x.dtype).sum(1)
+        if count is not None:
+            size, bins = x.shape[axis], torch.arange(count, device=x.device)
+            offsets = torch.arange(size, device=x.device)[:, None] * count - bins * size
+            inside = ((offsets + count > 0) & (offsets < size)).to(x.dtype)
+            x = (x.transpose(axis, -1) @ (inside / inside.sum(0))).transpose(axis, -1)
+    return x
+
+
+def _adaptive_max(x: torch.Tensor, output_size: Any, axes: int) -> torch.Tensor:
+    """Adaptive max pooling of the last `axes` axes, for export at any size."""
+    assert not torch.jit.is_scripting()  # so TorchScript compiles no further
+    counts = output_size if isinstance(output_size, (list, tuple)) else [output_size] * axes
+    for axis, count in enumerate(counts, x.dim() - axes):
+        if count is not None:
+            size, bins = x.shape[axis], torch.arange(count, device=x.device)[:, None]
+            first, last = bins * size // (bins[-1:] + 1), ((bins + 1) * size - 1) // (bins[-1:] + 1)
+            places = first + torch.arange(2 * ((size + count - 1) // count) - size // count, device=x.device)
+            x = x[(slice(None),) * axis + (torch.min(places, last),)].amax(axis + 1)
+    return x
+
+
+def _plain_pool(x: torch.Tensor, axes: int, reduction: str, kernel: Any, stride: Any = None) -> torch.Tensor:
+    """Pooling of the last `axes` axes with no padding, for export with a dynamic kernel or stride."""
+    assert not torch.jit.is_scripting()  # so TorchScript compiles no further
+    given = [(list(n) if isinstance(n, (list, tuple)) else [n]) * axes for n in (kernel, stride)]
+    for axis, width, step in zip(range(x.dim() - axes, x.dim()), given[0], given[stride is not None]):
+        starts = torch.arange(0, x.shape[axis] - width + 1, step, device=x.device)
+        windows = x[(slice(None),) * axis + (starts[:, None] + torch.arange(width, device=x.device),)]
+        x = getattr(windows, reduction)(axis + 1)
     return x
 
 
@@ -62,7 +76,7 @@ class _AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if _exporting():
-            return _adaptive_pool(input, self.output_size, 1, "avg")
+            return _adaptive_mean(input, self.output_size, 1)
         return torch.nn.functional.adaptive_avg_pool1d(input, self.output_size)
 
 
@@ -71,7 +85,7 @@ class _AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if _exporting():
-            return _adaptive_pool(input, self.output_size, 2, "avg")
+            return _adaptive_mean(input, self.output_size, 2)
         return torch.nn.functional.adaptive_avg_pool2d(input, self.output_size)
 
 
@@ -80,7 +94,7 @@ class _AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if _exporting():
-            return _adaptive_pool(input, self.output_size, 3, "avg")
+            return _adaptive_mean(input, self.output_size, 3)
         return torch.nn.functional.adaptive_avg_pool3d(input, self.output_size)
 
 
@@ -89,7 +103,7 @@ class _AdaptiveMaxPool1d(torch.nn.AdaptiveMaxPool1d):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if _exporting():
-            return _adaptive_pool(input, self.output_size, 1, "max")
+            return _adaptive_max(input, self.output_size, 1)
         return torch.nn.functional.adaptive_max_pool1d(input, self.output_size)
 
 
@@ -98,7 +112,7 @@ class _AdaptiveMaxPool2d(torch.nn.AdaptiveMaxPool2d):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if _exporting():
-            return _adaptive_pool(input, self.output_size, 2, "max")
+            return _adaptive_max(input, self.output_size, 2)
         return torch.nn.functional.adaptive_max_pool2d(input, self.output_size)
 
 
@@ -107,5 +121,23 @@ class _AdaptiveMaxPool3d(torch.nn.AdaptiveMaxPool3d):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if _exporting():
-            return _adaptive_pool(input, self.output_size, 3, "max")
+            return _adaptive_max(input, self.output_size, 3)
         return torch.nn.functional.adaptive_max_pool3d(input, self.output_size)
+
+
+class _StripAvgPool2d(torch.nn.AdaptiveAvgPool2d):
+    """nn.AdaptiveAvgPool2d to (1, None) or (None, 1), which exports at any input size."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            return input.mean(-1 if self.output_size[0] is None else -2, keepdim=True)  # type: ignore[index]
+        return torch.nn.functional.adaptive_avg_pool2d(input, self.output_size)
+
+
+class _StripMaxPool2d(torch.nn.AdaptiveMaxPool2d):
+    """nn.AdaptiveMaxPool2d to (1, None) or (None, 1), which exports at any input size."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            return input.amax(-1 if self.output_size[0] is None else -2, keepdim=True)  # type: ignore[index]
+        return torch.nn.functional.adaptive_max_pool2d(input, self.output_size)

@@ -5,7 +5,19 @@ from typing import Any
 
 import torch
 
-from .size_rounding import _sym_int
+from .size_rounding import _sym_trunc
+
+
+def _zoom(x: torch.Tensor, factors: Any, mode: str) -> torch.Tensor:
+    """Bilinear or bicubic F.interpolate for export, with a dynamic `scale_factor` for each axis."""
+    assert not torch.jit.is_scripting()  # so TorchScript compiles no further
+    axes = []
+    for size, span in [(size, size * factor) for size, factor in zip(x.shape[2:], factors)]:
+        ends = torch.arange((torch.Tensor.long if torch.is_tensor(span) else torch.sym_int)(span * 1.0000003)) + 1.0
+        is_copied = (ends.max() == size) * float(mode == "bilinear")  # torch leaves an axis that keeps its size
+        axes.append((2 * ends - 1) / (span + is_copied * (size - span)) - 1)
+    grid = torch.stack(torch.meshgrid(*axes, indexing="ij")[::-1], -1).to(x).expand(x.shape[0], -1, -1, -1)
+    return torch.nn.functional.grid_sample(x, grid, mode, "border", align_corners=False)
 
 
 def _resize_by(
@@ -15,12 +27,14 @@ def _resize_by(
     assert not torch.jit.is_scripting()  # so TorchScript compiles no further
     factors = scale_factor if isinstance(scale_factor, (list, tuple)) else [scale_factor] * (x.dim() - 2)
     # A graph holds the factor in float32, which can leave a whole product just short.
-    sizes = [_sym_int(size * factor * 1.0000003) for size, factor in zip(x.shape[2:], factors)]
+    sizes = [_sym_trunc(size * factor * 1.0000003) for size, factor in zip(x.shape[2:], factors)]
     if recompute or corners:
         return torch.nn.functional.interpolate(x, sizes, mode=mode, align_corners=corners)
     for axis, (size, factor) in enumerate(zip(sizes, factors), 2):
         places = torch.arange(size, dtype=torch.float32, device=x.device)
         step = 1 / (torch.ones(1, device=x.device) * factor)
+        if mode.endswith("linear"):  # torch leaves an axis that keeps its size
+            step = torch.where(places.max() + 1 == x.shape[axis], 1.0, step)
         source = places * step if mode == "nearest" else (places + 0.5) * step - (mode != "nearest-exact") * 0.5
         left = source.floor()
         t = (source - left)[(...,) + (None,) * (x.dim() - axis - 1)]

@@ -1,35 +1,34 @@
-"""Sizes that never change, made into the constants that some operators need."""
+"""Sizes that never change, made into the constants that some operators need.
+
+`operator.index` reads a traced size as `int` does, but gives no TracerWarning.
+"""
 # mypy: disable-error-code="attr-defined"
 
-import warnings
+import operator
 from typing import Any, Tuple
 
 import torch
 
-from .guard import _exporting
-
 
 def _constant(size: int) -> int:
     """A size that is the same for every input, as a constant of the exported graph."""
-    if not torch.jit.is_scripting() and _exporting():
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", torch.jit.TracerWarning)
-            return int(size)
-    return size
+    if torch.jit.is_scripting():
+        return size
+    return operator.index(size) if torch.onnx.is_in_onnx_export() else size
 
 
 def _constant_shape(x: torch.Tensor) -> torch.Tensor:
     """x, with a shape that the exporter knows. The graph fails if the number of elements changes."""
-    return x.reshape([_constant(size) for size in x.shape]) if _exporting() else x
+    if torch.jit.is_scripting():
+        return x
+    return x.reshape([operator.index(size) for size in x.shape]) if torch.onnx.is_in_onnx_export() else x
 
 
 def _constant_channels(x: torch.Tensor) -> torch.Tensor:
     """x, with a second size that the exporter knows. The graph fails if that size changes."""
-    if not _exporting():
+    if torch.jit.is_scripting():
         return x
-    sizes = list(x.shape)
-    sizes[1] = _constant(sizes[1])
-    return x.reshape(sizes)
+    return x.reshape(x.shape[0], operator.index(x.shape[1]), *x.shape[2:]) if torch.onnx.is_in_onnx_export() else x
 
 
 def _pass_constant_channels(layer: Any, inputs: Tuple[torch.Tensor]) -> Tuple[torch.Tensor]:

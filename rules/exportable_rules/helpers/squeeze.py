@@ -1,27 +1,13 @@
-"""Squeezes that export as a Reshape, where the source does not prove that the axis has size 1."""
+"""A squeeze that exports as a Reshape, where the source does not prove that the axis has size 1."""
+# mypy: disable-error-code="attr-defined, no-untyped-call"
+# ruff: noqa: SIM102
 
 import torch
 
-from .guard import _exporting
 
-
-def _squeeze(x: torch.Tensor, dim: int) -> torch.Tensor:
-    """`x.squeeze(dim)`. The exported graph fails if that size is not 1."""
-    if _exporting():
-        (only,) = x.unbind(dim)  # checks the size: ONNX Runtime would turn a listed one into -1
-        return x.reshape_as(only)
-    return x.squeeze(dim)
-
-
-def _squeeze_batched(x: torch.Tensor, dim: int, rank: int) -> torch.Tensor:
-    """`x.squeeze(dim)`, where that size is 1 whenever `x` has `rank` axes."""
-    if (torch.jit.is_scripting() or _exporting()) and x.dim() == rank:  # type: ignore[attr-defined]
-        return x.reshape(x.shape[:dim] + x.shape[dim + 1 :])
-    return x.squeeze(dim)
-
-
-def _squeeze_slice(x: torch.Tensor, dim: int) -> torch.Tensor:
-    """`x.squeeze(dim)`, where that axis is a slice of length 1. The exported graph fails if the slice is empty."""
-    if torch.jit.is_scripting() or _exporting():  # type: ignore[attr-defined]
-        return x.select(dim, 0)
+def _drop_axis(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """x.squeeze(dim) with no If in the graph, which fails if that size was 1 and changes."""
+    if not torch.jit.is_scripting():
+        if torch.onnx.is_in_onnx_export() and x.shape and torch.is_tensor(x.shape[dim]) and len(x.unbind(dim)) == 1:
+            return x.reshape_as(x.unbind(dim)[0])  # checks the size: ONNX Runtime would turn a listed one into -1
     return x.squeeze(dim)

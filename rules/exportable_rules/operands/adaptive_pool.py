@@ -1,16 +1,16 @@
 import ast
 
-from exportable.authoring import Code, Failure, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.authoring import Code, Failure, Fix, Harm, Helper, Kind, Replace, Report, Reports, Rule, assumed
 from exportable.facts.dependence import evidence
 from exportable.facts.observed import Seen
 from exportable.syntax.nodes import bind, last_name
-from exportable_rules.operands.export_path import during_export
+from exportable_rules.operands.export_path import during_export, reduced
 
 rule = Rule("adaptive-pool", Harm.WRONG)
 
 _FUNCTIONS = {f"adaptive_{mode}_pool{axes}d": (mode, axes) for mode in ("avg", "max") for axes in (1, 2, 3)}
 _LAYERS = {f"Adaptive{mode}Pool{axes}d": axes for mode in ("Avg", "Max") for axes in (1, 2, 3)}
-_HELPER = Helper("pooling", "_adaptive_pool")
+_HELPERS = {"avg": Helper("pooling", "_adaptive_mean"), "max": Helper("pooling", "_adaptive_max")}
 _MESSAGE = "adaptive pooling exports only as fixed windows, which fit the example's size alone"
 _TITLE = "Work the windows out in the graph"
 _ASSUMES = "the pooled axes or the output size are dynamic"
@@ -25,8 +25,7 @@ def function(call: ast.Call, code: Code) -> Reports:
     mode, axes = _FUNCTIONS[name]
     x, size = given["input"], given["output_size"]
     if _misexports(code, call, code.seen(x), size, axes):
-        fix = during_export(call, _HELPER, x, size, axes, f'"{mode}"', title=_TITLE, assumes=_ASSUMES)
-        yield Report(call, _MESSAGE, fix, needs_run=True)
+        yield Report(call, _MESSAGE, _fix(code, call, x, size, mode, axes), needs_run=True)
 
 
 @rule.on_call("interpolate")
@@ -37,8 +36,7 @@ def area_interpolation(call: ast.Call, code: Code) -> Reports:
     x, size = given["input"], given["size"]
     rank = code.value(x).likely_rank
     if code.value(given["mode"]).constant == "area" and rank and _misexports(code, call, code.seen(x), size, rank - 2):
-        fix = during_export(call, _HELPER, x, size, rank - 2, '"avg"', title=_TITLE, assumes=_ASSUMES)
-        yield Report(call, _MESSAGE, fix, needs_run=True)
+        yield Report(call, _MESSAGE, _fix(code, call, x, size, "avg", rank - 2), needs_run=True)
 
 
 @rule.on_call(*_LAYERS, anywhere=True)
@@ -50,9 +48,25 @@ def layer(call: ast.Call, code: Code) -> Reports:
     seen = code.seen(call)
     x = seen.called_with if seen else None
     if (x or not code.watched) and _misexports(code, call, x, given["output_size"], _LAYERS[name]):
-        edit = Replace(call.func, "{layer}", layer=Helper("pooling", f"_{name}"))
+        is_strip = _LAYERS[name] == 2 and _whole_axes(code, given["output_size"])
+        subclass = name.replace("Adaptive", "Strip") if is_strip else name
+        edit = Replace(call.func, "{layer}", layer=Helper("pooling", f"_{subclass}"))
         assumes = f"{_ASSUMES}, and no code tests the layer's exact type"
         yield Report(call, _MESSAGE, assumed(_TITLE, assumes, edit), needs_run=True)
+
+
+def _fix(code: Code, call: ast.Call, x: ast.expr, size: ast.expr, mode: str, axes: int) -> Fix:
+    if whole := _whole_axes(code, size):
+        new = reduced(x, "mean" if mode == "avg" else "amax", whole)
+        return assumed(_TITLE, _ASSUMES, Replace(call, "{new} if {exporting}() else {call}", new=new, call=call))
+    return during_export(call, _HELPERS[mode], x, size, axes, title=_TITLE, assumes=_ASSUMES)
+
+
+def _whole_axes(code: Code, size: ast.expr) -> list[int]:
+    """The axes that an output size such as `(None, 1)` pools whole, if it leaves the others as they are."""
+    items = code.value(size).items or ()
+    whole = [axis for axis, item in enumerate(items, -len(items)) if item.constant == 1]
+    return whole if len(whole) + sum(item.kind is Kind.NONE and item.proven for item in items) == len(items) else []
 
 
 def _misexports(code: Code, call: ast.Call, x: Seen | None, size: ast.expr, axes: int) -> bool:

@@ -1,13 +1,15 @@
 import ast
 
-from exportable.authoring import Code, Harm, Helper, Report, Reports, Rule
+from exportable.authoring import Code, Fix, Harm, Helper, Kind, Replace, Report, Reports, Rule, Template, assumed
 from exportable.facts.dependence import evidence
+from exportable.facts.sizes.operations import without_float
 from exportable.syntax.nodes import bind
 from exportable_rules.operands.export_path import during_export, in_order
 
 rule = Rule("dynamic-scale-factor", Harm.WRONG)
 
 _PARAMETERS = ("input", "size", "scale_factor", "mode", "align_corners", "recompute_scale_factor", "antialias")
+_ASSUMES = "the factor gives the same output size in float32, in which the graph holds it"
 
 
 @rule.on_call("interpolate", "upsample")
@@ -22,17 +24,58 @@ def interpolate(call: ast.Call, code: Code) -> Reports:
     if smoothed or ("mode" in given and _may_be(code, given["mode"], "area")):
         yield Report(call, message, advice="pass the wanted `size` instead", hint=strength.hint)
         return
+    first, *others = filter(None, (_by_size(code, call, given), _sampled(code, call, given), _gathered(call, given)))
+    yield Report(call, message, first, hint=strength.hint, fallbacks=others)
+
+
+def _by_size(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> Fix | None:
+    """Where the factor is `wanted / size`, it only names the output's size."""
+    x, factor = given["input"], code.origin(given["scale_factor"])
+    if not (rank := code.value(x).likely_rank) or not code.unchanged(factor, call):
+        return None
+    factors = getattr(factor, "elts", [factor] * (rank - 2))
+    sizes = [size for axis, each in enumerate(factors, 2) if (size := _wanted(code, each, x, axis, call))]
+    if len(sizes) != rank - 2:
+        return None
+    options = {name: given[name] for name in ("mode", "align_corners") if name in given}
+    keywords = "".join(f", {name}={{{name}}}" for name in options)
+    text = f"{{f}}({{x}}, [{{sizes}}]{keywords}) if {{exporting}}() else {{call}}"
+    edit = Replace(call, text, f=call.func, x=x, sizes=sizes, call=call, **options)
+    return assumed("Pass the size during export", "the factor is this size over the input's own", edit)
+
+
+def _wanted(code: Code, factor: ast.expr, x: ast.expr, axis: int, call: ast.Call) -> ast.expr | None:
+    quotient = code.origin(factor)
+    if not (isinstance(quotient, ast.BinOp) and isinstance(quotient.op, ast.Div)):
+        return None
+    top, bottom = (without_float(code, side) for side in (quotient.left, quotient.right))
+    if code.value(top).kind is not Kind.INT or not code.is_pure(top) or not code.unchanged(top, call):
+        return None
+    size, rank = code.value(bottom).size_of, code.value(x).likely_rank or 0
+    is_own = size and size[1] in (axis, axis - rank) and code.same_value(size[0], x)
+    tensor, divisor = code.seen(x), code.seen(bottom)
+    was_own = tensor and tensor.sizes and divisor and divisor.values == (tensor.sizes[axis],)
+    return top if is_own or was_own else None
+
+
+def _sampled(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> Fix | None:
+    """GridSample needs opset 16, and TensorRT may misread its mode."""
+    factor, mode = given["scale_factor"], given.get("mode")
+    if mode is None or code.value(mode).constant not in ("bilinear", "bicubic"):
+        return None
+    flags = [given[name] for name in ("align_corners", "recompute_scale_factor") if name in given]
+    if (code.opset or 0) < 16 or code.target.startswith("tensorrt") or any(_may_be(code, f, True) for f in flags):
+        return None
+    factors = Template("[{factor}] * 2", factor=factor) if code.value(factor).is_number else factor
+    helper = Helper("scaled_resize", "_zoom")
+    return during_export(call, helper, given["input"], factors, mode, title="Sample a grid", assumes=_ASSUMES)
+
+
+def _gathered(call: ast.Call, given: dict[str, ast.expr]) -> Fix:
     options = in_order(given, mode='"nearest"', align_corners="None", recompute_scale_factor="None")
-    fix = during_export(
-        call,
-        Helper("scaled_resize", "_resize_by"),
-        given["input"],
-        given["scale_factor"],
-        *options,
-        title="Interpolate by the dynamic factor in the graph",
-        assumes="the factor gives the same output size in float32, in which the graph holds it",
-    )
-    yield Report(call, message, fix, hint=strength.hint)
+    arguments = given["input"], given["scale_factor"], *options
+    title = "Interpolate by the dynamic factor in the graph"
+    return during_export(call, Helper("scaled_resize", "_resize_by"), *arguments, title=title, assumes=_ASSUMES)
 
 
 def _may_be(code: Code, node: ast.expr, wanted: object) -> bool:

@@ -3,6 +3,7 @@ import ast
 from exportable.authoring import DYNAMO, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
 from exportable.facts.dependence import evidence
 from exportable.facts.sizes.traced import has_dynamic_axis, is_dynamic_along
+from exportable.syntax.nodes import dotted
 
 rule = Rule("dynamic-split", Harm.WRONG)
 
@@ -14,7 +15,9 @@ def split(call: ast.Call, code: Code) -> Reports:
     if not (parts := _parts(code, call, "split")) or not code.value(parts[1]).is_number:
         return
     if evidence(code, parts[1]):
-        edit = Replace(call, "{f}({parts})", f=Helper("size_indexing", "_split"), parts=parts)
+        edit = _listed(code, call, parts) or Replace(
+            call, "{f}({parts})", f=Helper("size_indexing", "_split"), parts=parts
+        )
         fix = assumed("List the sizes of the pieces", _ASSUMES, edit)
         yield Report(call, "`split` by one size keeps the example's size in the graph", fix, needs_run=True)
     elif _is_along_dynamic_axis(code, parts):
@@ -29,6 +32,20 @@ def chunk(call: ast.Call, code: Code) -> Reports:
         edit = Replace(call, "{f}({parts})", f=Helper("size_indexing", "_chunk"), parts=parts)
         fix = assumed("List the sizes of the pieces", _ASSUMES, edit)
         yield Report(call, "dynamo cannot convert `chunk` along a dynamic axis", fix, harm=Harm.FAILS, exporters=DYNAMO)
+
+
+def _listed(code: Code, call: ast.Call, parts: list[ast.expr]) -> Replace | None:
+    """`a, b = x.split(n)` says how many pieces there are."""
+    statement = code.parent(call)
+    targets = getattr(statement.targets[0], "elts", []) if isinstance(statement, ast.Assign) else []
+    if len(targets) < 2 or any(isinstance(each, ast.Starred) for each in targets) or not all(map(code.is_pure, parts)):
+        return None
+    if not dotted(parts[0]):
+        return None
+    full = len(targets) - 1
+    sizes = "{n}, " * full + "{x}.shape[{dim}] - " + (f"{full} * {{n}}" if full > 1 else "{n}")
+    text = f"{{x}}.split([{sizes}], {{dim}}) if {{exporting}}() else {{call}}"
+    return Replace(call, text, x=parts[0], n=parts[1], dim=parts[2] if parts[2:] else 0, call=call)
 
 
 def _parts(code: Code, call: ast.Call, name: str) -> list[ast.expr] | None:

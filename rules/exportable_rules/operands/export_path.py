@@ -2,13 +2,18 @@
 
 import ast
 
-from exportable.authoring import Fix, Helper, Hole, Replace, assumed
+from exportable.authoring import Fix, Helper, Hole, Replace, Template, assumed
 
 
 def during_export(call: ast.Call, helper: Helper, *arguments: Hole, title: str, assumes: str) -> Fix:
     """It is assumed, because the graph is slower than the operator's own where the sizes are fixed."""
     text = "{f}({arguments}) if {exporting}() else {call}"
     return assumed(title, assumes, Replace(call, text, f=helper, arguments=list(arguments), call=call))
+
+
+def reduced(x: ast.expr, reduction: str, axes: list[int]) -> Template:
+    """`x.mean((-2, -1), keepdim=True)`, which is what a pool over whole axes comes to."""
+    return Template(f"{{x}}.{reduction}({tuple(axes) if axes[1:] else axes[0]}, keepdim=True)", x=x)
 
 
 def in_order(given: dict[str, ast.expr], **defaults: str) -> list[Hole]:

@@ -1,9 +1,8 @@
 import ast
 
-from exportable.authoring import TORCHSCRIPT, Code, Failure, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.authoring import TORCHSCRIPT, Code, Failure, Harm, Helper, Kind, Replace, Report, Reports, Rule, assumed
 from exportable.facts.dependence import evidence
 from exportable.syntax.nodes import bind, last_name
-from exportable_rules.operands.export_path import during_export, in_order
 
 rule = Rule("norm-size", Harm.FAILS, exporters=TORCHSCRIPT)
 
@@ -18,9 +17,11 @@ def layer_norm(call: ast.Call, code: Code) -> Reports:
     if code.qualified(call.func) != "torch.nn.functional.layer_norm" or not given:
         return
     if evidence(code, given.get("normalized_shape")):
-        arguments = in_order(given, input="", normalized_shape="", weight="None", bias="None", eps="")
-        helper = Helper("dynamic_layers", "_layer_norm")
-        fix = during_export(call, helper, *arguments, title="Use mean and variance", assumes="the shape is dynamic")
+        given = {name: node for name, node in given.items() if code.value(node).kind is not Kind.NONE}
+        text = "{f}({input}, len({normalized_shape})" + ", {eps}" * ("eps" in given) + ")"
+        text += " * {weight}" * ("weight" in given) + " + {bias}" * ("bias" in given) + " if {exporting}() else {call}"
+        edit = Replace(call, text, f=Helper("dynamic_layers", "_standardized"), call=call, **given)
+        fix = assumed("Use mean and variance", "the shape is dynamic", edit)
         yield Report(call, "`layer_norm` exports only with a constant shape", fix, needs_run=True)
 
 

@@ -2,15 +2,18 @@ import ast
 
 from exportable.authoring import Code, Fix, Harm, Helper, Replace, Report, Reports, Rule, assumed, safe
 from exportable.facts.dependence import Evidence, evidence
+from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import bind, integer
-from exportable_rules.operands.export_path import during_export, in_order
+from exportable_rules.operands.export_path import during_export, in_order, reduced
 
 rule = Rule("pool-kernel", Harm.FAILS)
 
 _FUNCTIONS = {f"{mode}_pool{axes}d": (mode, axes) for mode in ("avg", "max") for axes in (1, 2, 3)}
 _LAYERS = {f"{mode.title()}Pool{axes}d": (mode, axes) for mode, axes in _FUNCTIONS.values()}
 _WINDOW = ("kernel_size", "stride", "padding")
-_HELPER = Helper("pooling", "_window_pool")
+_PLAIN, _GENERAL = Helper("pooling", "_plain_pool"), Helper("pooling", "_window_pool")
+_REDUCTIONS = {"avg": "mean", "max": "amax"}
+_REDUCE = "Reduce over the axes"
 _MESSAGE = "ONNX pools only with a constant kernel, and this one comes from a size"
 _TITLE, _ASSUMES = "Gather the windows in the graph", "the kernel is dynamic"
 _NEUTRAL = {"ceil_mode": False, "return_indices": False, "count_include_pad": True, "dilation": 1}
@@ -35,7 +38,7 @@ def power_average(call: ast.Call, code: Code) -> Reports:
     text = '{f}({x} ** {p}, {axes}, "sum", {window}) ** (1.0 / {p}) if {exporting}() else {call}'
     window = in_order(given, kernel_size="", stride="")
     edit = Replace(
-        call, text, f=_HELPER, x=given["input"], p=given["norm_type"], axes=name[-2], window=window, call=call
+        call, text, f=_PLAIN, x=given["input"], p=given["norm_type"], axes=name[-2], window=window, call=call
     )
     yield Report(call, _MESSAGE, assumed(_TITLE, _ASSUMES, edit), hint=strength.hint)
 
@@ -55,21 +58,24 @@ def layer_built_in_forward(call: ast.Call, code: Code) -> Reports:
         )
         use = code.parent(reads[0]) if is_current else None
     if isinstance(use, ast.Call) and len(use.args) == 1 and code.origin(use.func) is call:
-        choice = code.parent(use)
-        if not (isinstance(choice, ast.IfExp) and choice.orelse is use and code.during_export(choice.test)):
-            yield from _report(code, use, {"input": use.args[0], **given}, *_LAYERS[name])
+        yield from _report(code, use, {"input": use.args[0], **given}, *_LAYERS[name])
     else:
         yield from _report(code, call, given, *_LAYERS[name])
 
 
 def _report(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes: int) -> Reports:
     strength = evidence(code, *map(given.get, _WINDOW))
-    if not strength or "kernel_size" not in given:
+    if not strength or "kernel_size" not in given or _has_export_path(code, call):
         return
     fix = _fix(code, call, given, mode, axes)
     advice = None if fix else "use adaptive pooling, or a kernel that does not depend on the input's size"
     is_hint = strength is not Evidence.SEEN and not (fix and fix.safe) and strength.hint
     yield Report(call, _MESSAGE, fix, advice, is_hint)
+
+
+def _has_export_path(code: Code, call: ast.Call) -> bool:
+    choice = code.parent(call)
+    return isinstance(choice, ast.IfExp) and choice.orelse is call and mentions_guard(choice.test)
 
 
 def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes: int) -> Fix | None:
@@ -80,31 +86,42 @@ def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes
     ceil_mode = options.get("ceil_mode") is True and options.pop("ceil_mode")
     if "input" not in given or any(name not in _NEUTRAL or _NEUTRAL[name] != value for name, value in options.items()):
         return None
-    x = given["input"]
-    if (
-        not padded
-        and _is_whole_input(code, x, given["kernel_size"], axes)
-        and all(code.is_pure(given[name]) for name in _WINDOW if name in given)
-    ):
-        # Adaptive pooling takes no integers, and without a batch axis `shape[2:]` is not the pooled sizes.
-        value, text = code.value(x), f"{{F}}.adaptive_{mode}_pool{axes}d({{x}}, 1)"
-        is_same = code.scripted(call) or (value.floating and value.rank == axes + 2)
-        return safe(
-            "Pool globally", Replace(call, text + " if {exporting}() else {call}" * (not is_same), x=x, call=call)
-        )
+    x, reduction = given["input"], _REDUCTIONS[mode]
+    if not padded and (whole := _whole_axes(code, given, axes)):
+        return _reduced(code, call, x, reduction, whole)
+    if not padded and not ceil_mode:
+        window = in_order(given, kernel_size="", stride="")
+        return during_export(call, _PLAIN, x, axes, f'"{reduction}"', *window, title=_TITLE, assumes=_ASSUMES)
     window = in_order(given, kernel_size="", stride="None", padding="0", **({"ceil_mode": ""} if ceil_mode else {}))
-    return during_export(call, _HELPER, x, axes, f'"{mode}"', *window, title=_TITLE, assumes=_ASSUMES)
+    return during_export(call, _GENERAL, x, axes, f'"{mode}"', *window, title=_TITLE, assumes=_ASSUMES)
 
 
-def _is_whole_input(code: Code, x: ast.expr, kernel: ast.expr, axes: int) -> bool:
-    """Whether the source proves that the kernel is the last sizes of the pooled tensor."""
+def _reduced(code: Code, call: ast.Call, x: ast.expr, reduction: str, axes: list[int]) -> Fix:
+    """Quantized tensors and integers can be pooled, and not reduced alike. So the pool stays outside export."""
+    new = reduced(x, reduction, axes)
+    if code.scripted(call):
+        return assumed(_REDUCE, "the tensor holds floats", Replace(call, "{new}", new=new))
+    text = "{new} if {exporting}() and not {x}.is_quantized else {call}"
+    return safe(_REDUCE, Replace(call, text, new=new, x=x, call=call))
+
+
+def _whole_axes(code: Code, given: dict[str, ast.expr], axes: int) -> list[int]:
+    """The axes that the kernel is proven to span, if it leaves the others as they are."""
+    x, kernel = given["input"], given["kernel_size"]
+    if not all(code.is_pure(given[name]) for name in ("input", *_WINDOW) if name in given):
+        return []
     origin = code.origin(kernel)
     if isinstance(origin, ast.Subscript) and isinstance(cut := origin.slice, ast.Slice) and not (cut.upper or cut.step):
         shape = code.value(origin.value).size_of
-        return integer(cut.lower) in (2, -axes) and shape is not None and code.same_value(shape[0], x)
+        spans_all = integer(cut.lower) in (2, -axes) and shape is not None and code.same_value(shape[0], x)
+        return list(range(-axes, 0)) * spans_all
     value = code.value(kernel)
-    sizes = [item.size_of for item in value.items or [value]]
-    return len(sizes) == axes and all(
-        size and size[1] in (2 + position, position - axes) and code.same_value(size[0], x)
-        for position, size in enumerate(sizes)
-    )
+    items = value.items or [value]
+    whole = [
+        axis
+        for axis, item in enumerate(items, -axes)
+        if (size := item.size_of) and size[1] in (axis, axis + axes + 2) and code.same_value(size[0], x)
+    ]
+    keeps_all = "stride" not in given or code.value(given["stride"]).constant in (1, (1,) * axes)
+    kept = sum(item.constant == 1 for item in items) if keeps_all else 0
+    return whole if len(whole) + kept == len(items) == axes else []

@@ -12,6 +12,7 @@ from exportable.authoring import (
     Harm,
     Helper,
     Hole,
+    Kind,
     Replace,
     Report,
     Reports,
@@ -23,6 +24,7 @@ from exportable.authoring import (
 from exportable.facts.effects import can_hoist
 from exportable.facts.exceptions import inside_try
 from exportable.facts.inference.calls import index_part
+from exportable.facts.sizes.unit_axes import as_built, is_channel_axis
 from exportable.facts.values import Value
 from exportable.syntax.nodes import children, dotted, index_parts, names_in
 
@@ -30,6 +32,7 @@ rule = Rule("squeeze", Harm.NOT_PORTABLE, exporters=TORCHSCRIPT)
 
 _MESSAGE = "`squeeze` can export as an If whose branches differ in rank"
 _TITLE = "Reshape instead"
+_HELPER = Helper("squeeze", "_drop_axis")
 
 
 @rule.on_call("squeeze")
@@ -50,14 +53,38 @@ def check(call: ast.Call, code: Code) -> Reports:
     axes = written if isinstance(written, tuple) else (written,)
     if all(type(axis) is int and axis in x.ones for axis in axes) and (fix := _proven(call, tensor, x, axes, code)):
         yield Report(call, _MESSAGE, fix)
-    elif type(written) is int and x.batched_rank and written - x.batched_rank in x.ones and x.proven:
-        helper = Helper("squeeze", "_squeeze_batched")
-        edit = Replace(call, "{helper}({x}, {dim}, rank={rank})", helper=helper, x=tensor, dim=dim, rank=x.batched_rank)
-        yield Report(call, _MESSAGE, safe(_TITLE, edit))
-    elif isinstance(dim, (ast.Tuple, ast.List)):
+    elif code.value(dim).kind is Kind.SEQUENCE:
         yield Report(call, _MESSAGE, advice="Squeeze one axis at a time, or reshape.", hint=True)
-    elif not _seen_larger(x, code.value(dim)):
+    elif _seen_larger(x, code.value(dim)):
+        return
+    elif type(written) is int and _is_one(built := as_built(code, tensor), written):
+        is_safe = built.proven and _nothing_empty_moves(built, written) and not code.scripted(call)
+        fix = safe(_TITLE, _tested(call, tensor, dim)) if is_safe else _assumed(call, tensor, built, dim, code)
+        yield Report(call, _MESSAGE, fix)
+    elif hint and code.watched and not code.failed() and not _is_channel_axis(tensor, dim, code):
+        advice = "Reshape instead if this axis has size 1 for every input, however large."
+        yield Report(call, _MESSAGE, advice=advice, hint=True)
+    else:
         yield Report(call, _MESSAGE, _assumed(call, tensor, x, dim, code), hint=hint)
+
+
+def _is_one(x: Value, axis: int) -> bool:
+    return axis in x.ones or bool(x.batched_rank and axis >= 0 and axis - x.batched_rank in x.ones)
+
+
+def _is_channel_axis(tensor: ast.expr, dim: ast.expr, code: Code) -> bool:
+    axes = seen.values if (seen := code.seen(dim)) else [code.integer(dim)]
+    return all(isinstance(axis, int) and is_channel_axis(code, tensor, axis) for axis in axes)
+
+
+def _tested(call: ast.Call, tensor: ast.expr, dim: Hole) -> Edit:
+    """It reshapes only during export, and only where the example's size is 1."""
+    return Replace(call, "{f}({x}, {dim})", f=_HELPER, x=tensor, dim=dim)
+
+
+def _nothing_empty_moves(x: Value, axis: int) -> bool:
+    """To ONNX's Reshape a size of 0 means "as before", which is right only for the axes that do not move."""
+    return x.filled or axis == -1 or (x.rank is not None and axis == x.rank - 1)
 
 
 @rule.on_call("squeeze_")
@@ -97,7 +124,7 @@ def _fixed_axes(call: ast.Call, tensor: ast.expr, x: Value) -> Fix | None:
     squeezed: Hole = tensor
     for axis, size in reversed(list(enumerate((x.seen and x.seen.sizes) or ()))):
         if size == 1:
-            squeezed = Template("{f}({x}, {axis})", f=Helper("squeeze", "_squeeze"), x=squeezed, axis=axis)
+            squeezed = Template("{f}({x}, {axis})", f=_HELPER, x=squeezed, axis=axis)
     edit = Replace(call, "{new} if {exporting}() else {call}", new=squeezed, call=call)
     assumes = "the result does not depend on whether a dynamic axis of size 1 is dropped"
     return None if squeezed is tensor else assumed("Drop only the fixed axes during export", assumes, edit)
@@ -113,15 +140,8 @@ def _proven(call: ast.Call, tensor: ast.expr, x: Value, axes: tuple[int, ...], c
         return safe("Select instead", Replace(call, "{x}" + "".join(f".select({a}, 0)" for a in inner_first), x=tensor))
     [axis] = axes
     if not code.scripted(call) and _comes_from_a_slice(tensor, code):
-        helper = Helper("squeeze", "_squeeze_slice")
-        return (
-            safe("Select instead", Replace(call, "{f}({x}, {axis})", f=helper, x=tensor, axis=axis))
-            if x.is_tensor
-            else None
-        )
-    # To ONNX's Reshape a size of 0 means "as before", which is right only for the axes that do not move.
-    nothing_empty_moves = x.filled or axis == -1 or (x.rank is not None and axis == x.rank - 1)
-    if nothing_empty_moves and (edits := _reshape(call, tensor, x, axis, code)):
+        return safe(_TITLE, _tested(call, tensor, axis)) if x.is_tensor else None
+    if _nothing_empty_moves(x, axis) and (edits := _reshape(call, tensor, x, axis, code)):
         return safe(_TITLE, *edits)
     if x.proven:
         return safe("Select instead", Replace(call, "{x}.select({axis}, 0)", x=tensor, axis=axis))
@@ -204,9 +224,7 @@ def _is_tensor_variable(source: ast.expr, code: Code) -> bool:
 def _assumed(call: ast.Call, tensor: ast.expr, x: Value, dim: ast.expr, code: Code) -> Fix | None:
     assumes = f"axis {code.text(dim)} has size 1 in every input that the graph will get"
     if not code.scripted(call):
-        return assumed(
-            _TITLE, assumes, Replace(call, "{f}({x}, {dim})", f=Helper("squeeze", "_squeeze"), x=tensor, dim=dim)
-        )
+        return assumed(_TITLE, assumes, _tested(call, tensor, dim))
     # The export guard is false in scripted code, so there the assumption covers every call.
     axis = code.integer(dim)
     edits = None if axis is None else _reshape(call, tensor, x, axis, code)

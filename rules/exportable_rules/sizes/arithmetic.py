@@ -20,7 +20,7 @@ from exportable.authoring import (
     Template,
 )
 from exportable.facts.dependence import evidence
-from exportable.facts.sizes.consumers import only_steers
+from exportable.facts.sizes.consumers import must_be_whole, only_steers, takes_dynamic
 from exportable.facts.sizes.operations import (
     ROUNDINGS,
     Operation,
@@ -29,11 +29,16 @@ from exportable.facts.sizes.operations import (
     operation,
     operations_around,
     operations_in,
+    without_float,
 )
+from exportable.facts.sizes.precision import as_ratio
+from exportable.facts.sizes.script_types import script_type
 from exportable.facts.sizes.signs import is_natural
-from exportable.syntax.nodes import last_name
-from exportable_rules.sizes.grading import keeping_dynamic
+from exportable.syntax.nodes import called, contains, last_name
+from exportable_rules.sizes.grading import keeping_dynamic, ranked
 from exportable_rules.sizes.precision import Precision
+
+_MAY_BE_FLOAT = "the result may be a float in the graph if any operand is one"
 
 
 def frozen(call: ast.Call, code: Code, *meanings: str) -> Reports:
@@ -41,8 +46,7 @@ def frozen(call: ast.Call, code: Code, *meanings: str) -> Reports:
     found = operation(code, call)
     if found is None or found.meaning not in meanings or code.scripted(call) or only_steers(code, call):
         return
-    strength = operand_evidence(code, found)
-    if not strength or _is_covered(code, found):
+    if not operand_evidence(code, found) or _is_covered(code, found) or _is_kept_for_torchscript(code, call):
         return
     rewriter = Rewriter(code)
     name = code.text(call.func) if code.qualified(call.func) else f".{last_name(call.func)}"
@@ -50,12 +54,12 @@ def frozen(call: ast.Call, code: Code, *meanings: str) -> Reports:
     exporters = _exporters(code, found)
     if (template := rewriter.template(found)) is None:
         advice = "compute this with tensor operators, from `torch.full((), size)`"
-        yield Report(call, message, advice=advice, hint=strength.hint, exporters=exporters)
+        yield ranked(code, Report(call, message, advice=advice, exporters=exporters), _sizes(code, found))
         return
     edits = [Replace(call, "{new}", new=template), *rewriter.precision.edits]
     assumes = rewriter.assumes or rewriter.precision.assumes
     fix = keeping_dynamic(code, call, "Keep the size dynamic", *edits, assumes=assumes)
-    yield Report(call, message, fix, hint=strength.hint, exporters=exporters)
+    yield ranked(code, Report(call, message, fix, exporters=exporters), _sizes(code, found))
 
 
 def _is_covered(code: Code, found: Operation) -> bool:
@@ -93,14 +97,11 @@ class Rewriter:
         if found.numpy and not self._ends_as_int(found):
             self.assumes = "the result need not be a NumPy scalar"
         if rounded:
-            whole = self._rounded(found.meaning, found.operands[0])
+            whole = self._rounded(found)
             keeps_float = found.numpy and found.meaning != "int" and not self._ends_as_int(found)
             return Template("{n} * 1.0", n=whole) if keeps_float else whole
-        if found.meaning in ("min", "max"):
-            return self._extreme(found.meaning, found.operands)
-        if found.meaning == "clip":
-            low = self._pair("max", self.hole(found.operands[0]), self.hole(found.operands[1]), found.operands)
-            return self._pair("min", low, self.hole(found.operands[2]), found.operands)
+        if found.meaning in ("min", "max", "clip"):
+            return self._extreme(found)
         return self._function(found)
 
     def hole(self, node: ast.expr) -> Hole:
@@ -117,46 +118,91 @@ class Rewriter:
         around = operations_around(self.code, found.call)
         return any(outer.meaning == "int" or (outer.meaning in ROUNDINGS and not outer.numpy) for outer in around)
 
-    def _rounded(self, meaning: str, operand: ast.expr) -> Template:
+    def _rounded(self, found: Operation) -> Template:
+        meaning, [operand] = found.meaning, found.operands
         if is_int(self.code, operand, through_numpy=True):
             return Template("{n}", n=self.hole(operand))
-        if isinstance(operand, ast.BinOp) and (quotient := self._quotient(meaning, operand)):
-            return quotient
-        return Template("{f}({x})", f=_rounding(f"_sym_{meaning}"), x=self.precision.exact(operand, self.hole))
+        if isinstance(operand, ast.BinOp) and (plain := self._ratio(found, operand) or self._fused(meaning, operand)):
+            return plain
+        is_plain_float = script_type(self.code, operand) is Kind.FLOAT and not Precision(self.code).is_needed(operand)
+        name = "trunc" if meaning == "int" and is_plain_float else meaning
+        return Template("{f}({x})", f=_rounding(f"_sym_{name}"), x=self.precision.exact(operand, self.hole))
 
-    def _quotient(self, meaning: str, division: ast.BinOp) -> Template | None:
-        """True division that is meant as integer division."""
-        if not isinstance(division.op, ast.Div):
+    def _ratio(self, found: Operation, operation: ast.BinOp) -> Template | None:
+        """Integer division, where that is the very same number."""
+        code, divides, rounds_up = self.code, isinstance(operation.op, ast.Div), found.meaning == "ceil"
+        if found.meaning == "round" or not (divides or isinstance(operation.op, ast.Mult)):
             return None
-        code = self.code
-        top, bottom = _without_float(code, division.left), _without_float(code, division.right)
-        literal = _whole_literal(bottom)
-        a, b = self.hole(top), self.hole(bottom) if literal is None else literal
-        if is_natural(code, top) and (literal or is_natural(code, bottom)):
-            if meaning in ("int", "floor"):
-                return Template("{a} // {b}", a=a, b=b)
-            if meaning == "ceil" and literal:
-                return Template("({a} + {less}) // {b}", a=a, less=literal - 1, b=b)
-        has_float = code.value(top).kind is Kind.FLOAT or (not literal and code.value(bottom).kind is Kind.FLOAT)
-        if meaning == "ceil" and not has_float:
-            return Template("{f}({a}, {b})", f=_rounding("_ceil_div"), a=a, b=b)
+        size, other = without_float(code, operation.left), without_float(code, operation.right)
+        if not divides and isinstance(size, ast.Constant):
+            size, other = other, size
+        by_use = takes_dynamic(code, found.call)
+        if not is_natural(code, size, by_use):
+            return None
+        a = self.hole(size)
+        if isinstance(other, ast.Constant) and isinstance(other.value, (int, float)):
+            if not (ratio := as_ratio(other.value * 1, divides, rounds_up)):
+                return None
+            a = a if ratio.numerator == 1 else Template("{a} * {n}", a=a, n=ratio.numerator)
+            text = "{a}" if ratio.denominator == 1 else "({a} + {less}) // {b}" if rounds_up else "{a} // {b}"
+            return Template(text, a=a, less=ratio.denominator - 1, b=ratio.denominator)
+        if divides and is_natural(code, other, by_use) and (not rounds_up or code.is_pure(other)):
+            return Template("({a} + {b} - 1) // {b}" if rounds_up else "{a} // {b}", a=a, b=self.hole(other))
         return None
 
-    def _extreme(self, meaning: str, operands: list[ast.expr]) -> Template:
+    def _fused(self, meaning: str, operation: ast.BinOp) -> Template | None:
+        """The two commonest roundings have a helper of their own."""
+        code = self.code
+        a, b = without_float(code, operation.left), without_float(code, operation.right)
+        if meaning == "ceil" and isinstance(operation.op, ast.Div):
+            literal = _whole_literal(b)
+            if code.value(a).kind is not Kind.FLOAT and (literal or code.value(b).kind is not Kind.FLOAT):
+                return Template("{f}({a}, {b})", f=_rounding("_ceil_div"), a=self.hole(a), b=literal or self.hole(b))
+        if meaning == "int" and isinstance(operation.op, ast.Mult) and Precision(code).is_needed(operation):
+            size, factor = (b, a) if evidence(code, b) and code.is_pure(operation) else (a, b)
+            is_whole = code.value(size).kind is Kind.INT and script_type(code, size) is Kind.INT
+            if is_whole and not evidence(code, factor):
+                return Template("{f}({a}, {b})", f=_rounding("_scaled_size"), a=self.hole(size), b=factor)
+        return None
+
+    def _extreme(self, found: Operation) -> Template:
+        operands = found.operands
         listed = operands[0].elts if len(operands) == 1 and isinstance(operands[0], (ast.Tuple, ast.List)) else []
         if len(listed) > 1 and not any(isinstance(item, ast.Starred) for item in listed):
             operands = listed
         if len(operands) == 1:
-            helper = Helper("size_math", "_largest" if meaning == "max" else "_smallest")
-            return Template("{f}({x})", f=helper, x=operands[0])
-        result = self._pair(meaning, self.hole(operands[0]), self.hole(operands[1]), operands)
-        for operand in operands[2:]:
-            result = self._pair(meaning, result, self.hole(operand), operands)
-        return result
+            item = self.code.value(operands[0]).item()
+            compiles = (item.kind is Kind.INT and item.proven) or must_be_whole(self.code, found.call)
+            if not item.proven or item.kind is Kind.NUMBER:
+                self.assumes = _MAY_BE_FLOAT
+            helper = Helper("size_math", "_largest" if found.meaning == "max" else "_smallest")
+            result = Template("{f}({x})", f=helper, x=operands[0])
+        else:
+            spelling, compiles = self._extreme_helper(found, operands)
+            steps = ["max", "min"] if found.meaning == "clip" else [found.meaning] * (len(operands) - 1)
+            result = Template("{a}", a=self.hole(operands[0]))
+            for step, operand in zip(steps, operands[1:], strict=True):
+                helper = Helper("size_math", spelling.format(step))
+                result = Template("{f}({a}, {b})", f=helper, a=result, b=self.hole(operand))
+        if compiles or found.numpy:
+            return result
+        return Template("{old} if {torch}.jit.is_scripting() else {new}", old=found.call, new=result)
 
-    def _pair(self, meaning: str, a: Hole, b: Hole, operands: list[ast.expr]) -> Template:
-        floats = any(self.code.value(operand).kind is Kind.FLOAT for operand in operands)
-        return Template("{f}({a}, {b})", f=Helper("size_math", f"_sym_{'f' * floats}{meaning}"), a=a, b=b)
+    def _extreme_helper(self, found: Operation, operands: list[ast.expr]) -> tuple[str, bool]:
+        """Its name, and whether it compiles wherever the builtin does. In a graph, a float operand makes a float."""
+        code = self.code
+        if all(is_int(code, operand, through_numpy=True) for operand in operands):
+            return "_sym_{}", True
+        if must_be_whole(code, found.call):
+            return "_{}_size", True
+        rounded = any(outer.meaning in ROUNDINGS for outer in operations_around(code, found.call))
+        user = code.parent(found.call)
+        if not (rounded or isinstance(getattr(user, "op", None), ast.Div) or _are_floats(code, operands)):
+            self.assumes = _MAY_BE_FLOAT
+        kinds = {script_type(code, operand) for operand in operands}
+        if Kind.FLOAT in kinds or (kinds != {Kind.INT} and isinstance(getattr(user, "op", None), ast.Div)):
+            return "_sym_f{}", True
+        return "_sym_{}", kinds == {Kind.INT}
 
     def _function(self, found: Operation) -> Template | None:
         code, meaning, operands = self.code, found.meaning, found.operands
@@ -201,15 +247,27 @@ class Rewriter:
         if base and (found.numpy or evidence(self.code, *base)):
             return None
         text = "{f}({a}) / {math}.log({b})" if base else "{f}({a})"
-        return Template(text, f=Helper("size_math", "_sym_log"), **holes)
-
-
-def _without_float(code: Code, node: ast.expr) -> ast.expr:
-    found = operation(code, node)
-    return found.operands[0] if found and found.meaning == "float" and not found.numpy else node
+        helper = Helper("size_math", "_traced_log" if self.code.exporter == "torchscript" else "_sym_log")
+        return Template(text, f=helper, **holes)
 
 
 def _whole_literal(node: ast.expr) -> int | None:
     """A positive literal such as `8` or `8.0`."""
     value = node.value if isinstance(node, ast.Constant) else None
     return int(value) if isinstance(value, (int, float)) and 0 < value < 2**31 and value % 1 == 0 else None
+
+
+def _are_floats(code: Code, operands: list[ast.expr]) -> bool:
+    return all((value := code.value(operand)).kind is Kind.FLOAT and value.proven for operand in operands)
+
+
+def _is_kept_for_torchscript(code: Code, node: ast.AST) -> bool:
+    return any(
+        isinstance(holder, ast.IfExp) and called(holder.test) == "is_scripting" and contains(holder.body, node)
+        for holder in code.ancestors(node)
+    )
+
+
+def _sizes(code: Code, found: Operation) -> list[ast.expr]:
+    inner = [each for part in found.operands for each in operations_in(code, part)]
+    return [*found.operands, *(size for each in inner for size in _sizes(code, each))]

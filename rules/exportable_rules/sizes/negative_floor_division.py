@@ -2,12 +2,15 @@ import ast
 
 from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, safe
 from exportable.facts.dependence import evidence
+from exportable.facts.sizes.consumers import must_be_whole, takes_dynamic
+from exportable.facts.sizes.operations import is_int
 from exportable.facts.sizes.signs import is_natural
 from exportable.syntax.nodes import same
 
 rule = Rule("negative-floor-division", Harm.WRONG)
 
 _MESSAGE = "the exported `//` rounds a negative size towards zero, where Python rounds it down"
+_ADVICE = "write `a // b` as `(a - a % b) // b`"
 
 
 @rule.on(ast.BinOp)
@@ -18,16 +21,25 @@ def floor_division(node: ast.BinOp, code: Code) -> Reports:
     strength = evidence(code, node.left)
     if not (strength or (seen and seen.traced)) or code.value(node.left).is_tensor:
         return
-    outer, divisor = code.parent(node), code.integer(node.right)
-    size = _negated(node.left)
-    if isinstance(outer, ast.expr) and _negated(outer) and size and is_natural(code, size) and divisor and divisor > 0:
-        edit = Replace(outer, "({a} + {less}) // {b}", a=size, less=divisor - 1, b=node.right)
+    outer, divisor, size = code.parent(node), code.integer(node.right), _negated(node.left)
+    if not code.is_pure(node) and divisor is None:
+        yield Report(node, _MESSAGE, advice=_ADVICE)
+    elif isinstance(outer, ast.expr) and _negated(outer) and size and _are_natural(code, outer, size, node.right):
+        text = "({a} + {less}) // {b}" if divisor else "({a} + {b} - 1) // {b}"
+        edit = Replace(outer, text, a=size, less=(divisor or 0) - 1, b=node.right)
         yield Report(node, _MESSAGE, safe("Round up without negating", edit))
     elif code.is_pure(node):
-        edit = Replace(node, "({a} - {a} % {b}) // {b}", a=node.left, b=node.right)
+        # With floats, taking the remainder off can round to just below a multiple.
+        is_same = is_int(code, node) or must_be_whole(code, node)
+        text = "({a} - {a} % {b}) // {b}" + " if {exporting}() else {old}" * (not is_same)
+        edit = Replace(node, text, a=node.left, b=node.right, old=node)
         yield Report(node, _MESSAGE, safe("Subtract the remainder first", edit))
     else:
-        yield Report(node, _MESSAGE, advice="write `a // b` as `(a - a % b) // b`")
+        yield Report(node, _MESSAGE, advice=_ADVICE)
+
+
+def _are_natural(code: Code, result: ast.expr, *operands: ast.expr) -> bool:
+    return all(is_natural(code, operand, by_use=takes_dynamic(code, result)) for operand in operands)
 
 
 def _negated(node: ast.expr) -> ast.expr | None:

@@ -8,6 +8,7 @@ from exportable.syntax.nodes import last_name
 rule = Rule("size-changed-in-place", Harm.WRONG, exporters=TORCHSCRIPT)
 
 _NEW_NUMBERS = {"shape", "size", "numel", "len", "int", "float", "ceil", "floor", "_sym_int", "_ceil_div"}
+_NEW_NUMBERS |= {"_sym_trunc", "_scaled_size"}
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
 
 

@@ -3,6 +3,7 @@ import ast
 from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, assumed, safe
 from exportable.facts.effects import is_in_place
 from exportable.syntax.nodes import last_name, same
+from exportable_rules.sizes.grading import keeping_dynamic
 
 rule = Rule("tensor-data", Harm.WRONG)
 
@@ -22,13 +23,26 @@ def data(node: ast.Attribute, code: Code) -> Reports:
     if _is_tested_for_a_class(code, node):
         return
     message = "`.data` hides the tensor from the export, so the graph keeps the example's"
-    if member in _METADATA:
+    if member and member in _METADATA:
         title, edit = "Drop `.data`", Replace(node, "{x}", x=x)
-        fix = safe(title, edit) if value.proven else assumed(title, f"`{code.text(x)}` is always a tensor", edit)
+        assumes = None if value.proven else f"`{code.text(x)}` is always a tensor"
+        if member.startswith("new"):
+            fix = assumed(title, assumes, edit) if assumes else safe(title, edit)
+        else:
+            fix = keeping_dynamic(code, _measured(code, node), title, edit, assumes=assumes)
         yield Report(node, f"{message} shape", fix)
     else:
         assumes = "the tensor is not changed in place while a backward pass still needs it"
         yield Report(node, f"{message} values", assumed("Use `.detach()`", assumes, Replace(node, "{x}.detach()", x=x)))
+
+
+def _measured(code: Code, node: ast.Attribute) -> ast.expr:
+    """`x.data.shape` or `x.data.size(0)`."""
+    return next(
+        holder
+        for holder in code.ancestors(node)
+        if isinstance(holder, ast.expr) and getattr(code.parent(holder), "func", None) is not holder
+    )
 
 
 def _is_tested_for_a_class(code: Code, node: ast.Attribute) -> bool:

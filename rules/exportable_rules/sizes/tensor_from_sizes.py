@@ -1,9 +1,12 @@
 import ast
+from collections.abc import Iterator
 
 from exportable.authoring import (
     EXPORTERS,
     TORCHSCRIPT,
     Code,
+    Fix,
+    Fresh,
     Harm,
     Helper,
     Hole,
@@ -18,12 +21,13 @@ from exportable.authoring import (
 )
 from exportable.facts.dependence import evidence
 from exportable.facts.sizes.ranges import counted
+from exportable.facts.values import Value
 from exportable.syntax.nodes import bind, last_name
-from exportable_rules.sizes.grading import unless_sizes_are_needed
+from exportable_rules.sizes.grading import ranked, unless_sizes_are_needed
 
 rule = Rule("tensor-from-sizes", Harm.WRONG)
 
-_HELPER = Helper("size_tensor", "_tensor_of")
+_HELPER = Helper("size_tensor", "_stacked_sizes")
 _TYPED = {
     "FloatTensor": "float32",
     "DoubleTensor": "float64",
@@ -32,6 +36,7 @@ _TYPED = {
     "IntTensor": "int32",
 }
 _MESSAGE = "the export copies these sizes into a constant tensor"
+_TITLE = "Stack the sizes"
 
 
 @rule.on_call("tensor", "as_tensor", "new_tensor")
@@ -73,7 +78,7 @@ def legacy_blank(call: ast.Call, code: Code) -> Reports:
     values = [code.value(argument) for argument in call.args]
     is_shape = len(values) > 1 or any(isinstance(each, ast.Starred) for each in call.args)
     is_whole_shape = not is_shape and any(_is_size_object(code, each) for each in call.args)
-    if call.keywords or code.scripted(call) or not (strength := evidence(code, *call.args)):
+    if call.keywords or code.scripted(call) or not evidence(code, *call.args):
         return
     if not (is_shape or is_whole_shape or values[0].kind is Kind.INT):
         return
@@ -92,7 +97,8 @@ def legacy_blank(call: ast.Call, code: Code) -> Reports:
     proven &= len(values) > 1 or is_whole_shape or (values[0].proven and not is_shape)
     title = "Make it with `empty`"
     fix = safe(title, edit) if proven else assumed(title, "this makes a blank tensor of these sizes", edit)
-    yield Report(call, "the export keeps the example's shape for this blank tensor", fix, hint=strength.hint)
+    message = "the export keeps the example's shape for this blank tensor"
+    yield ranked(code, Report(call, message, unless_sizes_are_needed(code, call, fix)), call.args)
 
 
 def _is_plain_sequence(code: Code, node: ast.expr) -> bool:
@@ -122,27 +128,67 @@ def _report(
     code: Code, call: ast.Call, data: ast.expr, options: dict[str, Hole], exporters: tuple[str, ...]
 ) -> Reports:
     value = code.value(data)
-    if code.scripted(call) or value.kind is Kind.ARRAY or counted(code, data) or not (strength := evidence(code, data)):
+    if code.scripted(call) or value.kind is Kind.ARRAY or counted(code, data) or not evidence(code, data):
         return
-    keywords = "".join(f", {name}={{{name}}}" for name in options)
     blamed = code.blamed(call)
-    if value.is_number:  # both exporters follow a single size, but dynamo fails at some floats
-        if blamed or (code.exporter == "dynamo" and value.kind is Kind.FLOAT):
-            text = f"{{f}}({{data}}{keywords}) if {{exporting}}() else {{call}}"
-            edit = Replace(call, text, f=_HELPER, data=data, call=call, **options)
-            yield Report(call, "the export cannot make a tensor of this number", safe("Fill a tensor with it", edit))
+    # Both exporters follow a single size, but dynamo fails at some floats.
+    if value.is_number and not (blamed or (code.exporter == "dynamo" and value.kind is Kind.FLOAT)):
         return
-    items = data.elts if isinstance(data, ast.Tuple) else None  # TorchScript tells the helper's lists apart
-    spelled = Template("[{items}]", items=items) if items else data
-    edit = Replace(call, f"{{f}}({{data}}{keywords})", f=_HELPER, data=spelled, **options)
-    if _depth(code.origin(data)) > 2:  # more than the helper compiles for
-        edit = Replace(call, "{new} if {exporting}() else {call}", new=edit.template, call=call)
-    title = "Stack the sizes during export"
-    fix = safe(title, edit) if value.proven else assumed(title, f"`{code.text(data)}` is a list of numbers", edit)
-    fix = unless_sizes_are_needed(code, call, fix)
-    yield Report(call, _MESSAGE, fix, hint=strength.hint, exporters=EXPORTERS if blamed else exporters)
+    message = "the export cannot make a tensor of this number" if value.is_number else _MESSAGE
+    fix = _stacked(code, call, data, options)
+    advice = None if fix else "give the `dtype`"
+    fix = fix and unless_sizes_are_needed(code, call, fix)
+    exporters = EXPORTERS if blamed or value.is_number else exporters
+    yield ranked(code, Report(call, message, fix, advice, exporters=exporters), [data])
 
 
-def _depth(data: ast.expr) -> int:
-    inner = [data.elt] if isinstance(data, ast.ListComp) else getattr(data, "elts", None)
-    return 0 if inner is None else 1 + max(map(_depth, inner), default=0)
+def _stacked(code: Code, call: ast.Call, data: ast.expr, options: dict[str, Hole]) -> Fix | None:
+    value = code.value(data)
+    numbers = list(_numbers(value))
+    kinds = {number.kind for number in numbers}
+    given = options.get("dtype")
+    if isinstance(given, ast.expr) and code.value(given).kind is Kind.NONE:
+        options, given = {name: each for name, each in options.items() if name != "dtype"}, None
+    if given is None and kinds == {Kind.INT}:
+        options = {"dtype": Template("{torch}.long"), **options}
+    elif given is None and Kind.FLOAT not in kinds:
+        return None
+    is_proven = value.proven and all(number.proven and number.is_number for number in numbers)
+    # With a `dtype` that turns out to be None, `torch.tensor` goes by the numbers, and `scalar_tensor` does not.
+    is_proven &= not isinstance(given, ast.expr) or code.value(given).kind is Kind.OTHER
+    shape, items = _layout(data)
+    is_flat = value.kind is Kind.SHAPE or (not shape and all(each.is_number for each in value.items or [value.item()]))
+    keywords = "".join(f", {name}={{{name}}}" for name in options)
+    is_written_out = bool(shape) and all(code.value(item).is_number for item in items)
+    is_repeatable = all(code.is_pure(each) for each in options.values() if isinstance(each, ast.expr))
+    if value.is_number:
+        text, is_same = f"{{torch}}.scalar_tensor({{data}}{keywords})", is_proven
+    elif is_repeatable and (is_flat or is_written_out):
+        sizes = "[{items}]" if shape else "{data}"
+        text = f"{{torch}}.stack([{{torch}}.scalar_tensor({{n}}{keywords}) for {{n}} in {sizes}])"
+        text += f".view({', '.join(map(str, shape))})" * (len(shape) > 1)
+        is_same = is_proven and bool(shape or value.items)  # there is no stack of nothing
+    else:
+        dtype = "{dtype}" if "dtype" in options else "{torch}.float"
+        text, is_same = f"{{f}}({{data}}, {dtype})" + ".to({device})" * ("device" in options), False
+    text += " if {exporting}() else {call}" * (not is_same)
+    edit = Replace(call, text, f=_HELPER, n=Fresh("n"), data=data, items=items, call=call, **options)
+    kind = "whole numbers" if given is None and kinds == {Kind.INT} else "numbers"
+    return safe(_TITLE, edit) if is_proven else assumed(_TITLE, f"`{code.text(data)}` holds only {kind}", edit)
+
+
+def _numbers(value: Value, depth: int = 0) -> Iterator[Value]:
+    if value.kind not in (Kind.SHAPE, Kind.SEQUENCE) or depth > 4:
+        yield value
+        return
+    for item in value.items or [value.item()]:
+        yield from _numbers(item, depth + 1)
+
+
+def _layout(data: ast.expr) -> tuple[tuple[int, ...], list[ast.expr]]:
+    """The shape and the items of a list that is written out in full. The shape is empty for anything else."""
+    parts: list[ast.expr] = getattr(data, "elts", [])
+    rows = [_layout(part) for part in parts]
+    if len({shape for shape, _ in rows}) != 1 or any(isinstance(part, ast.Starred) for part in parts):
+        return (), [data]
+    return (len(rows), *rows[0][0]), [item for _, items in rows for item in items]

@@ -2,7 +2,7 @@ import ast
 
 from exportable.authoring import EXPORTERS, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
 from exportable.facts.dependence import evidence
-from exportable.facts.sizes.consumers import only_steers, takes_dynamic
+from exportable.facts.sizes.consumers import only_checked, only_steers, takes_dynamic
 from exportable.syntax.nodes import last_name
 
 rule = Rule("tensor-to-number", Harm.WRONG)
@@ -54,7 +54,7 @@ def _is_cast(code: Code, node: ast.AST | None) -> bool:
 
 
 def _report(code: Code, call: ast.Call, x: ast.expr, edit: Replace, exporters: tuple[str, ...]) -> Reports:
-    if code.scripted(call) or only_steers(code, call):
+    if code.scripted(call) or only_steers(code, call) or only_checked(code, call):
         return
     if not (evidence(code, call) if code.watched else code.value(x).is_tensor and not code.value(x).weight):
         return

@@ -2,7 +2,7 @@
 
 import ast
 
-from exportable.authoring import TORCHSCRIPT, Code, Harm, Hole, Kind, Replace, Report, Reports, Rule, safe
+from exportable.authoring import TORCHSCRIPT, Code, Harm, Hole, Kind, Replace, Report, Reports, Rule, assumed, safe
 from exportable.facts.inference.calls import counted_range, index_part
 from exportable.facts.references import is_folding_off
 from exportable.syntax.nodes import index_parts, integer, walk
@@ -10,6 +10,7 @@ from exportable.syntax.nodes import index_parts, integer, walk
 rule = Rule("unit-slice", Harm.NOT_PORTABLE, exporters=TORCHSCRIPT, targets=("tensorrt-7", "tensorrt-8", "tensorrt-10"))
 
 _MESSAGE = "with `do_constant_folding=False` this slice gets computed axes, which TensorRT refuses"
+_TITLE = "Index during export"
 
 
 @rule.on(ast.Subscript)
@@ -22,7 +23,10 @@ def check(subscript: ast.Subscript, code: Code) -> Reports:
     edit = Replace(
         subscript, "{x}[{indices}] if {exporting}() else {old}", x=subscript.value, indices=indices, old=subscript
     )
-    yield Report(subscript, _MESSAGE, safe("Index during export", edit), hint=not _worth_fixing(subscript, code))
+    starts = [part.lower for part in index_parts(subscript) if isinstance(part, ast.Slice) and part.lower]
+    is_at_an_end = all(code.integer(start) in (0, -1) for start in starts)
+    fix = safe(_TITLE, edit) if is_at_an_end else assumed(_TITLE, "the slice lies inside its tensor", edit)
+    yield Report(subscript, _MESSAGE, fix, hint=not _worth_fixing(subscript, code))
 
 
 def _is_partial(part: ast.expr) -> bool:

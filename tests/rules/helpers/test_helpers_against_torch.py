@@ -17,17 +17,17 @@ from exportable_rules.helpers.affine_grid import _affine_grid
 from exportable_rules.helpers.block_mean import _block_mean
 from exportable_rules.helpers.deform_attention import _deform_attention
 from exportable_rules.helpers.deform_conv import _deform_conv
-from exportable_rules.helpers.dynamic_layers import _grouped_conv2d, _layer_norm
+from exportable_rules.helpers.dynamic_layers import _grouped_conv2d, _standardized
 from exportable_rules.helpers.fold import _fold
 from exportable_rules.helpers.inverse import _inverse, _solve
 from exportable_rules.helpers.linspace import _linspace
 from exportable_rules.helpers.local_response_norm import _local_response_norm
-from exportable_rules.helpers.pooling import _adaptive_pool, _window_pool
+from exportable_rules.helpers.pooling import _adaptive_max, _adaptive_mean, _plain_pool, _window_pool
 from exportable_rules.helpers.real_parts import _parts
-from exportable_rules.helpers.scaled_resize import _resize_by
+from exportable_rules.helpers.scaled_resize import _resize_by, _zoom
 from exportable_rules.helpers.select_tensor import _select
-from exportable_rules.helpers.size_tensor import _tensor_of
-from exportable_rules.helpers.squeeze import _squeeze
+from exportable_rules.helpers.size_tensor import _stacked_sizes
+from exportable_rules.helpers.squeeze import _drop_axis
 from support.kernels import attention_inputs, attention_reference, flownet_reference, sampler_reference
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -57,7 +57,8 @@ def agree(helper, reference):
 @quick
 @given(images, st.tuples(st.none() | sides, sides), modes)
 def test_adaptive_pool(x, size, mode):
-    agree(lambda: _adaptive_pool(x, size, 2, mode), lambda: getattr(F, f"adaptive_{mode}_pool2d")(x, size))
+    helper = _adaptive_mean if mode == "avg" else _adaptive_max
+    agree(lambda: helper(x, size, 2), lambda: getattr(F, f"adaptive_{mode}_pool2d")(x, size))
 
 
 @quick
@@ -65,6 +66,8 @@ def test_adaptive_pool(x, size, mode):
 def test_window_pool(x, kernel, stride, padding, mode, ceil):
     pool, window = getattr(F, f"{mode}_pool2d"), (kernel, stride, padding)
     agree(lambda: _window_pool(x, 2, mode, *window, ceil), lambda: pool(x, *window, ceil_mode=ceil))
+    reduction = "mean" if mode == "avg" else "amax"
+    agree(lambda: _plain_pool(x, 2, reduction, kernel, stride), lambda: pool(x, kernel, stride))
 
 
 @quick
@@ -79,7 +82,7 @@ def test_moving_elements(x, shift, axis, size, step):
     agree(lambda: size_indexing._roll(x, shift, axis), lambda: torch.roll(x, shift, axis))
     agree(lambda: size_indexing._split(x, size, axis), lambda: x.split(size, axis))
     agree(lambda: size_indexing._chunk(x, size, axis), lambda: x.chunk(size, axis))
-    agree(lambda: _squeeze(x.unsqueeze(axis), axis), lambda: x)
+    agree(lambda: _drop_axis(x.unsqueeze(axis), axis), lambda: x)
     agree(lambda: size_indexing._unfold(x, axis, size, step), lambda: x.unfold(axis, size, step))
 
 
@@ -108,7 +111,8 @@ def test_max_unpool(x, kernel, sized):
 @given(images, st.tuples(sides, sides), st.sampled_from(["bilinear", "bicubic"]), st.booleans())
 def test_resize_by(x, size, mode, corners):
     factor = [(wanted + 0.1) / has for wanted, has in zip(size, x.shape[2:], strict=True)]
-    assume(all(wanted != has for wanted, has in zip(size, x.shape[2:], strict=True)))  # torch copies such an axis
+    assume(size != x.shape[2:])  # torch may copy the whole input
+    agree(lambda: _zoom(x, factor, mode), lambda: F.interpolate(x, None, factor, mode))
     agree(lambda: _resize_by(x, factor, mode, corners), lambda: F.interpolate(x, None, factor, mode, corners))
 
 
@@ -117,7 +121,7 @@ def test_resize_by(x, size, mode, corners):
 def test_layers(x, size, corners):
     theta = noise(len(x), 2, 3)
     agree(lambda: _local_response_norm(x, size, 0.5), lambda: F.local_response_norm(x, size, 0.5))
-    agree(lambda: _layer_norm(x, x.shape[1:]), lambda: F.layer_norm(x, x.shape[1:]))
+    agree(lambda: _standardized(x, len(x.shape[1:])), lambda: F.layer_norm(x, x.shape[1:]))
     agree(lambda: _linspace(-1, size, x.shape[3]), lambda: torch.linspace(-1, size, x.shape[3]))
     assume(min(x.shape[2:]) > 1)
     agree(lambda: _affine_grid(theta, x.shape, corners), lambda: F.affine_grid(theta, x.shape, corners))
@@ -198,4 +202,4 @@ def test_traced_numbers_round_as_python_does(number, divisor, percent):
             assert helper(size_rounding._exact_div(size, divisor)) == rounding(number / divisor)
         assert size_rounding._ceil_div(size, divisor) == math.ceil(number / divisor)
         assert (size_math._sym_min(size, 7), size_math._sym_max(7, size)) == (min(number, 7), max(7, number))
-        assert _tensor_of([[size, divisor]]).tolist() == [[number, divisor]]
+        assert _stacked_sizes([[size, divisor]], torch.long).tolist() == [[number, divisor]]

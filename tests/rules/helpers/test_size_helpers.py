@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 
 from exportable_rules.helpers import pooling
-from exportable_rules.helpers.dynamic_layers import _grouped_conv2d, _layer_norm
+from exportable_rules.helpers.dynamic_layers import _grouped_conv2d, _standardized
 from exportable_rules.helpers.guard import _exporting
 from exportable_rules.helpers.linspace import _linspace
-from exportable_rules.helpers.pooling import _adaptive_pool, _window_pool
-from exportable_rules.helpers.scaled_resize import _resize_by
+from exportable_rules.helpers.pooling import _adaptive_max, _adaptive_mean, _plain_pool, _window_pool
+from exportable_rules.helpers.scaled_resize import _resize_by, _zoom
 from exportable_rules.helpers.size_constants import (
     _constant,
     _constant_channels,
@@ -23,6 +23,8 @@ from exportable_rules.helpers.size_indexing import _chunk, _image_unfold, _roll,
 from exportable_rules.helpers.size_math import (
     _is_traced_size,
     _largest,
+    _max_size,
+    _min_size,
     _smallest,
     _sym_fmax,
     _sym_fmin,
@@ -35,13 +37,15 @@ from exportable_rules.helpers.size_rounding import (
     _ceil_div,
     _exact_div,
     _exact_mul,
+    _scaled_size,
     _sym_ceil,
     _sym_floor,
     _sym_int,
     _sym_item,
     _sym_round,
+    _sym_trunc,
 )
-from exportable_rules.helpers.size_tensor import _tensor_of
+from exportable_rules.helpers.size_tensor import _stacked_sizes
 from support.exports import export, session
 
 both_exporters = pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
@@ -60,6 +64,10 @@ def python_numbers(h, w):
     return [
         *(rounding((h - 20) / 8) for rounding in (int, math.floor, math.ceil, round)),
         int(h * 0.7),
+        int(h * 0.7),
+        int((h - 20) / w),
+        max(h, 9),
+        min(h, 9),
         math.ceil(h * 0.3),
         round(h * 0.3),
         int(h * (1 / h)),
@@ -84,6 +92,10 @@ def helper_numbers(h: int, w: int):
         _sym_ceil((h - 20) / 8),
         _sym_round((h - 20) / 8),
         _sym_int(_exact_mul(h, 0.7)),
+        _scaled_size(h, 0.7),
+        _sym_trunc((h - 20) / w),
+        _max_size(h, 9),
+        _min_size(h, 9),
         _sym_ceil(_exact_mul(h, 0.3)),
         _sym_round(_exact_mul(h, 0.3)),
         _sym_int(_exact_mul(h, _exact_div(1, h))),
@@ -114,7 +126,9 @@ def test_numbers_are_unchanged_outside_export():
 
 @both_exporters
 def test_numbers_are_exact_in_the_graph(dynamo):
-    run = exported(lambda x: _tensor_of(helper_numbers(*x.shape[2:])), torch.zeros(2, 1, 12, 18), dynamo)
+    run = exported(
+        lambda x: _stacked_sizes(helper_numbers(*x.shape[2:]), torch.long), torch.zeros(2, 1, 12, 18), dynamo
+    )
     for h, w in SIZES:
         assert run(torch.zeros(1, 1, h, w))[0].tolist() == python_numbers(h, w)
 
@@ -126,8 +140,9 @@ def torch_operators(x):
         torch.tensor(x.shape, dtype=x.dtype),
         torch.linspace(0.5 / h, w - 1, h),
         F.adaptive_avg_pool2d(x, 6),
-        F.adaptive_avg_pool2d(x, (None, 1)),
+        F.adaptive_avg_pool2d(x, (None, w // 2)),
         F.adaptive_max_pool2d(x, (h // 2, w // 4)),
+        F.avg_pool2d(x, h // 3, (1, w // 2)),
         F.avg_pool2d(x, (h // 2, w), None, (1, 0)),
         F.max_pool2d(x, h // 3, 2, 1),
         torch.roll(x, (h // 2, -3 * w - 1), (2, -1)),
@@ -137,6 +152,8 @@ def torch_operators(x):
         torch.cat([x, -x, x]).chunk(2)[1],
         F.interpolate(x, scale_factor=((w + 0.1) / 7, h / 9), mode="bicubic"),
         F.interpolate(x, scale_factor=w / 4, mode="bilinear"),
+        F.interpolate(x, scale_factor=((w + 2.1) / 7, (h + 0.25) / 7), mode="bicubic"),
+        F.interpolate(x, scale_factor=((w + 2.1) / 7, (h + 0.25) / 7), mode="bilinear"),
         F.layer_norm(x, x.shape[1:]),
         F.conv2d(x.reshape(1, -1, h, w), x[:, :, :3, :3], None, 2, 1, groups=b),
         F.conv2d(x, torch.ones(1, 1, 3, 3).expand(c, 1, 3, 3), groups=c),
@@ -148,12 +165,13 @@ def torch_operators(x):
 def helper_operators(x):
     b, c, h, w = x.shape
     return [
-        _tensor_of([[w, h / 2], (3, b)]),
-        _tensor_of(x.shape, dtype=x.dtype),
+        _stacked_sizes([[w, h / 2], (3, b)], torch.float),
+        _stacked_sizes(x.shape, x.dtype),
         _linspace(0.5 / h, w - 1, h),
-        _adaptive_pool(x, 6, 2, "avg"),
-        _adaptive_pool(x, (None, 1), 2, "avg"),
-        _adaptive_pool(x, (h // 2, w // 4), 2, "max"),
+        _adaptive_mean(x, 6, 2),
+        _adaptive_mean(x, (None, w // 2), 2),
+        _adaptive_max(x, (h // 2, w // 4), 2),
+        _plain_pool(x, 2, "mean", h // 3, (1, w // 2)),
         _window_pool(x, 2, "avg", (h // 2, w), None, (1, 0)),
         _window_pool(x, 2, "max", h // 3, 2, 1),
         _roll(x, (h // 2, -3 * w - 1), (2, -1)),
@@ -163,7 +181,9 @@ def helper_operators(x):
         _chunk(torch.cat([x, -x, x]), 2)[1],
         _resize_by(x, ((w + 0.1) / 7, h / 9), "bicubic"),
         _resize_by(x, w / 4, "bilinear"),
-        _layer_norm(x, x.shape[1:]),
+        _zoom(x, ((w + 2.1) / 7, (h + 0.25) / 7), "bicubic"),
+        _zoom(x, ((w + 2.1) / 7, (h + 0.25) / 7), "bilinear"),
+        _standardized(x, 3),
         _grouped_conv2d(x.reshape(1, -1, h, w), x[:, :, :3, :3], None, 2, 1, groups=b),
         F.conv2d(x, _constant_shape(torch.ones(1, 1, 3, 3).expand(c, 1, 3, 3)), groups=c),
         F.pixel_shuffle(x, _constant(c // 2)),
@@ -190,12 +210,12 @@ def test_split_fails_in_the_graph_when_the_count_changes(tmp_path):
 def test_callers_still_script():
     def caller(x):
         h = x.shape[2]
-        results = [_tensor_of([h, h]), _tensor_of([[h / 2]], dtype=x.dtype, device=x.device), _tensor_of(x.shape)]
-        results += [_constant_shape(x), _constant_channels(x), _unfold(x, 2, 2, 1), _split(x, 1)[0], _chunk(x, 2)[0]]
+        results = [_constant_shape(x), _constant_channels(x), _unfold(x, 2, 2, 1), _split(x, 1)[0], _chunk(x, 2)[0]]
         results += [torch.arange(_sym_item(x.argmax())), torch.arange(_sym_int(x.argmax()))]
         if _exporting() or _is_traced_size(h):
-            x = _window_pool(_adaptive_pool(x, (h, 2), 2, "avg"), 2, "max", h) + _linspace(0, 1.0, h)
-            x = _resize_by(_roll(_layer_norm(_grouped_conv2d(x, x, groups=h), x.shape), 1, 2), 2.0)
+            x = _window_pool(_adaptive_mean(x, (h, 2), 2), 2, "max", h) + _linspace(0, 1.0, h)
+            x = _zoom(_plain_pool(_adaptive_max(x, 2, 2), 2, "sum", h), [h / 2], "") + _stacked_sizes([[h]], x.dtype)
+            x = _resize_by(_roll(_standardized(_grouped_conv2d(x, x, groups=h), 2), 1, 2), 2.0)
         return results
 
     x = torch.rand(2, 3, 5, 5)
@@ -210,6 +230,16 @@ def test_layers_stand_in_for_their_bases(kind, axes, monkeypatch):
     assert isinstance(layer, type(base))
     assert torch.equal(layer(x), base(x))
     assert torch.equal(torch.jit.script(layer)(x), base(x))
+    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
+    torch.testing.assert_close(layer(x), base(x))
+
+
+@pytest.mark.parametrize("size", [(1, None), (None, 1)])
+@pytest.mark.parametrize("kind", ["Avg", "Max"])
+def test_strip_layers_stand_in_for_their_bases(kind, size, monkeypatch):
+    layer, base = getattr(pooling, f"_Strip{kind}Pool2d")(size), getattr(torch.nn, f"Adaptive{kind}Pool2d")(size)
+    x = torch.randn(2, 3, 7, 5)
+    assert torch.equal(layer(x), base(x))
     monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
     torch.testing.assert_close(layer(x), base(x))
 

@@ -24,7 +24,7 @@ def source(body, init=""):
     ],
 )
 def test_a_pool_over_the_whole_input_becomes_global(body):
-    assert "_pool2d(x, 1)" in support.fixed(source(body), "pool-kernel")
+    assert "((-2, -1), keepdim=True)" in support.fixed(source(body), "pool-kernel")
 
 
 @pytest.mark.parametrize(

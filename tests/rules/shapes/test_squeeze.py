@@ -45,7 +45,7 @@ def test_proven(result):
     source = model(f"return {result}", LAYERS)
     after = fixed(source, RULE)
     assert ".squeeze(" not in after.partition("class Model")[2]
-    assert export_fault(build(after), INPUTS, AXES, forbid=("If", "Squeeze"), reference=build(source)) is None
+    assert export_fault(build(after), INPUTS, AXES, forbid=("If",), reference=build(source)) is None
     torch.testing.assert_close(torch.jit.script(build(after))(*INPUTS[1]), build(source)(*INPUTS[1]))
     torch.testing.assert_close(torch.fx.symbolic_trace(build(after))(*INPUTS[1]), build(source)(*INPUTS[1]))
 
@@ -137,3 +137,24 @@ def test_numpy_is_left_alone():
         findings("import numpy as np\n" + model("return np.squeeze(np.ones((1, 2)), 0), x.numpy().squeeze(0)"), RULE)
         == []
     )
+
+
+@pytest.mark.parametrize("result", ["self.pool(x).squeeze(-1)", "self.one(x).relu().squeeze(1)"])
+def test_a_layer_that_is_swapped_from_outside_is_squeezed_as_before(result):
+    source = model(f"return {result}", LAYERS)
+    original, module = build(source), build(after := fixed(source, RULE))
+    assert after != source
+    original.pool = original.one = module.pool = module.one = torch.nn.Identity()
+    torch.testing.assert_close(torch.jit.script(module)(*INPUTS[0]), original(*INPUTS[0]))
+    assert export_fault(module, INPUTS, AXES, reference=original) is None
+
+
+@pytest.mark.parametrize(
+    ("result", "is_fixed"),
+    [("F.interpolate(self.conv(x), x.shape[2:]).squeeze(1)", True), ("self.pool(self.conv(x)).squeeze(2)", False)],
+)
+def test_a_run_removes_an_if_unless_a_larger_input_may_need_it(repo, result, is_fixed):
+    layers = "self.conv, self.pool = nn.Conv1d(2, len('a'), 1), nn.MaxPool1d(5000, ceil_mode=True)"
+    repo.write("model.py", model(f"return {result}", layers))
+    repo.script("(torch.randn(2, 2, 8),)", {"x": {0: "batch", 2: "time"}}, ["x"], "dynamo=False")
+    assert bool(repo.fix().project.changes) == is_fixed

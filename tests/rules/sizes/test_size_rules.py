@@ -25,20 +25,28 @@ NUMBERS = {
     "int(h)": "h",
     "int(h / 2)": "h // 2",
     "int(h * w / 4.0)": "h * w // 4",
-    "int((h - 20) / 8)": "_sym_int((h - 20) / 8)",
-    "int(h * 0.5)": "_sym_int(h * 0.5)",
+    "int((h - 20) / 8)": "_sym_trunc((h - 20) / 8)",
+    "int(h * 0.5)": "h // 2",
+    "int(0.1 * h)": "h // 10",
+    "math.ceil(h * 0.75)": "(h * 3 + 3) // 4",
+    "int(h / 2.5)": "h * 2 // 5",
+    "math.ceil(h / w)": "(h + w - 1) // w",
+    "int(max(h - 20, 0) / w)": "_sym_max(h - 20, 0) // w",
+    "int(h * 0.7)": "_scaled_size(h, 0.7)",
+    "int(self.ratio * h)": "_scaled_size(h, self.ratio)",
     "int(h * self.ratio + 0.5)": "_sym_int(_exact_mul(h, self.ratio) + 0.5)",
-    "int(h / 0.3)": "_sym_int(_exact_div(h, 0.3))",
+    "int(h / 0.3)": "h * 10 // 3",
+    "int(h / 0.333)": "_sym_int(_exact_div(h, 0.333))",
     "int(2 / h * h)": "_sym_int(_exact_div(2, h) * h)",
     "int(x.numel() / (h - 1))": "_sym_int(_exact_div(x.numel(), h - 1))",
     "int(np.ceil(h / 8) * 8 - h)": "(h + 7) // 8 * 8 - h",
     "np.ceil(h / 8).astype(int)": "(h + 7) // 8",
-    "int(math.ceil(float(h) / self.stride))": "_ceil_div(h, self.stride)",
+    "int(math.ceil(float(h) / self.stride))": "(h + self.stride - 1) // self.stride",
     "math.ceil((h - 20) / 8)": "_ceil_div(h - 20, 8)",
     "math.floor((h - 20) / 8)": "_sym_floor((h - 20) / 8)",
     "round(h / 2)": "_sym_round(h / 2)",
     "int(round(h / 32.0) * 32)": "_sym_round(h / 32.0) * 32",
-    "int(math.sqrt(h * h))": "_sym_int((h * h) ** 0.5)",
+    "int(math.sqrt(h * h))": "_sym_trunc((h * h) ** 0.5)",
     "2 ** math.ceil(math.log2(w))": "2 ** _sym_ceil(_sym_log2(w))",
     "divmod(h, 4)[1]": "(h // 4, h % 4)[1]",
     "int(np.prod(x.shape[2:]) + h)": "_sym_int(_product(x.shape[2:]) + h)",
@@ -46,7 +54,7 @@ NUMBERS = {
     "min(h, w, self.limit)": "_sym_min(_sym_min(h, w), self.limit)",
     "max([h, w])": "_sym_max(h, w)",
     "int(np.clip(h, 8, 50))": "_sym_int(_sym_min(_sym_max(h, 8), 50))",
-    "int(min(1.0, h / 16) * 8)": "_sym_int(_sym_fmin(1.0, h / 16) * 8)",
+    "int(min(1.0, h / 16) * 8)": "_sym_trunc(_sym_fmin(1.0, h / 16) * 8)",
     "max(math.ceil(h / 2), 4)": "_sym_max((h + 1) // 2, 4)",
     "-(-h // 8)": "(h + 7) // 8",
     "-h // self.stride": "(-h - -h % self.stride) // self.stride",
@@ -155,6 +163,7 @@ def test_a_union_is_still_narrowed_for_torchscript():
         "y = x.relu()\nz = y\nz *= h\nreturn y",
         "y = x.relu()\ny.data.mul_(2)\ny.data[0] = 1\nreturn y",
         "if min(h, w) < 8:\n    print(int(h))\nreturn x",
+        "peak = x.relu().max().item()\nif peak > 9:\n    raise ValueError(peak)\nreturn x",
         "check_rows(len(x), h)\nreturn x",
         "return x.data if isinstance(x, Packed) else x",
         "int = len\nreturn x * int([h])",
@@ -166,7 +175,7 @@ def test_left_alone(body):
 
 
 @pytest.mark.parametrize(
-    "body", ["return x / math.sqrt(x.size(-1))", "return x.view(-1, int(c / 2))", "return x * min(x.shape[1:])"]
+    "body", ["return x / math.sqrt(x.size(-1))", "return x.view(-1, int(c / 2))", "return x * min(c, 2)"]
 )
 def test_what_may_be_a_channel_count_is_only_a_hint(body):
     (finding,) = support.findings(source(body), "sizes")

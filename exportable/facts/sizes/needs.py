@@ -1,0 +1,164 @@
+"""Operators that export only while the exporter knows their input's sizes.
+
+A computed size hides the sizes of all that follows it, even in an export whose axes are fixed. What follows may lie in
+a caller, or in another layer of the same model.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from exportable.facts.code import Code, once_per_node
+from exportable.facts.inference.layers import layer_name
+from exportable.facts.values import Built, Valued
+from exportable.index.names import Symbol
+from exportable.syntax.nodes import FUNCTIONS, Function, called, end, start
+
+_Definition = Function | ast.ClassDef
+
+_NEEDS_SIZES = re.compile(r"unfold|instance_norm|InstanceNorm\dd|(adaptive_(avg|max)_p|Adaptive(Avg|Max)P)ool\dd")
+_NEEDS_CONSTANT_INPUT = ("inverse", "inv", "solve", "diag")
+_NEEDS_CONSTANTS = re.compile(
+    r"(avg|max|lp)_pool\dd|(Avg|Max)Pool\dd|conv(_transpose)?\dd|(layer|group)_norm|roll|unfold|pixel_(un)?shuffle"
+)
+_OLD_OPSET = re.compile(rb"opset_version\W+([789]|10)\b")
+_MAX_DEFINITIONS = 60
+
+
+def later_need_for_sizes(code: Code, node: ast.AST) -> str | None:
+    """Words for what may run after a node and then need its sizes. None after a run, which would try it."""
+    function = None if code.watched else code.function(node)
+    if function is None:
+        return None
+    for call in _calls(code, function):
+        if end(call) > start(node) and (name := _need(code, call) or _constant_need(call)):
+            return f"the `{name}` after it"
+    outermost = [holder for holder in (function, *code.ancestors(function)) if isinstance(holder, _Definition)][-1]
+    return _need_around(code, outermost, function)
+
+
+def _constant_need(call: ast.Call) -> str | None:
+    return called(call) if called(call) in _NEEDS_CONSTANT_INPUT else None
+
+
+def _need_around(code: Code, home: _Definition, function: Function) -> str | None:
+    is_used, needs = _needs_around(code, home)
+    runs_once = not is_used and function.name == "forward"
+    return next((words for holder, words in needs if not (runs_once and holder is function)), None)
+
+
+@once_per_node
+def _needs_around(code: Code, home: _Definition) -> tuple[bool, list[tuple[Function | None, str]]]:
+    """Whether anything uses a definition; and the needs in it, in its users, and in all that those use."""
+    if any(b"opset_version" in text and _OLD_OPSET.search(text) for text in code.session.project.contents.values()):
+        return True, [(None, "an opset below 11")]
+    region = {home: code}
+    needs: list[tuple[Function | None, str]] = []
+    is_used = False
+    for neighbours in (_users, _used):
+        pending = list(region.items())
+        for definition, file in pending:
+            if neighbours is _used:
+                needs += _needs_in(file, definition)
+                if needs and definition is not home:
+                    return is_used, needs
+            for other, found in neighbours(file, definition):
+                if found not in region:
+                    region[found] = other
+                    pending.append((found, other))
+                    is_used |= neighbours is _users
+                if len(region) > _MAX_DEFINITIONS:
+                    return True, [*needs, (None, "the rest of the model")]
+    return is_used, needs
+
+
+def _needs_in(code: Code, definition: _Definition) -> Iterator[tuple[Function | None, str]]:
+    for call in _calls(code, definition):
+        if (name := _need(code, call)) and code.reached(call):
+            function = code.function(call)
+            yield function, f"the `{name}` in `{code.qualified_name(function or definition)}`"
+
+
+def _users(code: Code, definition: _Definition) -> Iterator[tuple[Code, _Definition]]:
+    symbol, name = code.symbol(definition), definition.name
+    for path, text in code.session.project.contents.items():
+        if name.encode() not in text or not (summary := code.names.summaries.get(path)):
+            continue
+        imported = any(each.endswith(f".{name}") for each in summary["imports"].values())
+        if imported or f".{name}".encode() in text or code.names.resolve(path, name) == symbol:
+            other = code.session.code(path)
+            for each in other.module.body:
+                if isinstance(each, _Definition) and symbol in _named_in(other, each) and _is_part(other, each):
+                    yield other, each
+
+
+def _is_part(code: Code, definition: _Definition) -> bool:
+    """Whether it may be part of a model, or put one together. A script or a test returns nothing."""
+    returns = any(isinstance(node, ast.Return) and node.value for node in code.members(definition))
+    return returns or isinstance(definition, ast.ClassDef) or code.reached(definition)
+
+
+def _used(code: Code, definition: _Definition) -> Iterator[tuple[Code, _Definition]]:
+    for symbol in _named_in(code, definition):
+        yield from code.lookup(symbol)
+
+
+@once_per_node
+def _named_in(code: Code, definition: _Definition) -> list[Symbol]:
+    names = [node.func for node in code.members(definition) if isinstance(node, ast.Call)]
+    arguments = [argument for node in _calls(code, definition) for argument in node.args]
+    meanings = map(code.meaning, (*names, *arguments, *getattr(definition, "bases", ())))
+    return list(dict.fromkeys(meaning for meaning in meanings if isinstance(meaning, Symbol)))
+
+
+def _calls(code: Code, holder: _Definition) -> list[ast.Call]:
+    return [node for node in code.members(holder) if isinstance(node, ast.Call)]
+
+
+def _need(code: Code, call: ast.Call) -> str | None:
+    name, function = called(call), code.function(call)
+    if isinstance(function, FUNCTIONS) and function.name == "__init__":
+        return None
+    if isinstance(call.func, ast.Attribute) and code.is_self(call.func.value):
+        built = code.value(call.func).built
+        return next(filter(None, (_layer_need(each, _from_convolution(code, call)) for each in built)), None)
+    if _NEEDS_CONSTANTS.fullmatch(name) and _is_given_a_size(code, call):
+        return name
+    if name == "interpolate" and any(getattr(each.value, "value", None) == "area" for each in call.keywords):
+        return name
+    return None if code.qualified(call.func) == "torch.nn.functional.unfold" else _named(code, name, call.args[1:2])
+
+
+def _is_given_a_size(code: Code, call: ast.Call) -> bool:
+    return any(code.value(each).sized for each in (*call.args, *(keyword.value for keyword in call.keywords)))
+
+
+def _from_convolution(code: Code, call: ast.Call) -> bool:
+    source = code.origin(call.args[0]) if call.args else None
+    built = code.value(source.func).built if isinstance(source, ast.Call) else ()
+    return bool(built) and all(map(_is_convolution, built))
+
+
+def _is_convolution(built: Built) -> bool:
+    return (layer_name(built) or "").startswith("Conv")
+
+
+def _layer_need(layer: Built, channels_known: bool, depth: int = 0) -> str | None:
+    """Instance normalisation needs only the channels, which its own weights or a convolution's give."""
+    name = layer_name(layer) or ""
+    if name.startswith("InstanceNorm"):
+        affine = any(k.arg == "affine" and getattr(k.value, "value", None) is True for k in layer.call.keywords)
+        return None if channels_known or affine else name
+    if name != "Sequential" or depth > 4:
+        return _named(layer.code, name, [*layer.call.args, *(each.value for each in layer.call.keywords)][:1])
+    for part in layer.call.args:
+        built = layer.code.value(part).built
+        if need := next(filter(None, (_layer_need(each, channels_known, depth + 1) for each in built)), None):
+            return need
+        channels_known = bool(built) and all(map(_is_convolution, built))
+    return None
+
+
+def _named(code: Valued, name: str, size: list[ast.expr]) -> str | None:
+    is_global = "daptive" in name and size and code.value(size[0]).constant in (1, (1,), (1, 1), (1, 1, 1))
+    return name if _NEEDS_SIZES.fullmatch(name) and not is_global else None
