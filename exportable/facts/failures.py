@@ -8,6 +8,11 @@ class Failure(Enum):
     """Each holds the pattern of its message. Ask with `code.failed(Failure.NAME)`."""
 
     ANY = r"(?s)."
+    FUSED_ATTENTION = "_native_multi_head_attention|_transformer_encoder_layer_fwd"
+    INCONSISTENT_SIZES = "following inconsistencies were found"
+    SYMBOLIC_FLAG = "must be bool, not (SymBool|Tensor)|invalid combination of arguments.*SymBool"
+    UNKNOWN_SIZE = "Could not guard on data-dependent expression"
+    UNKNOWN_EMPTINESS = r"data-dependent expression (Eq|Ne)\(.*\bu\d+.*, 0\)"
     UNKNOWN_CHANNELS = "instance_norm for unknown channel size"
     UNKNOWN_KERNEL_SHAPE = "kernel of unknown shape"
     UNSUPPORTED_ADAPTIVE_POOL = "adaptive[ _]"

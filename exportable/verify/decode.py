@@ -39,6 +39,7 @@ def observations(examined: Examined) -> Observations:
             scripted=frozenset(file.scripted),
             lines=frozenset(file.lines),
             blamed=frozenset(line for path, line in examined.blamed if path == name),
+            unit_axes=tuple((line, axis, dims) for (path, line), axis, dims in examined.unit_axes if path == name),
         )
         for name, file in examined.files.items()
     }

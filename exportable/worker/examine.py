@@ -9,7 +9,7 @@ from .export import size_guards
 from .export.exporting import Attempt, attempt_export
 from .export.graph import Graph
 from .export.runtime import DoesNotLoad, Outcome, run_probes
-from .faults import failures
+from .faults import failures, unit_axes
 from .faults.coverage import check_coverage
 from .faults.evidence import Evidence
 from .faults.requested import check_graph
@@ -58,6 +58,7 @@ def examine(call: ExportCall, job: ExamineJob, folder: str, reference_folder: st
         blamed=sorted({line for stack in blamed for line in stack}),
         frozen=sorted(evidence.frozen),
         doubted=sorted(evidence.doubted),
+        unit_axes=evidence.unit_axes,
     )
 
 
@@ -87,6 +88,7 @@ def _export_and_run(evidence: Evidence, path: str, perturbed: bool) -> None:
         failures.distrust_departures(evidence, attempt, outcomes)
         evidence.outcomes.update(outcomes)
         failures.explain_failures(evidence, graph, attempt, outcomes, pinned)
+        unit_axes.explain(evidence, attempt, outcomes)
 
 
 def _add_guard_probes(evidence: Evidence, attempt: Attempt) -> None:

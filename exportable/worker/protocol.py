@@ -194,6 +194,12 @@ class FileRun(NamedTuple):
     lines: list[int]
 
 
+class UnitAxis(NamedTuple):
+    entry: Line  # where the exported model's `forward` starts
+    name: str
+    arguments: dict[str, int]
+
+
 class Examined(NamedTuple):
     """One export call: the verdict, and what the search for fixes needs beside it."""
 
@@ -210,6 +216,7 @@ class Examined(NamedTuple):
     blamed: list[Line]
     frozen: list[Line]
     doubted: list[Line]
+    unit_axes: list[UnitAxis]
 
 
 class Failure(NamedTuple):

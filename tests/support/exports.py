@@ -37,6 +37,8 @@ def export(module, example, axes, exporter="torchscript", **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         if exporter == "dynamo":
+            for recurrent in (torch.ops.aten.lstm.input, torch.ops.aten.gru.input):
+                recurrent._dispatch_cache.clear()  # an export leaves a kernel here that pins the next one's length
             shapes = tuple(dict.fromkeys(dynamic, torch.export.Dim.DYNAMIC) for dynamic in axes)
             shapes = (shapes,) if isinstance(module, Calls) else shapes
             program = torch.onnx.export(module, arguments, dynamo=True, dynamic_shapes=shapes, verbose=False, **options)

@@ -8,7 +8,7 @@ from ..export.graph import Graph
 from ..export.runtime import Outcome
 from ..model.call import ExportCall
 from ..probes.reference import Reference
-from ..protocol import Fault, Line, Progress, Setup, Stack
+from ..protocol import Fault, Line, Progress, Setup, Stack, UnitAxis
 from ..system.isolation import isolated
 from ..watch.watcher import Watched, Watcher
 
@@ -34,6 +34,7 @@ class Evidence:
         self.frozen: set[Line] = set()  # where the tracer warned
         self.guarded: set[Line] = set()  # where dynamo assumed something of a size
         self.doubted: set[Line] = set()  # the tests of the export guard on the way to a failing node
+        self.unit_axes: list[UnitAxis] = []
 
     def add(self, *faults: Fault) -> None:
         for fault in faults:

@@ -1,0 +1,1 @@
+"""Python inside the layers and functions of torch and torchvision, cured where the model calls them."""

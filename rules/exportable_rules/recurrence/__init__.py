@@ -1,0 +1,1 @@
+"""Recurrent layers, whose length an exporter freezes and whose packed sequences it cannot follow."""

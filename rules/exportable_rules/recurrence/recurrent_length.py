@@ -1,0 +1,112 @@
+import ast
+
+from exportable.authoring import (
+    DYNAMO,
+    After,
+    Before,
+    Code,
+    Edit,
+    Failure,
+    Fresh,
+    Harm,
+    Hole,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    Template,
+    assumed,
+)
+from exportable.facts.effects import can_hoist
+from exportable.facts.packing import is_packed
+from exportable.facts.sizes.traced import has_dynamic_axis
+from exportable.facts.torch_layers import RECURRENT, layer_call, recurrent_option
+from exportable.syntax.guard import mentions_guard
+from exportable.syntax.nodes import integer, names_in
+from exportable_rules.calls import forked, is_beside_export_path
+from exportable_rules.recurrence._onnx_operator import ASSUMES, DYNAMO_ONNX_GUARD, onnx_operator
+
+rule = Rule("recurrent-length", Harm.WRONG, DYNAMO)
+
+_WHY = "the exporter gives a recurrent layer's output the example's length"
+
+
+@rule.on(ast.Call)
+def layer(call: ast.Call, code: Code) -> Reports:
+    run = layer_call(code, call)
+    if not run or run.name not in RECURRENT or not (x := run.arguments.get("input")):
+        return
+    if is_packed(code, x) or code.scripted(call) or is_beside_export_path(code, call):
+        return
+    batch_first = recurrent_option(code, run, "batch_first")
+    unbatched = code.value(x).likely_rank == 2
+    axis = 0 if unbatched else int(batch_first) if isinstance(batch_first, bool) else None
+    if code.watched and not has_dynamic_axis(code, x, *([0, 1] if axis is None else [axis])):
+        return
+    fixes = []
+    # An `nn.RNN` is unrolled, and some lengths stop the exporter inside the layer.
+    stops = run.name == "RNN" or (code.blamed(call) and code.failed(Failure.ANY))
+    if not stops and (_is_sliced(code, call) or _output_is_unused(code, call)):
+        return
+    # With time first, the example's length is already in a Reshape of the layer's own.
+    if not stops and axis != 0 and (edits := _slice(code, call)):
+        fixes.append(assumed("Slice the output to its own length", "the layer's input is not packed", *edits))
+    order = Template("{layer}.batch_first", layer=run.layer or "self")
+    operator = None if unbatched else onnx_operator(code, run, x, "None", order if axis is None else str(batch_first))
+    if operator and (edit := forked(code, call, operator, DYNAMO_ONNX_GUARD)):
+        fixes.append(assumed("Export the layer as ONNX's own operator", f"its input is not packed, {ASSUMES}", edit))
+    yield Report(
+        call,
+        f"the dynamo exporter takes the length of this `nn.{run.name}` for the example's",
+        next(iter(fixes), None),
+        "export with `dynamo=False`, which keeps the length dynamic",
+        hint=True,
+        fallbacks=fixes[1:],
+    )
+
+
+def _slice(code: Code, call: ast.Call) -> list[Edit]:
+    """All of the output, by a size that is read while it is still a symbol."""
+
+    def whole(output: Hole) -> Template:
+        return Template("{y}[:, : {y}.size(1)]", y=output)
+
+    def rebind(name: Hole, value: Template) -> Template:
+        return Template(f"if {{exporting}}():  # {_WHY}\n    {{name}} = {{value}}", name=name, value=value)
+
+    statement, parent = code.statement(call), code.parent(call)
+    first = parent if isinstance(parent, ast.Subscript) and integer(parent.slice) == 0 else None
+    match statement:
+        case ast.Assign(targets=[ast.Tuple(elts=[ast.Name(id=name), _])], value=value) if value is call:
+            return [After(statement, "{fix}", fix=rebind(name, whole(name)))]
+        case ast.Assign(targets=[ast.Name(id=name)], value=value) if value is first:
+            return [After(statement, "{fix}", fix=rebind(name, whole(name)))]
+        case ast.Assign(targets=[ast.Name(id=name)], value=value) if value is call:
+            pair = Template("{output}, {name}[1]", output=whole(f"{name}[0]"), name=name)
+            return [After(statement, "{fix}", fix=rebind(name, pair))]
+    if not can_hoist(code, call):
+        return []
+    output = Fresh("output")
+    names = Template("{output}" if first else "{output}, {state}", output=output, state=Fresh("state"))
+    hoisted = first or call
+    return [
+        Before(statement, "{names} = {call}\n{fix}", names=names, call=hoisted, fix=rebind(output, whole(output))),
+        Replace(hoisted, "{names}", names=names),
+    ]
+
+
+def _is_sliced(code: Code, call: ast.Call) -> bool:
+    """Whether the next statement gives the output another value during export."""
+    match code.statement(call), code.after(code.statement(call))[:1]:
+        case ast.Assign(targets=[target]), [ast.If(test=test, body=[ast.Assign(targets=[ast.Name(id=name)])])]:
+            return mentions_guard(test) and name in names_in(target)
+    return False
+
+
+def _output_is_unused(code: Code, call: ast.Call) -> bool:
+    match code.parent(call):
+        case ast.Subscript(slice=index):
+            return integer(index) in (1, -1)
+        case ast.Assign(targets=[ast.Tuple(elts=[ast.Name() as output, _])]):
+            return not code.uses(output)
+    return False

@@ -1,0 +1,109 @@
+import ast
+import re
+from collections.abc import Iterator
+
+from exportable.authoring import (
+    DYNAMO,
+    After,
+    Code,
+    Edited,
+    Failure,
+    Fix,
+    Fresh,
+    Harm,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    Template,
+    assumed,
+)
+from exportable.facts.effects import can_hoist
+from exportable.facts.exceptions import raises
+from exportable.syntax.guard import mentions_guard
+from exportable.syntax.nodes import last_name
+from exportable_rules.calls import forked
+
+rule = Rule("unknown-size", Harm.FAILS, DYNAMO)
+
+_BY_ROW = re.compile(r"(batch|instance|group)_?norm(\dd)?|\w*pool[123]d|Sequential", re.IGNORECASE)
+_ASK_IF_EMPTY = ("scaled_dot_product_attention", "cdist")
+_OPPOSITES = {ast.Eq: "!=", ast.NotEq: "==", ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<"}
+_SPARE_ROW = "# With a spare row, the exporter knows that this is not empty.\n{padded} = {F}.pad({x}, {amounts})"
+# `torch._check` neither compiles with TorchScript nor takes a traced size.
+_TELL = "if not {torch}.jit.is_scripting() and {exporting}() and not {torch}.jit.is_tracing():"
+_ADVICE = (
+    "keep every row and mask the result. If it is never empty, say so with `torch._check(x.size(0) > 0)`; "
+    "the ONNX graph drops that check"
+)
+
+
+@rule.on(ast.Call, watched=True)
+def operator(call: ast.Call, code: Code) -> Reports:
+    if not (code.failed(Failure.UNKNOWN_EMPTINESS) and code.blamed(call) and call.args):
+        return
+    name = _torch_name(code, call)
+    if name in _ASK_IF_EMPTY or _BY_ROW.fullmatch(name):
+        message = f"`{name}` asks whether its input is empty, and the exporter cannot tell: values decide its size"
+        yield Report(call, message, None if name in _ASK_IF_EMPTY else _with_spare_row(code, call), _ADVICE)
+
+
+@rule.on(ast.If, watched=True)
+def skipped_checks(guard: ast.If, code: Code) -> Reports:
+    """What the model insists on is true of every input that it takes, so the exporter may be told."""
+    later = code.after(guard)
+    if not (code.failed(Failure.UNKNOWN_SIZE) and mentions_guard(guard.test)):
+        return
+    if code.during_export(guard.test) is not False:
+        return
+    stopped = next((statement for statement in later if code.blamed(statement)), None)
+    if stopped is None or "._check(" in code.text(later[0]):
+        return
+    if truths := list(_insisted(code, guard)):
+        holes = {f"truth{n}": truth for n, truth in enumerate(truths)}
+        edit = After(guard, _TELL + "".join(f"\n    {{torch}}._check({{{name}}})" for name in holes), **holes)
+        fix = assumed("Tell the exporter what the model has checked", "the graph gets only inputs that pass", edit)
+        message = f"the exporter cannot tell a size here, and does not see the check at line {guard.lineno}"
+        yield Report(stopped, message, fix)
+
+
+def _torch_name(code: Code, call: ast.Call) -> str:
+    """Of the layer or function of torch that a call runs."""
+    if (seen := code.seen(call.func)) and seen.classes and seen.classes[0].startswith("torch.nn."):
+        return seen.classes[0].rpartition(".")[2]
+    name = last_name(call.func) or ""
+    return name if code.is_torch_call(call, name) else ""
+
+
+def _with_spare_row(code: Code, call: ast.Call) -> Fix | None:
+    """Unlike a check, this is still right when nothing is selected."""
+    x, padded = call.args[0], Fresh("padded")
+    seen, rank = code.seen(x), code.value(x).likely_rank
+    if not (seen and rank and 0 in seen.dynamic_axes and code.is_pure(x) and can_hoist(code, call)):
+        return None
+    first = Template(_SPARE_ROW, padded=padded, x=x, amounts=str([0, 0] * (rank - 1) + [0, 1]))
+    instead = Template("{call}[: {x}.size(0)]", call=Edited(call, Replace(x, "{padded}", padded=padded)), x=x)
+    edit = forked(code, call, instead, Template("{exporting}()"), first)
+    return assumed("Add a spare row during export", "no row's result depends on another row", edit) if edit else None
+
+
+def _insisted(code: Code, check: ast.stmt) -> Iterator[Template]:
+    """The comparisons of numbers without which a statement raises."""
+    match check:
+        case ast.Assert(test=test):
+            parts = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
+            yield from (Template("{part}", part=part) for part in parts if _compares_numbers(code, part))
+        case ast.If(test=test, body=body, orelse=[]):
+            parts = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
+            match [part for part in parts if not mentions_guard(part)]:
+                case []:
+                    yield from (truth for statement in body for truth in _insisted(code, statement))
+                case [ast.Compare(left=left, ops=[op], comparators=[right]) as failure] if raises(body):
+                    if _compares_numbers(code, failure):
+                        yield Template(f"{{left}} {_OPPOSITES[type(op)]} {{right}}", left=left, right=right)
+
+
+def _compares_numbers(code: Code, test: ast.expr) -> bool:
+    if not (isinstance(test, ast.Compare) and len(test.ops) == 1 and type(test.ops[0]) in _OPPOSITES):
+        return False
+    return code.is_pure(test) and all(code.value(side).is_number for side in (test.left, *test.comparators))
