@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,10 @@ def fix(arguments: Namespace, streams: Streams) -> int:
             progress=progress,
             **options,
         )
+    if result.guided and arguments.output_format != "json":  # There each key has the numbering that the manual gives.
+        from exportable.report.numbering import as_on_disk
+
+        result = replace(result, guided=as_on_disk(result.guided, written=not arguments.diff))
     if arguments.diff:
         show_patch(result.patch(), streams.out)
     elif content is not None:

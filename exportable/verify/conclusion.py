@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from exportable import engine
 from exportable.engine import Checked
+from exportable.facts.observed import Observations
 from exportable.finding import Finding, Harm
 from exportable.project import Project
 from exportable.verify.request import Request
@@ -41,8 +42,8 @@ def check_trial(trial: Trial) -> Checked:
 def conclude(trials: Trials, trial: Trial, findings: Sequence[Finding], fixes_are_open: bool) -> Verification:
     """`fixes_are_open` where the findings' fixes have not been tried yet, so that they are the first advice."""
     exports = [
-        replace(export, faults=tuple(_with_rules(fault, trial.project, findings) for fault in export.faults))
-        for export in trial.verification.exports
+        replace(export, faults=tuple(_with_rules(fault, trial.project, findings, seen) for fault in export.faults))
+        for export, seen in zip(trial.verification.exports, trial.observations, strict=True)
     ]
     fixable = {finding.rule for finding in findings if finding.fix and fixes_are_open}
     stuck = [number for number, export in enumerate(exports) if _needs_advice(export, fixable)]
@@ -59,15 +60,24 @@ def _needs_advice(export: Export, fixable: set[str]) -> bool:
     return bool(faults) and not any(place.rule in fixable for fault in faults for place in fault.places)
 
 
-def _with_rules(fault: Fault, project: Project, findings: Sequence[Finding]) -> Fault:
+def _with_rules(fault: Fault, project: Project, findings: Sequence[Finding], seen: Observations) -> Fault:
     places = [_with_rule(place, project, findings) for place in fault.places]
     if fault.kind in _CURABLE_BY_OPTIONS and not any(place.rule for place in places):
         # A symptom may show far from its cause: a layer fails where it is called, not where it was built.
         telling = [
             f for f in findings if not f.hint and (f.harm is Harm.NOT_PORTABLE) == (fault.kind == "target-refuses")
         ]
-        places += [_place_of(finding, project) for finding in telling[:3]]
+        places += [_place_of(finding, project) for finding in telling if _ran(finding, seen)][:3]
     return replace(fault, places=tuple(places))
+
+
+def _ran(finding: Finding, seen: Observations) -> bool:
+    """Whether this export's model ran the finding's lines, or called a layer that is built there."""
+    run, lines = seen.files.get(finding.path), range(finding.line, finding.end_line + 1)
+    if run is None:
+        return False
+    used = [span[0] for span, value in run.expressions.items() if value.types != {"module"} or value.called_with]
+    return any(line in lines for line in (*run.lines, *run.functions, *used))
 
 
 def _with_rule(place: Place, project: Project, findings: Sequence[Finding]) -> Place:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -100,5 +101,7 @@ def _how_far(furthest: Version, best: Version) -> str:
     for place in fault.places[:1]:
         line = furthest.trial.project.original_line(place.path, place.line)
         advice = [f.advice for f in furthest.checked.findings if (f.path, f.line) == (place.path, place.line)]
-        note = f"{note.rstrip('.')} (at {place.path.name}:{line}). {next(filter(None, advice), fault.advice)}"
+        note = (
+            f"{note.rstrip('.')} (at {os.path.relpath(place.path)}:{line}). {next(filter(None, advice), fault.advice)}"
+        )
     return note.strip()
