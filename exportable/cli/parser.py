@@ -180,6 +180,12 @@ def _running(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--axis", action="append", metavar="NAME=MIN:MAX[:STEP]", help="the sizes of a dynamic axis that you will serve"
     )
+    group.add_argument(
+        "--samples",
+        action="append",
+        metavar="SOURCE",
+        help='real inputs to probe with: a .pt or .npz file, or "tests.data:batches()"',
+    )
     group.add_argument("--python", metavar="EXE", help="the interpreter that has your torch (default: the active one)")
     group.add_argument("--tolerance", type=_positive, metavar="X", help="how far outputs may be from the original's")
     group.add_argument("--timeout", type=_positive, metavar="SECONDS", help="give up on a script that takes longer")

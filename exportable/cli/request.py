@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ from exportable.errors import ExportableError
 if TYPE_CHECKING:
     from exportable.verify import Request
 
-_NEED_A_RUN = ("input", "exporter", "opset", "axis", "python", "tolerance", "timeout", "output", "minimal")
+_NEED_A_RUN = ("input", "exporter", "opset", "axis", "samples", "python", "tolerance", "timeout", "output", "minimal")
 
 
 def request_from(arguments: Namespace, options: Options) -> Request | None:
@@ -29,11 +30,13 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
     settings = settings_for(find_root(arguments.paths), options, selectors)
     script, model, directory = arguments.script, arguments.model, Path.cwd()
     inputs, axes = arguments.input, arguments.axis
+    samples = [os.path.abspath(spec) if os.path.isfile(spec) else spec for spec in arguments.samples or ()]
     if arguments.verify:
         if not (settings.script or settings.model):
             raise ExportableError("--verify needs `script` or `model` in [tool.exportable] or exportable.toml")
         script, model, directory = settings.script, settings.model, settings.root
         inputs, axes = inputs or settings.inputs, axes or settings.axes
+        samples = samples or list(settings.samples)
     if script and (arguments.exporter or arguments.opset):
         raise ExportableError("--exporter and --opset go with --model; a script chooses its own")
     python = settings.python
@@ -44,6 +47,7 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
         model=model,
         inputs=tuple(inputs or ()),
         axes=tuple(axes or ()),
+        samples=tuple(samples),
         python=arguments.python or python,
         timeout=arguments.timeout,
         tolerance=arguments.tolerance,

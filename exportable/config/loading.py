@@ -161,5 +161,6 @@ def _readers(selectors: Selectors) -> dict[str, Callable[[object], object]]:
         "model": _string,
         "inputs": _strings,
         "axes": _strings,
+        "samples": _strings,
         "python": _string,
     }

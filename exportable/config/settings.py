@@ -37,6 +37,7 @@ class Settings:
     model: str | None = None
     inputs: tuple[str, ...] = ()
     axes: tuple[str, ...] = ()
+    samples: tuple[str, ...] = ()
     python: str | None = None
 
     def ignored_in(self, path: Path) -> frozenset[str]:

@@ -18,6 +18,7 @@ from exportable.verify.results import Export, Fault, GuidedFix, Place, Probe, Ve
 
 _MOST_ROWS_ALIKE = 5
 _NOTABLE_OPERATORS = ("If", "Loop", "ScatterND")
+_REPEATED = ("untested-branch", "untested-file")  # warnings that narrow what "confirmed" means
 _OUTCOME_STYLES = {"right": "green", "wrong": "red", "error": "red", "unstable": "yellow"}
 
 
@@ -71,6 +72,9 @@ def verdict(verification: Verification) -> str:
     sentence += f" ({sizes})." if sizes else ", all of the example's size: the export has no dynamic axis."
     if verification.target != "onnxruntime":
         sentence += f" The graph check for {verification.target} passed; no engine was built."
+    for warning in (one for export in verification.exports for one in export.warnings if one.kind in _REPEATED):
+        where = "".join(f" ({_shown(place.path)}:{place.line})" for place in warning.places[:1])
+        sentence += f" But {warning.message}{where}."
     return sentence
 
 

@@ -12,12 +12,25 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 from exportable.errors import ExportableError
 from exportable.verify.results import Progress
-from exportable.worker.protocol import Ended, Job, Message, Missing, Result, Step, from_json, to_json
+from exportable.worker.protocol import (
+    JOURNAL,
+    Ended,
+    Job,
+    KeepJob,
+    Message,
+    Missing,
+    Result,
+    Step,
+    from_json,
+    to_json,
+    undo_folder,
+)
 
 _START = Path(__file__).parent.parent / "worker" / "start.py"
 _MOST_OUTPUT = 64 * 2**20
@@ -39,6 +52,7 @@ class Worker:
         self._libraries: list[str] = []
         self._printed = 0
         self._tail = b""
+        self._has_begun = self._has_ended = False
 
     def __enter__(self) -> Worker:
         self._scratch = Path(tempfile.mkdtemp(prefix="exportable-")).resolve()
@@ -50,6 +64,26 @@ class Worker:
 
     def run(self, job: Job, stage: str = "") -> Result:
         """`stage` goes before each step in the progress."""
+        if isinstance(job, KeepJob):
+            return self._run(job, stage)
+        self._undo = Path(undo_folder(job.setup.directory, str(self._scratch)))
+        with _turn_in(self._undo.parent, self._progress):
+            try:
+                return self._run(job, stage)
+            finally:
+                if not self._has_ended or self._undo.exists():
+                    self._stop()  # nothing may write once the files are back
+                self._put_files_back()
+
+    def _put_files_back(self) -> None:
+        """A job does that itself, unless it was cut short. A journal that no job of this run read is left for one."""
+        if self._has_begun and self._undo.exists():
+            command = [sys.executable, "-I", str(_START), "--undo", str(self._undo)]
+            if subprocess.run(command, capture_output=True, check=False, start_new_session=True).returncode:
+                raise ExportableError(f"cannot put back the files that the script changed; they are in {self._undo}")
+
+    def _run(self, job: Job, stage: str) -> Result:
+        self._has_begun = self._has_ended = False
         self._jobs += 1
         self._printed, self._tail = 0, b""
         folder = self._scratch / f"job-{self._jobs}"
@@ -59,14 +93,16 @@ class Worker:
         assert process.stdin is not None
         with contextlib.suppress(OSError):  # it has died, and its output will tell why
             process.stdin.write(to_json(str(folder)).encode() + b"\n")
-        status = self._wait(process, stage)
+        status, self._has_ended = self._wait(process, stage), True
         try:
             result: Result = from_json((folder / "result.json").read_text(encoding="utf-8"))
         except (OSError, ValueError):
             how = _signal_name(-status) if status < 0 else f"exit status {status}"
             raise Died(f"the script crashed the interpreter ({how}){self.last_words()}") from None
         self._libraries = result.libraries or self._libraries
-        shutil.rmtree(folder / "written", ignore_errors=True)
+        shutil.rmtree(folder / "steps", ignore_errors=True)
+        if result.bad_request:
+            raise ExportableError(result.bad_request)
         if result.internal_error:
             lines = result.internal_error.strip().splitlines()
             where = [line.strip() for line in lines if line.lstrip().startswith("File ")][-1:]
@@ -104,6 +140,9 @@ class Worker:
                 raise ExportableError(f"gave up after {self._timeout:g} s while {step}; --timeout sets the limit")
             if self._printed > _MOST_OUTPUT:
                 raise ExportableError(f"the script floods its output (over {_MOST_OUTPUT >> 20} MB) while {step}")
+            if self._has_begun:
+                with contextlib.suppress(OSError):  # after a kill, this time tells the script's changes from later ones
+                    os.utime(self._undo / JOURNAL)
             ended = process.poll() is not None
             try:
                 message = self._messages.get(timeout=0.1)
@@ -119,7 +158,7 @@ class Worker:
                 )
             if isinstance(message, Ended):
                 return message.status
-            step = message.text
+            step, self._has_begun = message.text, True
             self._progress(f"{stage}: {step}" if stage else step)
 
     @staticmethod
@@ -148,6 +187,36 @@ class Worker:
         process.wait()
         if process.stdin:
             process.stdin.close()
+
+
+@contextlib.contextmanager
+def _turn_in(folder: Path, progress: Progress) -> Iterator[None]:
+    """Two runs in one folder would take each other's graphs for the user's. The system frees the lock at a kill."""
+    while (lock := _lock(folder)) is None:
+        progress("waiting for another run in this folder")
+        time.sleep(0.2)
+    try:
+        yield
+    finally:
+        os.close(lock)
+
+
+def _lock(folder: Path) -> int | None:
+    if sys.platform == "win32":
+        with contextlib.suppress(FileExistsError):
+            return os.open(folder / ".exportable-lock", os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
+        return None
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    except OSError:  # a network file system may have no locks
+        pass
+    return descriptor
 
 
 def _signal_name(number: int) -> str:

@@ -49,6 +49,8 @@ class Request:
     """The working directory of the script."""
     minimal: bool = False
     """Keep only the fixes that the verdict needs."""
+    samples: tuple[str, ...] = ()
+    """Real inputs to probe with: `inputs.pt`, `inputs.npz` or `tests.data:batches()`."""
 
 
 def setup_for(request: Request) -> Setup:
@@ -59,7 +61,16 @@ def setup_for(request: Request) -> Setup:
     if request.output and (request.output.is_dir() or not request.output.absolute().parent.is_dir()):
         raise ExportableError(f"--output must name a file in a folder that exists, not {request.output}")
     axes = dict(map(_axis, request.axes))
-    return Setup(_program(request), str(request.directory.absolute()), axes, request.tolerance)
+    samples = [_samples(spec, request.directory) for spec in request.samples]
+    return Setup(_program(request), str(request.directory.absolute()), axes, request.tolerance, samples=samples)
+
+
+def _samples(spec: str, directory: Path) -> str:
+    if os.path.isfile(directory / spec):
+        return str((directory / spec).absolute())
+    if not all(part.strip() for part in spec.partition(":")):
+        raise ExportableError(f"--samples takes a file or MODULE:EXPRESSION, and there is no file {spec}")
+    return spec
 
 
 def _program(request: Request) -> Script | Model:

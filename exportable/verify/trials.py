@@ -17,13 +17,13 @@ from exportable.verify.decode import observations, with_code
 from exportable.verify.process import Worker
 from exportable.verify.request import DEFAULT_TIMEOUT, Request, interpreter, setup_for
 from exportable.verify.results import Progress, Verification
-from exportable.worker.protocol import AdviseJob, Examined, ExamineJob, KeepJob, Line, Result, Setup
+from exportable.worker.protocol import AdviseJob, Examined, ExamineJob, KeepJob, Line, Result, ScriptJob, Setup
 
 _CPU_NOTE = "There is no GPU here, so what the script puts on CUDA was run on the CPU."
 
 
 class CannotRun(ExportableError):
-    """The script fails before its export, or the model fails on the example."""
+    """The script fails before its export, or the model fails on the example. Lines are the original's."""
 
     def __init__(self, message: str, stack: Sequence[Line] = ()) -> None:
         where = f" (at {os.path.relpath(stack[0][0])}:{stack[0][1]})" if stack else ""
@@ -52,7 +52,7 @@ class Trials:
     def __init__(self, worker: Worker, request: Request, setup: Setup) -> None:
         self._worker, self._request = worker, request
         self._setup = setup._replace(reference=uuid.uuid4().hex)
-        self._has_reference = self._late_references = self._reworked = False
+        self._has_reference = self._late_references = False
 
     def run(self, project: Project, stage: str = "", export: bool = True) -> Trial:
         """Without `export`, the model is only compared with the original and watched."""
@@ -60,7 +60,8 @@ class Trials:
         entries, notes = result.examined, result.notes
         if failure := result.failure:
             words = self._worker.last_words() if failure.exited else ""
-            error = CannotRun(failure.message + words, failure.stack)
+            stack = [(path, project.original_line(Path(path), line)) for path, line in failure.stack]
+            error = CannotRun(failure.message + words, stack)
             if not entries or failure.in_model or len(entries) < (self._setup.export_count or 0):
                 if not self._has_reference:  # what was recorded so far is not to be used
                     self._setup = self._setup._replace(reference=uuid.uuid4().hex)
@@ -78,9 +79,8 @@ class Trials:
             self._late_references = True
         if self._late_references:
             notes.append("The script reached a later export only after fixes, so that one is compared with fixed code.")
-        self._reworked |= result.reworked
-        if self._reworked:
-            notes.append("The script changes the graph after the export. Only the exporter's own graph was judged.")
+        if result.has_later_steps is False and result.complete:
+            self._setup = self._setup._replace(has_later_steps=False)
         verification = Verification(
             reference="the TorchScript module" if any(entry.compiled for entry in entries) else "the original model",
             exports=tuple(with_code(entry.export, project) for entry in entries),
@@ -116,7 +116,7 @@ class Trials:
             raise ExportableError(f"cannot write {first}: {failure.message}")
         return tuple(paths)
 
-    def _run(self, project: Project, stage: str, job: Callable[[Setup], ExamineJob | AdviseJob]) -> Result:
+    def _run(self, project: Project, stage: str, job: Callable[[Setup], ScriptJob]) -> Result:
         setup = self._setup._replace(sources=dict(project.changes), target=project.settings.target)
         result = self._worker.run(job(setup), stage)
         if result.failure and result.failure.needs_cpu and not setup.cpu:

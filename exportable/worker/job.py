@@ -1,4 +1,4 @@
-"""One run of the user's script, with each export call in it examined."""
+"""One run of the user's script, with each export call in it examined, and then the files that it ends with."""
 
 from __future__ import annotations
 
@@ -6,26 +6,26 @@ import contextlib
 import dataclasses
 import os
 import platform
-import traceback
+import subprocess
+import sys
 
 import onnxruntime
 import torch
 
-from .advice import find_remedy
-from .examine import examine
+from .ending import judge_files
 from .export.keep import keep_graph
+from .exports import Exports, Stop
 from .host import cpu, launch
-from .host.intercept import Interceptor
-from .host.redirect import ExternalProgram, Redirection
-from .model import builders, scripted
-from .model.call import ExportCall, seed_everything
-from .probes.reference import CannotRun, Reference
-from .protocol import AdviseJob, ExamineJob, Failure, Fault, Job, KeepJob, Place, Progress, Result, Script
+from .host.programs import ExternalProgram
+from .host.steps import Steps
+from .protocol import Failure, Fault, Job, KeepJob, Place, Progress, Result, Script, ScriptJob
 from .system import frames, isolation, overlay
 
+_PATIENCE = 30  # seconds for a Python that the script left running to come to an export
 
-class _Stop(BaseException):
-    """Ends the script early, past its own `except Exception`."""
+
+class _CaptureFailed(Stop):
+    """The script died in its own `torch.export.export`, which was judged as its export."""
 
 
 def run_job(job: Job, folder: str, progress: Progress) -> Result:
@@ -40,58 +40,90 @@ def run_job(job: Job, folder: str, progress: Progress) -> Result:
 
 
 class _ScriptRun:
-    def __init__(self, job: ExamineJob | AdviseJob, folder: str, progress: Progress) -> None:
+    def __init__(self, job: ScriptJob, folder: str, progress: Progress) -> None:
         self._job, self._folder, self._progress = job, folder, progress
-        self._scratch = os.path.dirname(folder)
+        self._steps = Steps(job, folder)
+        self._exports = Exports(job, folder, self._steps, progress)
         self._result = Result()
-        self._calls = 0
 
     def run(self) -> Result:
-        setup, result = self._job.setup, self._result
+        setup, result, steps = self._job.setup, self._result, self._steps
         os.chdir(setup.directory)
-        isolation.hold_threads()
-        sources = {str(path): content for path, content in setup.sources.items()}
-        overlay.install(sources, os.path.join(self._scratch, "compiled"))
-        redirection = Redirection(self._scratch, os.path.join(self._folder, "written"))
-        redirection.install()
-        scripted.remember_originals()
-        builders.remember_builders()
-        interceptor = Interceptor(self._handle, redirection)
-        interceptor.install()
-        seed_everything(0)
+        for path in steps.files.journal.undo(stale=True):
+            result.notes.append(f"A file changed after an earlier run was killed. Its older content is in {path}.")
+        overlay.install(setup.sources, os.path.dirname(self._folder))
+        steps.install()
         self._progress("running the script" if isinstance(setup.program, Script) else "building the model")
-        pid = os.getpid()
-        with cpu.redirected() if setup.cpu else contextlib.nullcontext(), contextlib.suppress(_Stop):
-            self._launch(interceptor)
-        if os.getpid() != pid:  # a fork of the script's own has run to its end
-            os._exit(0)
-        result.reworked = redirection.reworks_a_graph()
+        try:
+            with self._exports.intercepted():
+                ending = self._launch()
+            sys.settrace(None)
+            steps.look()
+            with steps.files.paused():
+                self._conclude(ending)
+        finally:
+            with steps.files.paused():
+                steps.files.journal.undo()
         result.libraries = isolation.loaded_libraries()
         versions = (platform.python_version(), str(torch.__version__), onnxruntime.__version__)
         result.versions = dict(zip(("python", "torch", "onnxruntime"), versions))
         return result
 
-    def _launch(self, interceptor: Interceptor) -> None:
-        program = self._job.setup.program
+    def _launch(self) -> BaseException | None:
+        """Returns what ended the script early."""
+        program, pid = self._job.setup.program, os.getpid()
+        ending: BaseException | None = None
         try:
-            if isinstance(program, Script):
-                launch.run_script(program.words)
-            else:
-                launch.export_model(program)
-        except ExternalProgram as stop:
-            self._result.notes.append("The script was stopped where it hands the graph to another program.")
-            if self._note_exports_ahead(stop):
-                return
-        except SystemExit as stop:
-            if stop.code not in (0, None):
-                status = f"status {stop.code}" if isinstance(stop.code, int) else repr(frames.one_line(str(stop.code)))
-                self._failed(f"exited with {status}", stop)
-                return
-        except Exception as error:
-            if not interceptor.handle_failed_capture(error):
-                self._failed(f"raised {frames.describe(error)}", error)
+            try:
+                launch.run_script(program.words) if isinstance(program, Script) else launch.export_model(program)
+            except Exception as error:
+                if not self._exports.interceptor.handle_failed_capture(error):
+                    raise
+                ending = _CaptureFailed()
+        except BaseException as error:
+            ending = None if isinstance(error, SystemExit) and error.code in (0, None) else error
+        if os.getpid() != pid:  # a fork of the script's own has run to its end
+            os._exit(0 if ending is None else 1)
+        launch.end_children(wait=ending is None)
+        for python in self._steps.pythons:
+            self._end_python(python, wait=ending is None)
+        return ending
+
+    def _end_python(self, python: subprocess.Popen[bytes], wait: bool) -> None:
+        if getattr(python, "pid", None) is None:  # it could not be started
             return
-        self._result.complete = True
+        while wait and python.poll() is None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                python.wait(_PATIENCE)
+            wait = None in self._exports.results().values()
+        python.kill()
+
+    def _conclude(self, ending: BaseException | None) -> None:
+        result, parts = self._result, self._exports.results()
+        for part in filter(None, parts.values()):
+            result.examined += part.examined
+            result.remedies.update(part.remedies)
+            result.failure = result.failure or part.failure
+            result.bad_request = result.bad_request or part.bad_request
+            result.internal_error = result.internal_error or part.internal_error
+        if None in parts.values() and not result.failure:
+            result.failure = Failure("a process of the script's ended in the middle of an export", [], in_model=True)
+        if result.failure or result.bad_request or result.internal_error:
+            return
+        if not isinstance(ending, Stop) and result.examined and all(one.export.confirmed for one in result.examined):
+            folders = list(map(self._exports.reference_folder, parts))
+            result.has_later_steps = judge_files(result.examined, folders, self._steps, self._progress)
+        if isinstance(ending, ExternalProgram):
+            result.notes.append(f"The script was stopped where it hands the graph to another program, {ending}.")
+            result.complete = not self._note_exports_ahead(ending)
+        elif ending is None or isinstance(ending, Stop):
+            result.complete = not isinstance(ending, _CaptureFailed)
+        else:
+            self._failed(ending)
+        misfits = [part.misfits for part in parts.values() if part and part.examined]
+        for name, why in misfits[0].items() if misfits and not result.failure else ():
+            if all(name in others for others in misfits):
+                result.bad_request = result.bad_request or f"--samples: {name} does not fit the export: {why}"
 
     def _note_exports_ahead(self, stop: BaseException) -> bool:
         """A script that ended early is not confirmed while it has more to export."""
@@ -106,37 +138,12 @@ class _ScriptRun:
             judged[-1] = judged[-1]._replace(export=dataclasses.replace(export, faults=(*export.faults, fault)))
         return bool(line)
 
-    def _failed(self, how: str, error: BaseException) -> None:
+    def _failed(self, error: BaseException) -> None:
         if all(entry.export.operators for entry in self._result.examined):
             self._note_exports_ahead(error)
-        stack, exited = frames.traceback_stack(error), isinstance(error, SystemExit)
+        how = f"raised {frames.describe(error)}"
+        if isinstance(error, SystemExit):
+            code = error.code
+            how = "exited with " + (f"status {code}" if isinstance(code, int) else repr(frames.one_line(str(code))))
+        stack, exited = frames.traceback_stack(error), isinstance(error, (SystemExit, subprocess.CalledProcessError))
         self._result.failure = Failure(f"the script {how}", stack, exited, needs_cpu=cpu.is_refusal(str(error)))
-
-    def _handle(self, call: ExportCall) -> str:
-        job, setup, number = self._job, self._job.setup, self._calls
-        for name, (least, most, step) in setup.axes.items():
-            if name in call.axes:
-                axis = call.axes[name]
-                axis.least, axis.most, axis.step, axis.limited = least, most, step, True
-        folder = os.path.join(self._folder, f"export-{number}")
-        reference_folder = os.path.join(self._scratch, f"reference-{setup.reference}-{number}")
-        try:
-            with call.in_export_mode(), builders.paused():
-                if isinstance(job, ExamineJob):
-                    self._result.examined.append(examine(call, job, folder, reference_folder, self._progress))
-                elif number in job.exports and (reference := Reference.load(reference_folder)):
-                    remedy = find_remedy(call, reference, setup, folder, self._progress)
-                    self._result.remedies.update({number: remedy} if remedy else {})
-        except CannotRun as error:
-            message = f"the model fails on the script's own example: {error.message}"
-            self._result.failure = Failure(message, error.stack, in_model=True, needs_cpu=cpu.is_refusal(error.message))
-            raise _Stop from None
-        except Exception:
-            self._result.internal_error = traceback.format_exc()
-            raise _Stop from None
-        self._calls += 1
-        if self._calls == setup.export_count:
-            self._result.complete = True
-            raise _Stop
-        self._progress("running the rest of the script")
-        return os.path.join(folder, "model.onnx")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any, Callable, List, Mapping, NamedTuple, Sequence, Tuple, Union
@@ -44,7 +45,9 @@ class Setup(NamedTuple):
     sources: Mapping[Path, bytes] = {}  # run in place of what is on disk
     reference: str = ""  # jobs with the same name share one recording of the original
     export_count: int | None = None  # the script is stopped after this many
+    has_later_steps: bool = True  # unless that is known to be false, right graphs let the script run on
     cpu: bool = False
+    samples: Sequence[str] = ()  # files, or MODULE:EXPRESSION
 
 
 class ExamineJob(NamedTuple):
@@ -61,7 +64,14 @@ class KeepJob(NamedTuple):
     destinations: dict[str, str]  # by the path of the graph
 
 
-Job = Union[ExamineJob, AdviseJob, KeepJob]
+ScriptJob = Union[ExamineJob, AdviseJob]
+Job = Union[ScriptJob, KeepJob]
+JOURNAL = "journal"
+
+
+def undo_folder(directory: str, scratch: str) -> str:
+    """Where the user's files wait while a script runs: on their own disk, and where the next run will look."""
+    return os.path.join(os.path.realpath(directory if os.access(directory, os.W_OK) else scratch), ".exportable-undo")
 
 
 class Step(NamedTuple):
@@ -113,8 +123,8 @@ class Fault:
 
     kind: str
     """One of cannot-run, export-fails, does-not-load, runtime-error, wrong-output, pinned-axis, wrong-opset,
-    random-model, untested and target-refuses. Warnings are target-warning, untested-branch, untested-output and
-    unknown-axis."""
+    random-model, untested, spoiled-later and target-refuses. Warnings are target-warning, untested-branch,
+    untested-output, untested-file and unknown-axis."""
     message: str
     places: tuple[Place, ...] = ()
     """The likeliest first. Empty where the line is unknown."""
@@ -140,7 +150,8 @@ class Probe:
     @property
     def label(self) -> str:
         parts = [" ".join(f"{name}={size}" for name, size in self.sizes.items())]
-        parts += ["the example" if self.values == "example" else f"{self.values} values"]
+        is_sample = self.values.startswith("sample ")
+        parts += ["the example" if self.values == "example" else self.values + " values" * (not is_sample)]
         return ", ".join(filter(None, [*parts, "perturbed weights" * self.perturbed]))
 
 
@@ -233,7 +244,9 @@ class Result:
     remedies: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     complete: bool = False  # no export call of the script was left out
-    reworked: bool = False  # the script wrote over an exported graph
+    has_later_steps: bool | None = None  # the script ends with graphs that no exporter wrote; None if unknown
+    misfits: dict[str, str] = field(default_factory=dict)  # why each of these samples is not for one export
+    bad_request: str = ""
     failure: Failure | None = None
     internal_error: str = ""
     versions: dict[str, str] = field(default_factory=dict)

@@ -18,7 +18,8 @@ import traceback
 import warnings
 from typing import NoReturn
 
-from .protocol import Ended, Job, Message, Missing, Result, Step, from_json, to_json
+from .host.journal import Journal
+from .protocol import Ended, Job, KeepJob, Message, Missing, Result, Step, from_json, to_json, undo_folder
 from .system.isolation import CAN_FORK, exit_status
 
 REQUIRED = ("torch", "numpy", "onnx", "onnxruntime")
@@ -61,19 +62,30 @@ def serve(scratch: str) -> None:
         if child == 0:
             work(folder, job)
         while True:
+            if select.select([jobs], [], [], 0.02)[0]:  # the client was killed
+                _clean_up(scratch, job)
             ended, status = os.waitpid(child, os.WNOHANG)
             if ended:
                 break
-            if select.select([jobs], [], [], 0.02)[0]:  # the client was killed
-                _clean_up(scratch)
-        send(Ended(exit_status(status)))
-    _clean_up(scratch)
+        with contextlib.suppress(OSError):
+            send(Ended(exit_status(status)))
+    _clean_up(scratch, None)
 
 
-def _clean_up(scratch: str) -> None:
+def _clean_up(scratch: str, job: Job | None) -> NoReturn:
+    """Ends all that the script started, and only then puts the user's files back."""
+    group = os.getpid()  # the client made this process the leader of a new one
+    if CAN_FORK:
+        if os.fork():
+            os.wait()
+            os._exit(1)
+        os.setsid()
+        os.killpg(group, signal.SIGKILL)
+    with contextlib.suppress(OSError):  # the next run will try again
+        if job is not None and not isinstance(job, KeepJob):
+            Journal(undo_folder(job.setup.directory, scratch)).undo()
     shutil.rmtree(scratch, ignore_errors=True)
-    if hasattr(os, "killpg"):
-        os.killpg(os.getpid(), signal.SIGKILL)  # the client made this process the leader of a new group
+    os._exit(0)
 
 
 def _import_quietly(names: list[str]) -> None:

@@ -33,6 +33,11 @@ def keep_graph(source: str, destination: str) -> None:
                 os.remove(path + ".partial")
 
 
+def weight_files(path: str) -> list[str]:
+    entries = [entry for tensor in _tensors(Graph(path)) for entry in tensor.external_data if entry.key == "location"]
+    return list(dict.fromkeys(os.path.join(os.path.dirname(path), entry.value) for entry in entries))
+
+
 def _tensors(graph: Graph) -> Iterator[Any]:
     yield from graph.model.graph.initializer
     for node in graph.nodes:

@@ -11,12 +11,12 @@ import numpy as np
 import onnxruntime
 import torch
 
-from ..model.call import ExportCall
-from ..model.state import Snapshot
+from ..model.call import ExportCall, Feed
 from ..probes import compare
-from ..probes.reference import Record, Reference, is_unstable
+from ..probes.reference import Record, Reference
 from ..system.frames import one_line
 from ..system.isolation import Crashed, isolated_stream
+from .rounding import Rounding
 
 _MOST_BINDINGS = 24
 _TYPES = {"float": "float32", "double": "float64"}
@@ -36,36 +36,44 @@ class DoesNotLoad(Exception):
     pass
 
 
+def open_session(graph: str | bytes, optimise: bool = True) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = torch.get_num_threads()
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
 class Runner:
-    def __init__(self, call: ExportCall, graph: str | bytes, example: Record, optimise: bool = True) -> None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = torch.get_num_threads()
-        if not optimise:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._call = call
-        self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    def __init__(self, call: ExportCall | Feed, graph: str | bytes, example: Record, optimise: bool = True) -> None:
+        self._feed = call if isinstance(call, Feed) else call.feed
+        self.session = open_session(graph, optimise)
         self._inputs = self.session.get_inputs()
         self._binding = self._bind(example)
 
     def run(self, tensors: list[torch.Tensor]) -> list[Any]:
-        outputs = self.run_raw(tensors)
-        return [
-            item
-            for output in outputs
-            for item in (output if isinstance(output, list) else [output])
-            if item is not None
-        ]
+        return self.flattened(self.run_raw(tensors))
 
     def run_raw(self, tensors: list[torch.Tensor]) -> list[Any]:
-        values = self._call.graph_inputs(tensors)
-        feed = {one.name: _as_input(values[at], one) for one, at in zip(self._inputs, self._binding)}
-        return list(self.session.run(None, feed))
+        return list(self.session.run(None, self.named_inputs(tensors)))
+
+    def named_inputs(self, tensors: list[torch.Tensor]) -> dict[str, Any]:
+        values = self._feed.values(tensors)
+        return {
+            one.name: as_input(values[at], one, convert=not torch.is_tensor(values[at]))
+            for one, at in zip(self._inputs, self._binding)
+        }
+
+    @staticmethod
+    def flattened(outputs: list[Any]) -> list[Any]:
+        items = (item for output in outputs for item in (output if isinstance(output, list) else [output]))
+        return [item for item in items if item is not None]
 
     def _bind(self, example: Record) -> tuple[int, ...]:
         """Which of the call's values each graph input is. The tracer drops unused inputs, so order is not enough."""
-        values = self._call.graph_inputs(example.inputs)
-        names = list(self._call.options.get("input_names") or ())[: len(values)]
+        values = self._feed.values(example.inputs)
+        names = self._feed.names[: len(values)]
         choices = [
             [names.index(one.name)]
             if one.name in names
@@ -106,11 +114,15 @@ def _fits(value: Any, graph_input: Any) -> bool:
     if torch.is_tensor(value) and array.dtype.name != _dtype(graph_input):
         return False
     sizes = graph_input.shape
+    if sizes == [1] and not torch.is_tensor(value):  # how older exporters take a dynamic int
+        return True
     return len(sizes) == array.ndim and all(not isinstance(a, int) or a == b for a, b in zip(sizes, array.shape))
 
 
-def _as_input(value: Any, graph_input: Any) -> Any:
-    return np.array(compare.as_array(value), dtype=None if torch.is_tensor(value) else _dtype(graph_input), order="C")
+def as_input(value: Any, graph_input: Any, convert: bool) -> Any:
+    """With `convert`, the value takes the input's type."""
+    array = np.array(compare.as_array(value), dtype=_dtype(graph_input) if convert else None, order="C")
+    return array.reshape(1) if convert and not array.ndim and graph_input.shape == [1] else array
 
 
 def run_probes(
@@ -135,13 +147,14 @@ def run_probes(
 
 
 def _outcomes(call: ExportCall, path: str, reference: Reference, numbers: list[int], tolerance: float) -> Iterator[Any]:
+    example = reference.record(reference.accepted(reference.plans[numbers[0]].perturbed)[0])
     try:
-        runner = Runner(call, path, reference.record(reference.accepted(reference.plans[numbers[0]].perturbed)[0]))
+        runner = Runner(call, path, example)
     except Exception as error:
         yield DoesNotLoad(str(error))
         return
     yield "loaded"
-    snapshot, confirmed_wrong = Snapshot(call.model), 0
+    rounding, confirmed_wrong = Rounding(call, path, lambda other: Runner(call, other, example), tolerance), 0
     for number in numbers:
         record = reference.record(number)
         try:
@@ -149,13 +162,16 @@ def _outcomes(call: ExportCall, path: str, reference: Reference, numbers: list[i
         except Exception as error:
             yield Outcome("error", gist(str(error)), message=str(error))
             continue
-        size, text, _ = found = compare.difference(outputs, record.outputs)
+        size, text, _ = compare.difference(outputs, record.outputs)
         if size <= tolerance:
             yield Outcome("right", error=size)
         elif reference.random and np.isfinite(size):
             yield Outcome("unstable", "the model is random")
-        elif confirmed_wrong < 2 and is_unstable(call, record, snapshot, found):
-            yield Outcome("unstable", "rounding noise moves the model's own output as much")
+        elif confirmed_wrong < 2 and (explained := rounding.explain(outputs, record)):
+            if explained.is_telling:
+                yield Outcome("right", "but for rounding or the order of ties", explained.error)
+            else:
+                yield Outcome("unstable", "rounding noise moves the model's own output as much")
         else:
             confirmed_wrong += 1
             yield Outcome("wrong", text, size if np.isfinite(size) else None)

@@ -7,6 +7,7 @@ import inspect
 import os
 import shutil
 import sys
+import time
 from typing import Any, Callable
 
 import torch
@@ -15,13 +16,15 @@ from ..export.keep import keep_graph
 from ..model.call import ExportCall
 from ..protocol import Stack
 from ..system import frames
-from .redirect import Redirection
+from .events import Event
+from .journal import stamp
+from .steps import Steps
 
 
 class Interceptor:
-    def __init__(self, handle: Callable[[ExportCall], str], redirection: Redirection) -> None:
-        """`handle` judges a call and gives the path of the graph, where there may be none."""
-        self._handle, self._redirection = handle, redirection
+    def __init__(self, handle: Callable[[ExportCall, str], tuple[int, str]], steps: Steps) -> None:
+        """`handle` judges a call to write a file. It gives the call's number and a path, where a graph may be."""
+        self._handle, self._steps = handle, steps
         self._busy = False
         self._public = torch.onnx.export
         self._captures: dict[int, tuple[Any, Callable[..., Any], dict[str, Any]]] = {}
@@ -73,21 +76,28 @@ class Interceptor:
                 return export(*args, **kwargs)
             given = _by_name(export, args, kwargs)
             file = given.pop("f", None)
-            destination = self._redirection.claim(os.fspath(file)) if isinstance(file, (str, os.PathLike)) else None
-            call, path = self._judge(export, given, frames.current_stack())
-            if not os.path.exists(path):
-                return None
-            if destination is not None:
+            is_path = isinstance(file, (str, os.PathLike))
+            destination = os.path.realpath(file) if is_path else ""
+            if os.path.exists(destination) and not os.path.isfile(destination):  # such as /dev/null
+                destination = ""
+            call, number, path = self._judge(export, given, frames.current_stack(), destination)
+            is_there = os.path.exists(path)
+            if destination and is_there:
                 keep_graph(path, destination)
-                self._redirection.note_exported(destination)
-            elif file is not None:
+                # Clocks are coarse, and a change that follows at once must show in the time.
+                os.utime(destination, (time.time() - 2,) * 2)
+            elif is_there and file is not None and not is_path:
                 with open(path, "rb") as graph:
                     shutil.copyfileobj(graph, file)
-            return _Program(path) if call.dynamo else None
+            self._steps.events.add(Event("exported", destination, stamp=stamp(destination), export=number))
+            self._steps.follow()
+            return _Program(path) if call.dynamo and is_there else None
 
         return wrapper
 
-    def _judge(self, export: Callable[..., Any], given: dict[str, Any], stack: Stack) -> tuple[ExportCall, str]:
+    def _judge(
+        self, export: Callable[..., Any], given: dict[str, Any], stack: Stack, destination: str = ""
+    ) -> tuple[ExportCall, int, str]:
         default = inspect.signature(export).parameters.get("dynamo")
         dynamo = given.get("dynamo", default is not None and default.default is True)
         if id(given["model"]) in self._captures:
@@ -104,7 +114,8 @@ class Interceptor:
         self._busy = True
         try:
             call = ExportCall(export, given, bool(dynamo), stack[0] if stack else None)
-            return call, self._handle(call)
+            with self._steps.resting():
+                return (call, *self._handle(call, destination))
         finally:
             self._busy = False
             frames.outer_lines.clear()

@@ -10,6 +10,7 @@ import io
 import os
 import runpy
 import sys
+import threading
 import types
 from typing import Any
 
@@ -57,14 +58,27 @@ def export_ahead(stack: Stack) -> Line | None:
     return None
 
 
+def end_children(wait: bool) -> None:
+    """What the interpreter does for threads and `multiprocessing` before it exits. Without `wait`, it does not."""
+    processes: Any = sys.modules.get("multiprocessing.process")
+    if wait:
+        threading._shutdown()  # type: ignore[attr-defined]
+    for child in processes.active_children() if processes else ():
+        child.join() if wait and not child.daemon else child.kill()
+
+
+def evaluate(module: str, expression: str, directory: str) -> Any:
+    """In a module that is named as an import or a file, from `directory`."""
+    sys.path.insert(0, directory)
+    if module.endswith(".py"):
+        sys.path.insert(0, os.path.dirname(os.path.join(directory, module)))
+        module = os.path.basename(module)[: -len(".py")]
+    return eval(expression, {"torch": torch, **vars(importlib.import_module(module))})
+
+
 def export_model(spec: Model) -> None:
     sys.argv = [spec.module]
-    sys.path.insert(0, os.getcwd())
-    name = spec.module
-    if name.endswith(".py"):
-        sys.path.insert(0, os.path.dirname(os.path.abspath(name)))
-        name = os.path.basename(name)[: -len(".py")]
-    model = eval(spec.expression, {"torch": torch, **vars(importlib.import_module(name))})
+    model = evaluate(spec.module, spec.expression, os.getcwd())
     if inspect.isclass(model) or inspect.isfunction(model):
         model = model()
     if not isinstance(model, torch.nn.Module):

@@ -47,35 +47,51 @@ def difference(got: Sequence[Any], want: Sequence[Any]) -> Difference:
         return Difference(np.inf, f"there are {len(got)} outputs, not {len(want)}")
     worst = Difference(0.0)
     for index, (ours, theirs) in enumerate(zip(got, want)):
-        error, text, share = _difference(as_array(ours), as_array(theirs), isinstance(theirs, torch.Tensor))
+        error, text, share = _difference(as_array(ours), theirs)
         if error > worst.error:
             worst = Difference(error, f"{'the output' if len(want) == 1 else f'output {index}'} {text}", share)
     return worst
 
 
-def _difference(got: Any, want: Any, typed: bool) -> Difference:
+def is_typed_alike(got: Any, want: Any) -> bool:
+    """A Python number has no width."""
+    dtype = as_array(want).dtype
+    return bool(got.dtype == dtype or (not isinstance(want, torch.Tensor) and got.dtype.kind == dtype.kind))
+
+
+def errors(got: Any, want: Any) -> Any:
+    """For two arrays of one shape: each difference as a share of the value plus a typical value.
+
+    It is 1 where whole numbers or truth values differ, or where only one has a NaN or an infinity.
+    """
+    if want.dtype.kind != "f" or not want.size:
+        return np.asarray(got != want, np.float32)
+    wide, shape = np.promote_types(want.dtype, np.float32), want.shape
+    got, want = np.atleast_1d(got.astype(wide)), np.atleast_1d(want.astype(wide))
+    finite = np.isfinite(want) & np.isfinite(got)
+    is_odd = ~finite & (got != want) & ~(np.isnan(got) & np.isnan(want))
+    if not finite.all():
+        got, want = np.where(finite, got, 0), np.where(np.isfinite(want), want, 0)
+    sizes = np.abs(want)
+    return np.where(finite, np.abs(got - want) / (sizes + _scales(sizes)), is_odd).reshape(shape)
+
+
+def _difference(got: Any, wanted: Any) -> Difference:
+    want = as_array(wanted)
     if got.shape != want.shape:
         return Difference(np.inf, f"has the shape {list(got.shape)}, not {list(want.shape)}")
-    if got.dtype != want.dtype and (typed or got.dtype.kind != want.dtype.kind):
+    if not is_typed_alike(got, wanted):
         return Difference(np.inf, f"has the type {got.dtype}, not {want.dtype}")
-    if want.dtype.kind != "f":
-        count = np.count_nonzero(got != want)
-        text = f"differs in {count} of {want.size} values"
-        return Difference(1.0, text, count / want.size) if count else Difference(0.0)
-    finite = np.isfinite(want)
-    if not finite.all() or not np.isfinite(got).all():
-        if not np.array_equal(np.where(np.isfinite(got), 0, got), np.where(finite, 0, want), equal_nan=True):
-            return Difference(1.0, "has NaN or infinity in other places")
-        got, want = np.where(finite, got, 0), np.where(finite, want, 0)
-    if not want.size:
+    found = errors(got, want)
+    if not found.any():
         return Difference(0.0)
-    wide = np.promote_types(want.dtype, np.float32)
-    got, want = np.atleast_1d(got.astype(wide)), np.atleast_1d(want.astype(wide))
-    sizes = np.abs(want)
-    errors = np.abs(got - want) / (sizes + _scales(sizes))
-    at = int(errors.argmax())
+    at = int(found.argmax())
     text = f"has {got.flat[at]:.5g} where the model gives {want.flat[at]:.5g}"
-    return Difference(float(errors.flat[at]), text, float(np.mean(errors > TOLERANCE)))
+    if want.dtype.kind != "f":
+        text = f"differs in {np.count_nonzero(found)} of {want.size} values"
+    elif not (np.isfinite(got.flat[at]) and np.isfinite(want.flat[at])):
+        text = "has NaN or infinity in other places"
+    return Difference(float(found.flat[at]), text, float(np.mean(found > TOLERANCE)))
 
 
 def _scales(sizes: Any) -> Any:

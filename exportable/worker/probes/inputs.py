@@ -42,14 +42,15 @@ _FLOAT_CHANGES: dict[str, Change] = {
 
 
 def make_inputs(call: ExportCall, sizes: Sizes, values: str) -> list[torch.Tensor]:
-    """`values` is `example`, `stretched` (the example's own, repeated), or out of ORDINARY and EXTREME."""
+    """`values` is `example`, `stretched` (the example's, repeated), a sample's name, or in ORDINARY or EXTREME."""
+    if values in call.samples:
+        return [tensor.clone() for tensor in call.samples[values][1]]
     tensors = [tensor.detach().cpu().clone() for tensor in call.example]
     if values == "example":
         return tensors
     generator = torch.Generator().manual_seed(zlib.crc32(repr((sorted(sizes.items()), values)).encode()))
-    for name, axis in call.axes.items():
-        for use in axis.uses:
-            tensors[use.tensor] = _stretch(tensors[use.tensor], use.dim, sizes[name] * use.scale + use.offset)
+    for one in call.layout.dimensions():
+        tensors[one.tensor] = _stretch(tensors[one.tensor], one.dim, one.at(sizes))
     for index, (tensor, example) in enumerate(zip(tensors, call.example)):
         if not tensor.numel():
             continue
@@ -64,7 +65,7 @@ def make_inputs(call: ExportCall, sizes: Sizes, values: str) -> list[torch.Tenso
 
 def _stretch(tensor: torch.Tensor, dim: int, size: int) -> torch.Tensor:
     old = tensor.shape[dim]
-    if old == 0:
+    if not tensor.numel():
         return tensor.new_zeros([size if at == dim else other for at, other in enumerate(tensor.shape)])
     return tensor.index_select(dim, torch.arange(size) * old // max(size, 1))
 

@@ -10,6 +10,7 @@ from .pool import Pool
 
 _FAR_TENSOR = 2**18
 _FAR_FACTOR = 64
+_WATCHED_SAMPLES = 3
 _STEPS = (1, 2, 4, 8, 16, 32, 64)
 _SMALL = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 128)
 
@@ -17,6 +18,11 @@ _SMALL = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 128)
 class Patterns:
     def __init__(self, pool: Pool) -> None:
         self.pool, self.axes, self.example = pool, pool.axes, pool.example
+
+    def samples(self) -> None:
+        """The user's own inputs."""
+        for at, (name, (sizes, _)) in enumerate(self.pool.call.samples.items()):
+            self.pool.try_values(sizes, name, watched=at < _WATCHED_SAMPLES)
 
     def groups(self) -> list[list[str]]:
         """Sets of axes that a model may need to move together: all, those of equal size, and all but the batch."""

@@ -21,6 +21,7 @@ def search(pool: Pool) -> dict[tuple[str, str], Unreached]:
     patterns, aiming = Patterns(pool), Aiming(pool)
     singles, groups = [[name] for name in pool.axes], patterns.groups()
     pool.try_example()
+    patterns.samples()
     for values in inputs.ORDINARY[: 2 if pool.axes else None]:
         pool.try_values(pool.fit(pool.example), values, watched=values == "negated")
     for group in singles + groups[:1]:

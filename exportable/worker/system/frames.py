@@ -35,9 +35,15 @@ def user_path(filename: str) -> str | None:
         return None
     if path.startswith(_WORKER) or (path.startswith(_STANDARD) and not is_installed(path)):
         return None
-    torch_folder = os.path.dirname(os.path.realpath(sys.modules["torch"].__file__ or "")) + os.sep
+    torch_folder = (
+        os.path.dirname(os.path.realpath(getattr(sys.modules.get("torch"), "__file__", _WORKER + "-"))) + os.sep
+    )
     package = re.split(r"(?:site|dist)-packages[\\/]", path)[-1].split(os.sep)[0]
     return None if package in _MACHINERY or path.startswith(torch_folder) else path
+
+
+def is_workers(filename: str) -> bool:
+    return os.path.realpath(filename).startswith(_WORKER)
 
 
 def is_installed(path: str) -> bool:
@@ -51,6 +57,11 @@ def user_lines(lines: Iterable[tuple[str, int | None]]) -> Stack:
 
 def current_stack() -> Stack:
     return user_lines((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe()))
+
+
+def own_stack() -> Stack:
+    """Without the lines in installed packages."""
+    return [line for line in current_stack() if not is_installed(line[0])]
 
 
 def traceback_stack(error: BaseException) -> Stack:

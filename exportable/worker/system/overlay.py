@@ -1,4 +1,4 @@
-"""Makes imports, `inspect` and TorchScript read candidate source from memory, and writes no `.pyc`."""
+"""Makes imports, `runpy`, `inspect` and TorchScript read candidate source from memory, and writes no `.pyc`."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ import linecache
 import marshal
 import os
 import sys
+from pathlib import Path
 from types import CodeType
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
 from ..protocol import Line
 from .frames import is_installed, unwritten
@@ -32,24 +33,35 @@ def text_at(line: Line) -> str:
     return lines[line[1] - 1].decode(errors="replace").strip() if line[1] <= len(lines) else ""
 
 
+def holds(path: str) -> bool:
+    return os.path.realpath(path) in _sources
+
+
 def compiled(path: str) -> CodeType:
+    return compile(_announced(path), path, "exec", dont_inherit=True)
+
+
+def _announced(path: str) -> bytes:
+    """The source, which tracebacks and `inspect` will then show too."""
     source = source_of(path)
-    if os.path.realpath(path) in _sources:
+    if holds(path):
         lines = io.StringIO(importlib.util.decode_source(source)).readlines()
         linecache.cache[path] = (len(source), None, lines, path)  # with no time it is never read again from disk
-    return compile(source, path, "exec", dont_inherit=True)
+    return source
 
 
-def install(sources: dict[str, bytes], cache: str) -> None:
-    """`cache` is a scratch folder that keeps compiled modules from one job to the next."""
-    _sources.update(sources)
-    unwritten.update(sources)
+def install(sources: Mapping[Path, bytes], scratch: str) -> None:
+    _sources.update({str(path): content for path, content in sources.items()})
+    unwritten.update(_sources)
+    cache = os.path.join(scratch, f"compiled-{sys.implementation.cache_tag}")  # from one job to the next
     os.makedirs(cache, exist_ok=True)
+    plain_open_code = io.open_code
+    io.open_code = lambda path: io.BytesIO(_announced(path)) if holds(path) else plain_open_code(path)
     loader: Any = importlib.machinery.SourceFileLoader
     plain_get_code = loader.get_code
 
     def get_code(self: Any, name: str) -> Any:
-        if os.path.realpath(self.path) in _sources:
+        if holds(self.path):
             return compiled(self.path)
         if is_installed(self.path) or os.path.exists(importlib.util.cache_from_source(self.path)):
             return plain_get_code(self, name)

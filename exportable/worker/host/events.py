@@ -1,0 +1,37 @@
+"""What the script's processes tell each other about exports and graph files, through one file."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import NamedTuple, Sequence
+
+from ..protocol import Line
+
+
+class Event(NamedTuple):
+    kind: str
+    """started (an export, to `path`), exported, opened (for writing, by Python), changed (a graph file) or made (a
+    graph in memory)."""
+    path: str = ""
+    stack: Sequence[Line] = ()
+    stamp: list[int] | None = None
+    copy: str = ""
+    """Of the graph as it then was, if it is small."""
+    export: int = -1
+
+
+class Events:
+    def __init__(self, folder: str) -> None:
+        self._file = os.path.join(folder, "events")
+
+    def add(self, event: Event) -> None:
+        with open(self._file, "ab", buffering=0) as file:
+            file.write(json.dumps(event).encode() + b"\n")
+
+    def read(self, *kinds: str) -> list[Event]:
+        if not os.path.exists(self._file):
+            return []
+        with open(self._file, "rb") as file:
+            events = [Event(*json.loads(line)) for line in file if line.endswith(b"\n")]
+        return [one._replace(stack=[(path, line) for path, line in one.stack]) for one in events if one.kind in kinds]

@@ -1,0 +1,61 @@
+"""The other programs that the script starts: which may have a graph, and how a Python among them is reached."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from typing import Any, MutableMapping
+
+from .journal import is_within
+
+STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+JOB_VARIABLE = "EXPORTABLE_JOB"
+PYTHON = re.compile(r"(python[\d.]*|torchrun|accelerate)(\.exe)?")
+
+_SHELL = re.compile(r"(ba|da|z)?sh|cmd(\.exe)?")
+_FILE_TOOL = re.compile(
+    r".*onnx.*|polygraphy.*|optimum-cli.*|cp|mv|ln|rm|ls|du|cat|echo|test|chmod|copy|move|del|dir|uv|conda"
+)
+
+
+class ExternalProgram(BaseException):
+    """The script is about to hand a graph to a program that may build an engine from it, or publish it."""
+
+
+def commands(given: Any) -> list[list[str]]:
+    """The simple commands in a shell's line or a list of arguments, each without its variables."""
+    if isinstance(given, (str, bytes, os.PathLike)):
+        lexer = shlex.shlex(os.fsdecode(given).replace("\n", ";"), posix=os.name != "nt", punctuation_chars=";&|()")
+        lexer.whitespace_split = True
+        found: list[list[str]] = [[]]
+        try:
+            for word in lexer:
+                if word.strip(";&|()"):
+                    found[-1].append(word.strip('"'))
+                else:
+                    found.append([])
+        except ValueError:  # an open quote, which the shell will report
+            return []
+        return [command for words in found for command in commands(words)]
+    words = [os.fsdecode(word) for word in given]
+    while words and re.fullmatch(r"\w+=.*|env|nice|time|exec", words[0]):
+        del words[0]
+    if len(words) > 2 and _SHELL.fullmatch(os.path.basename(words[0])) and re.fullmatch(r"[-/]\w*c", words[1]):
+        return commands(" ".join(words[2:]))
+    return [words] if words else []
+
+
+def works_on_files(program: str, directory: str) -> bool:
+    """Whether it is Python, a shell script, a tool for graphs or files, or one of the project's own."""
+    name = os.path.basename(program).lower()
+    is_own = bool(os.path.dirname(program)) and is_within(os.path.abspath(program), directory)
+    return is_own or any(pattern.fullmatch(name) for pattern in (PYTHON, _SHELL, _FILE_TOOL))
+
+
+def reach_children(environment: MutableMapping[str, str], job_folder: str) -> None:
+    """A Python that starts with these variables imports the `sitecustomize` that makes it part of the job."""
+    folders = [folder for folder in str(environment.get("PYTHONPATH", "")).split(os.pathsep) if folder]
+    environment["PYTHONPATH"] = os.pathsep.join([STARTUP, *(folder for folder in folders if folder != STARTUP)])
+    environment[JOB_VARIABLE] = job_folder
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"
