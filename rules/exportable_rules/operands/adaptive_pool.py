@@ -1,8 +1,23 @@
 import ast
 
-from exportable.authoring import Code, Failure, Fix, Harm, Helper, Kind, Replace, Report, Reports, Rule, assumed
+from exportable.authoring import (
+    Code,
+    Failure,
+    Fix,
+    Fresh,
+    Harm,
+    Helper,
+    Kind,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    Template,
+    assumed,
+)
 from exportable.facts.dependence import evidence
 from exportable.facts.observed import Seen
+from exportable.facts.sizes.traced import has_dynamic_axis
 from exportable.syntax.nodes import bind, last_name
 from exportable_rules.operands.export_path import during_export, reduced
 
@@ -31,12 +46,24 @@ def function(call: ast.Call, code: Code) -> Reports:
 @rule.on_call("interpolate")
 def area_interpolation(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("input", "size", "scale_factor", "mode"))
-    if not given or not {"input", "size", "mode"} <= set(given) or not code.is_torch_call(call, "interpolate"):
+    if not given or not {"input", "mode"} <= set(given) or not code.is_torch_call(call, "interpolate"):
         return
-    x, size = given["input"], given["size"]
+    given = {name: node for name, node in given.items() if code.value(node).kind is not Kind.NONE}
+    x, size, factor = given["input"], given.get("size"), given.get("scale_factor")
     rank = code.value(x).likely_rank
-    if code.value(given["mode"]).constant == "area" and rank and _misexports(code, call, code.seen(x), size, rank - 2):
+    if "mode" not in given or code.value(given["mode"]).constant != "area" or not rank:
+        return
+    if size and _misexports(code, call, code.seen(x), size, rank - 2):
         yield Report(call, _MESSAGE, _fix(code, call, x, size, "avg", rank - 2), needs_run=True)
+    elif factor and _is_fixed_number(code, factor) and code.is_pure(x) and has_dynamic_axis(code, x, *range(2, rank)):
+        scaled = Helper("size_rounding", "_scaled_size")
+        sizes = Template("[{f}({n}, {k}) for {n} in {x}.shape[2:]]", f=scaled, n=Fresh("n"), k=factor, x=x)
+        fix = during_export(call, _HELPERS["avg"], x, sizes, rank - 2, title=_TITLE, assumes=_ASSUMES)
+        yield Report(call, _MESSAGE, fix)
+
+
+def _is_fixed_number(code: Code, node: ast.expr) -> bool:
+    return code.value(node).is_number and code.is_pure(node) and not evidence(code, node)
 
 
 @rule.on_call(*_LAYERS, anywhere=True)

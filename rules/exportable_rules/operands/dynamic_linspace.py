@@ -14,7 +14,8 @@ def linspace(call: ast.Call, code: Code) -> Reports:
     if code.qualified(call.func) != "torch.linspace" or not given or not evidence(code, given.get("steps")):
         return
     message = "dynamo fixes the number of steps of `linspace`, and with it the axis that it comes from"
-    exporters = EXPORTERS if code.blamed(call) else DYNAMO
+    steps = code.seen(given["steps"])
+    exporters = EXPORTERS if code.blamed(call) or (steps and 1 in (steps.minimum, *steps.values)) else DYNAMO
     if code.exporter == "torchscript":
         message = "the exported `linspace` divides by zero where it has one step"
     if set(given) - {"start", "end", "steps", "dtype", "device"}:

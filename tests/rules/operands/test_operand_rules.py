@@ -78,3 +78,25 @@ def test_other_spellings_are_right_in_the_graph():
 )
 def test_left_alone(body):
     assert support.findings(source(body), "operands") == []
+
+
+def test_what_only_a_run_shows(repo):
+    body = """
+        ramp = torch.linspace(0.5, 2, (h + 7) // 8)
+        return F.interpolate(x, size=None, scale_factor=1.7, mode="area") * ramp.sum()
+    """
+    repo.write("model.py", source(body))
+    repo.script("(torch.randn(2, 2, 12, 10),)", {"x": AXES[0]}, ["x"], "dynamo=False")
+    after = repo.fix().project.content(repo.root / "model.py").decode()
+    inputs = [(torch.randn(shape),) for shape in [(2, 2, 12, 10), (1, 2, 7, 5), (3, 2, 30, 90)]]
+    assert support.export_fault(support.build(after), inputs, AXES, reference=support.build(source(body))) is None
+
+
+def test_pieces_that_are_unpacked_are_listed_in_place():
+    before = source(
+        "both = torch.cat([x, -x, x[:1]])\nfirst, second, rest = both.split(b)\nreturn first * second + rest"
+    )
+    after = support.fixed(before, "dynamic-split", unsafe_fixes=True)
+    assert "both.split([b, b, both.shape[0] - 2 * b], 0)" in after
+    inputs = [(torch.randn(batch, 2, 3, 3),) for batch in (2, 1, 5)]
+    assert support.export_fault(support.build(after), inputs, AXES, reference=support.build(before)) is None
