@@ -10,7 +10,7 @@ from exportable.facts.links import Files
 from exportable.facts.values import Valued
 from exportable.index.names import Symbol
 from exportable.index.summary import REGISTERS
-from exportable.syntax.nodes import FUNCTIONS, Function, bind, dotted, last_name, parameters, statements
+from exportable.syntax.nodes import FUNCTIONS, Function, bind, calls_in, dotted, last_name, parameters, statements
 from exportable.syntax.source import Source
 
 if TYPE_CHECKING:
@@ -68,6 +68,28 @@ class CallGraph(Valued):
             for call in other._calls_in(caller).get(name, ()):
                 yield other, call
 
+    def layer_calls(self, cls: ast.ClassDef) -> Iterator[tuple[Self, ast.Call]]:
+        """Calls of a module, or of a container that it was built in, by a few of the classes that build it."""
+        symbol = self.symbol(cls)
+        family = (symbol, *self.names.subclasses.get(symbol, ()))
+        users = self.session.project.index.callers.users(symbol)
+        for holder in list(dict.fromkeys(self.names.owner(user) or user for user in users))[:_MAX_CALLEES]:
+            for other, definition in self.lookup(holder):
+                for call in calls_in(definition):
+                    built = other.value(call.func).built
+                    if any(each.code.class_of(c.func) in family for each in built for c in calls_in(each.call)):
+                        yield other, call
+
+    @property
+    def has_handlers(self) -> bool:
+        """Whether any function that a model reaches has one."""
+        return bool(self.session.project.index.callers.reached_handlers)
+
+    def handlers_around(self, cls: ast.ClassDef) -> list[tuple[Self, Function | ast.ClassDef]]:
+        """The functions that have a handler, and may run a module from within it."""
+        functions = self.session.project.index.callers.catching_around(self.symbol(cls))
+        return [place for function in functions for place in self.lookup(function)]
+
     def _calls_in(self, holder: ast.AST) -> dict[str | None, list[ast.Call]]:
         if holder not in self._calls:
             calls = self._calls[holder] = {}
@@ -86,12 +108,19 @@ class CallGraph(Valued):
 
     def attribute_stores(self, attribute: ast.Attribute) -> list[tuple[Self, ast.Attribute | ast.Call]]:
         """Each `self.name = ...` target or `register_buffer("name", ...)` call behind an instance's attribute."""
+        return self._stores_in(self._storing_classes(attribute), attribute.attr)
+
+    def attribute_stores_of(self, cls: ast.ClassDef, name: str) -> list[tuple[Self, ast.Attribute | ast.Call]]:
+        """The same, for an attribute of a class's instances."""
+        return self._stores_in(self.names.storers(self.symbol(cls), name), name)
+
+    def _stores_in(self, classes: list[Symbol], name: str) -> list[tuple[Self, ast.Attribute | ast.Call]]:
         return [
             (other, store)
-            for cls in self._storing_classes(attribute)
+            for cls in classes
             for other, definition in self.lookup(cls)
             if isinstance(definition, ast.ClassDef)
-            for store in other._stores_of(definition).get(attribute.attr, ())
+            for store in other._stores_of(definition).get(name, ())
         ]
 
     def is_widely_stored(self, attribute: ast.Attribute) -> bool:

@@ -1,14 +1,45 @@
-"""Statements that can do nothing but raise."""
+"""Statements that can do nothing but raise, or print."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from exportable.facts.code import Code
 from exportable.facts.exceptions import raises
-from exportable.syntax.nodes import last_name
+from exportable.syntax.nodes import called, is_store, last_name, walk
 
 _CONDITION_FIRST = ("_assert", "_assert_async")
 _COMPARING = ("assert_close", "assert_allclose", "assert_array_equal")
+_LOGGERS = {"print", "warn", "warning", "warning_once", "warn_once", "info", "debug", "error"}
+_WRITERS = ("builtins.print", "warnings.warn", "logging.")
+
+
+def looks_like_a_message(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and called(statement.value) in _LOGGERS
+
+
+def is_message(statement: ast.stmt, code: Code) -> bool:
+    """Whether the source proves a call of `print`, `warnings` or `logging`, with arguments that only read."""
+    if not (looks_like_a_message(statement) and isinstance(call := getattr(statement, "value", None), ast.Call)):
+        return False
+    writer = call.func
+    if isinstance(writer, ast.Attribute) and isinstance(writer.value, ast.Name):
+        writer = getattr(code.module_constant(writer.value), "func", writer)
+    return (code.qualified(writer) or "").startswith(_WRITERS) and all(map(code.is_pure, (*call.args, *call.keywords)))
+
+
+def feeds_only(statement: ast.stmt, readers: Sequence[ast.stmt], code: Code) -> bool:
+    """Whether a statement does no more than set local names that only these statements read."""
+    if not isinstance(statement, ast.Assign) or not code.is_pure(statement.value):
+        return False
+    function = code.function(statement)
+    inside = set(walk(*readers))
+    for target in walk(*statement.targets):
+        if isinstance(target, ast.Name):
+            if not function or target.id in code.scope(function).shared or not inside.issuperset(code.uses(target)):
+                return False
+        elif is_store(target) and not isinstance(target, (ast.Tuple, ast.List)):
+            return False
+    return True
 
 
 def is_check(statement: ast.stmt, code: Code) -> bool:

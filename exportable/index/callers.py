@@ -12,6 +12,10 @@ _MAX_CALLERS = 6
 _WORD = re.compile(r"\w+")
 
 
+def _last_part(name: str) -> str:
+    return name.rpartition(".")[2].lstrip("*")
+
+
 class Callers:
     def __init__(self, names: Names, reach: Reach) -> None:
         self._names = names
@@ -34,6 +38,44 @@ class Callers:
             below = (each for each in callers if not self._handles(each) and self._is_under_handler(each))
             self._catching[function] = [*filter(self._handles, callers), *islice(below, _MAX_CALLERS)]
         return self._catching[function]
+
+    def users(self, definition: Symbol) -> list[Symbol]:
+        """The functions that name a class or one of its subclasses, and so may build it; or that name a function."""
+        family = (definition, *self._names.subclasses.get(definition, ()))
+        return list(dict.fromkeys(user for each in family for user in self._naming.get(_last_part(each.name), ())))
+
+    def catching_around(self, cls: Symbol) -> list[Symbol]:
+        """The functions with a handler that may run a module: those of its file, and of all that may hold it."""
+        if not self.reached_handlers:
+            return []
+        holders, met = [cls], {cls}
+        for holder in holders:
+            for user in self.users(holder):
+                owner = self._names.owner(user)
+                family = [base for base in self._names.lineage(owner) if isinstance(base, Symbol)] if owner else [user]
+                # A base may run what its subclass builds, but holds nothing by that.
+                holders += family[:1] if family[0] not in met else []
+                met.update(family)
+        paths = {each.path for each in met}
+        return [function for function in self.reached_handlers if function.path in paths]
+
+    @cached_property
+    def reached_handlers(self) -> list[Symbol]:
+        summaries = self._names.summaries.items()
+        handlers = (Symbol(path, name) for path, summary in summaries for name in summary["handlers"])
+        return [function for function in dict.fromkeys(handlers) if function in self._all]
+
+    @cached_property
+    def _naming(self) -> dict[str, list[Symbol]]:
+        """By the last part of a name, as it was before any `import ... as`."""
+        found: dict[str, list[Symbol]] = {}
+        for path, summary in self._names.summaries.items():
+            renamed = summary["imports"] | summary["aliases"]
+            for function, uses in summary["functions"].items():
+                for name in f"{uses['calls']} {uses['reads']}".split():
+                    if not name.startswith((".", "self.", "super.")):
+                        found.setdefault(_last_part(renamed.get(name, name)), []).append(Symbol(path, function))
+        return found
 
     def _nearest_first(self, function: Symbol) -> tuple[list[Symbol], list[Symbol]]:
         """Likely callers, and the rest. A method is reached by its name alone, even from files that never name its

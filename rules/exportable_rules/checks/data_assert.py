@@ -4,12 +4,17 @@ import ast
 from itertools import takewhile
 
 from exportable.authoring import Code, Edit, Harm, Replace, Report, Reports, Rule, assumed, delete, outside_export, safe
-from exportable.facts.checks import atoms, conditions, is_check
+from exportable.facts.branches.fork import stored
+from exportable.facts.branches.speculation import is_selection
+from exportable.facts.checks import atoms, conditions, feeds_only, is_check, is_message
 from exportable.facts.dependence import Dependence, check_dependence, tests_a_type
 from exportable.facts.effects import has_effects
 from exportable.facts.exceptions import is_caught, raises
+from exportable.syntax.nodes import names_in
 
 rule = Rule("data-assert", Harm.FAILS)
+
+_SKIP = "Skip the check during export"
 
 
 @rule.on(ast.Assert, ast.If, ast.Expr)
@@ -19,16 +24,19 @@ def check(statement: ast.stmt, code: Code) -> Reports:
     if obstacle := _obstacle(statement, code):
         yield Report(statement, _message(reads), advice=obstacle, hint=True)
         return
-    group = _neighbours(statement, code)
-    if not group:
+    validator = _validator(statement, code)
+    group = validator or _neighbours(statement, code)
+    if statement is not next((each for each in group if _reads(each, code)), None):
         return
     reads = max(_reads(each, code) for each in group)
-    title, edits = _edits(group, code)
+    title, edits = (_SKIP, [_early_return(group)]) if validator else _edits(group, code)
     if all(code.is_pure(condition) for each in group for condition in conditions(each, code)):
         fix = safe(title, *edits)
     else:
         fix = assumed(title, "the calls in its condition change nothing that the model uses", *edits)
-    yield Report(statement, _message(reads), fix, harm=Harm.FAILS if reads is Dependence.VALUE else Harm.NOT_PORTABLE)
+    # The size of a selection is known only from values. Any other size costs no more than a warning or a constraint.
+    stops = reads is Dependence.VALUE or any(is_selection(code, c) for each in group for c in conditions(each, code))
+    yield Report(statement, _message(reads), fix, harm=Harm.FAILS if stops else Harm.NOT_PORTABLE, needs_run=not stops)
 
 
 def _message(reads: Dependence) -> str:
@@ -36,26 +44,60 @@ def _message(reads: Dependence) -> str:
     return f"This check reads a tensor's {what}, which an export cannot record"
 
 
+def _may_be_skipped(check: ast.stmt, code: Code) -> bool:
+    if not is_check(check, code) or code.silenced(rule.name, check):
+        return False
+    return all(map(code.is_pure, conditions(check, code))) and not _obstacle(check, code)
+
+
+def _validator(statement: ast.stmt, code: Code) -> list[ast.stmt]:
+    """The body of the function around a check, if it only works values out in order to check them."""
+    function = code.function(statement)
+    if function is None or statement not in function.body or code.settings.asserts == "delete":
+        return []
+
+    def only_checks(each: ast.stmt) -> bool:
+        match each:
+            case ast.Return(value=None) | ast.Pass():
+                return True
+            case ast.If(test=test) if not is_check(each, code):
+                return code.is_pure(test) and all(map(only_checks, (*each.body, *each.orelse)))
+        return _may_be_skipped(each, code) or is_message(each, code) or feeds_only(each, function.body, code)
+
+    body = function.body[ast.get_docstring(function) is not None :]
+    return body if len(body) > 1 and all(map(only_checks, body)) else []
+
+
+def _early_return(body: list[ast.stmt]) -> Edit:
+    return Replace(body, "if {exporting}():\n    return\n{body}", body=body)
+
+
 def _neighbours(statement: ast.stmt, code: Code) -> list[ast.stmt]:
-    """The checks that share this one's guard; none if an earlier one reports them. Other checks may sit between."""
+    """The checks that share this one's guard, with the assignments that only they read."""
 
     def joins(other: ast.stmt) -> bool:
-        if not is_check(other, code) or _narrows_a_type(other) or code.silenced(rule.name, other):
-            return False
-        return all(map(code.is_pure, conditions(other, code))) and not _obstacle(other, code)
+        return _may_be_skipped(other, code) and not _narrows_a_type(other)
+
+    def may_join(other: ast.stmt) -> bool:
+        return isinstance(other, ast.Assign) or joins(other)
 
     if code.settings.asserts == "delete" or not joins(statement):
         return [statement]
-    if any(_reads(other, code) for other in takewhile(joins, reversed(code.before(statement)))):
-        return []
-    group = [statement, *takewhile(joins, code.after(statement))]
-    while not _reads(group[-1], code):
-        group.pop()
-    return group
+    earlier = reversed([*takewhile(may_join, reversed(code.before(statement)))])
+    run = [*earlier, statement, *takewhile(may_join, code.after(statement))]
+    # Each assignment that other code reads ends a group, and may make the ones before it such assignments too.
+    while kept := [each for each in run if isinstance(each, ast.Assign) and not feeds_only(each, run, code)]:
+        cut = run.index(kept[-1])
+        run = run[:cut] if cut > run.index(statement) else run[cut + 1 :]
+    while not _reads(run[-1], code) and not names_in(run[-1]) & stored(run[:-1]):
+        run.pop()
+    while not _reads(run[0], code) and joins(run[0]):
+        run.pop(0)
+    return run
 
 
 def _edits(group: list[ast.stmt], code: Code) -> tuple[str, list[Edit]]:
-    first, skip = group[0], "Skip the check during export"
+    first, skip = group[0], _SKIP
     if isinstance(first, (ast.Assert, ast.If)) and _narrows_a_type(first):
         template = "{exporting}() or {part}" if isinstance(first, ast.Assert) else "not {exporting}() and {part}"
         parts = first.test.values if isinstance(first.test, ast.BoolOp) else []

@@ -23,14 +23,16 @@ RULE = "data-assert"
         "if x.size(0) > 1:\n    assert x.std() > 0",
         "if x.isnan().any():\n    raise ValueError\nelse:\n    x = x + 1",
         "assert x is not None and x.shape[0] > 0",
+        "peak = x.max().item()\nlimit = 2 * peak\nif limit > 99:\n    raise ValueError(peak)",
+        "n = x.size(0)\nassert n > 0\nlow = float(x.min())\nassert low > -99\nx = x + n",
     ],
 )
 def test_the_tracer_no_longer_meets_the_check(check):
     source = model(f"{check}\nreturn x * 2")
     inputs, axes = [(torch.randn(2, 4),), (torch.randn(5, 4),)], [{0: "batch"}]
     assert export_fault(build(source), inputs, axes, quiet=True)
-    assert fixed(source, RULE) != source
-    assert export_fault(build(fixed(source, RULE)), inputs, axes, quiet=True, reference=build(source)) is None
+    after = fixed(source, RULE, unsafe_fixes=True)
+    assert export_fault(build(after), inputs, axes, quiet=True, reference=build(source)) is None
 
 
 def test_dynamo_gets_past_a_validation_method():
@@ -60,7 +62,7 @@ def test_neighbours_share_a_guard_and_keep_their_comments():
 def test_a_check_that_narrows_a_type_still_scripts():
     body = "assert x.size(0) > 0\nassert mask is not None and mask.size(0) == x.size(0)\nreturn x * mask"
     source = "from typing import Optional\n" + model(body, arguments="x, mask: Optional[torch.Tensor] = None")
-    scripted = torch.jit.script(build(fixed(source)))
+    scripted = torch.jit.script(build(fixed(source, unsafe_fixes=True)))
     assert scripted(torch.ones(2), torch.ones(2)).tolist() == [1, 1]
     with pytest.raises(torch.jit.Error):
         scripted(torch.ones(2), torch.ones(1))
@@ -138,3 +140,94 @@ def test_a_handler_is_found_where_the_class_is_not_named(body):
     files = {"gates.py": gates, "net.py": model(body, above="import contextlib\nfrom parts import GATE")}
     files["parts.py"] = "import gates\nGATE = gates.Gate()\n"
     assert [(finding.hint, finding.fix) for finding in findings(files, RULE)] == [(True, None)]
+
+
+@pytest.mark.parametrize(
+    ("check", "is_hint"),
+    [("x.shape[1] == 4", True), ("x.size(0) % 2 == 0", True), ("x[x > 0].size(0) > 2", False), ("x.min() > 0", False)],
+)
+def test_a_check_of_sizes_is_a_hint_unless_values_decide_them(check, is_hint):
+    assert [finding.hint for finding in findings(model(f"assert {check}\nreturn x"), RULE)] == [is_hint]
+
+
+def test_a_function_that_only_checks_is_left_at_once():
+    above = """
+        def validate(t, strict: bool = True):
+            '''Refuses an overflow.'''
+            peak = t.abs().max().item()
+            if not strict:
+                return
+            if peak > 9:
+                print("large")
+            if peak > 99:
+                raise ValueError("overflow")
+    """
+    after = fixed(model("validate(x)\nreturn x * 2", above=above), RULE)
+    assert "overflow.'''\n    if _exporting():\n        return\n    peak =" in after
+    assert export_fault(build(after), [(torch.ones(2),)], [{}], quiet=True) is None
+    for module in build(after), torch.jit.script(build(after)):
+        with pytest.raises(Exception, match="overflow"):
+            module(torch.full((2,), 100.0))
+
+
+ERRORS = """
+    from elsewhere import Foreign
+
+    class Short(IndexError):
+        pass
+
+    RECOVERABLE = (KeyError, Short)
+
+    def need(t):
+        if t.min() < 0:
+            raise {error}
+"""
+
+
+@pytest.mark.parametrize(
+    ("error", "handled", "is_caught"),
+    [
+        ("Short('x')", "IndexError", True),
+        ("Short", "LookupError", True),
+        ("Short()", "RECOVERABLE", True),
+        ("Short()", "self.errors", True),
+        ("Foreign()", "ValueError", True),
+        ("NotImplementedError", "(TypeError, RuntimeError)", True),
+        ("Short()", "(KeyError, AssertionError)", False),
+        ("IndexError()", "Short", False),
+    ],
+)
+def test_a_handler_is_matched_by_class(error, handled, is_caught):
+    source = model(f"try:\n    need(x)\nexcept {handled}:\n    x = -x\nreturn x", above=ERRORS.format(error=error))
+    assert [finding.fix is None for finding in findings(source, RULE)] == [is_caught]
+
+
+def test_a_handler_in_a_decorator():
+    above = """
+        def lenient(function):
+            def wrapper(t):
+                try:
+                    return function(t)
+                except AssertionError:
+                    return t
+            return wrapper
+
+        @lenient
+        def root(t):
+            assert t.min() > 0
+            return t.sqrt()
+    """
+    assert [finding.fix for finding in findings(model("return root(x)", above=above), RULE)] == [None]
+
+
+def test_a_handler_around_a_layer_of_another_file():
+    files = {
+        "need.py": "import torch\ndef need(t: torch.Tensor):\n    assert t.min() > 0\n",
+        "gate.py": model("need(x)\nreturn -x", above="from need import need").replace("Model", "Gate"),
+        "stage.py": model("return self.gate(x)", "self.gate = G()", above="from gate import Gate as G"),
+    }
+    handling = "try:\n    x = self.stage(x)\nexcept Exception:\n    pass\nreturn x"
+    files["other.py"] = model(handling, "self.stage = nn.ReLU()").replace("Model", "Other")
+    assert [finding.hint for finding in findings(files, RULE)] == [False]
+    files["net.py"] = model(handling, "self.stage = stage.Model()", above="import stage").replace("s Model", "s Net")
+    assert [finding.hint for finding in findings(files, RULE)] == [True]
