@@ -132,15 +132,54 @@ def _is_local(code: Code, target: ast.AST) -> bool:
     return function is not None and getattr(target, "id", "") not in code.scope(function).shared
 
 
-def is_memoised(code: Code, call: ast.Call) -> bool:
-    """Whether a call goes to a function of the project through `functools.lru_cache` or `cache`."""
-    if isinstance(callee := code.meaning(call.func), Symbol) and not code.names.is_memoised(callee):
+def is_restored(code: Code, place: ast.AST, found: Cache) -> bool:
+    """Whether torch.export takes a rebuilding back: it does for the plain attributes that a module starts with."""
+    owner = code.owner(place)
+    selves = [part for part in walk(code.function(place) or place) if code.is_self(part)]
+    if owner is None or not selves or not code.is_model(selves[0]):
         return False
-    outermost = [(other, each) for other, function in code.callees(call) for each in function.decorator_list[:1]]
-    return any(
-        other.qualified(getattr(each, "func", each)) in ("functools.lru_cache", "functools.cache")
-        for other, each in outermost
-    )
+    for name in found.state:
+        stores = code.attribute_stores_of(owner, name.removeprefix("self.")) if name.startswith("self.") else []
+        if any(isinstance(store, ast.Call) for _, store in stores):
+            return False
+        if not any(getattr(other.function(store), "name", "") == "__init__" for other, store in stores):
+            return False
+    return True
+
+
+class Memoised(NamedTuple):
+    takes_receiver: bool
+    """It is a method, so the function under the cache wants `self` or `cls` too."""
+
+
+def memoised_function(code: Code, call: ast.Call) -> Memoised | None:
+    """What a call goes to, if that is through `functools.lru_cache` or `cache`."""
+    if not dotted(call.func) or code.qualified(call.func):
+        return None
+    callee = code.meaning(call.func)
+    if isinstance(callee, Symbol) and code.names.is_function(callee) and not code.names.is_memoised(callee):
+        return None
+    for other, function in code.callees(call):
+        binders = [name for each in function.decorator_list if (name := dotted(each)) in _BINDERS]
+        if any(_memoises(other, each) for each in function.decorator_list[len(binders) :][:1]):
+            is_method = isinstance(other.parent(function), ast.ClassDef) and "staticmethod" not in binders
+            return Memoised(is_method and (callee is None or "classmethod" in binders))
+    made: list[tuple[Code, ast.expr | None]] = []
+    if isinstance(call.func, ast.Name):
+        made = [(code, code.module_constant(call.func))]
+    elif isinstance(call.func, ast.Attribute) and code.is_self(call.func.value):
+        made = [
+            (other, getattr(other.parent(store), "value", None)) for other, store in code.attribute_stores(call.func)
+        ]
+    wraps = bool(made) and all(isinstance(value, ast.Call) and _memoises(other, value.func) for other, value in made)
+    return Memoised(False) if wraps else None
+
+
+_BINDERS = ("staticmethod", "classmethod")
+
+
+def _memoises(code: Code, decorator: ast.expr) -> bool:
+    return code.qualified(getattr(decorator, "func", decorator)) in ("functools.lru_cache", "functools.cache")
 
 
 def stored_values(code: Code, parts: Iterable[ast.AST], found: Cache) -> Iterator[tuple[Code, ast.expr, ast.expr]]:

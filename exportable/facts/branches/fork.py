@@ -1,13 +1,13 @@
 """An `if` statement, an early return and a conditional expression, seen as one thing: a test and two arms."""
 
 import ast
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from exportable.facts.checks import is_message, looks_like_a_message
 from exportable.facts.code import Code, once_per_node
-from exportable.facts.dependence import Dependence, dependence
+from exportable.facts.dependence import CHANNELS, Dependence, dependence
 from exportable.facts.sizes.symbolic import Reader
 from exportable.facts.sizes.terms import Term
 from exportable.syntax.guard import is_export_arm, mentions_guard
@@ -15,7 +15,6 @@ from exportable.syntax.liveness import live_parts
 from exportable.syntax.nodes import (
     FUNCTIONS,
     blocks,
-    called,
     contains,
     integer,
     is_store,
@@ -25,9 +24,6 @@ from exportable.syntax.nodes import (
     start,
     walk,
 )
-
-_CHANNELS = re.compile(r"^[cC]$|chan|_ch$|dim$|features$")
-_LOGGERS = {"print", "warn", "warning", "warning_once", "warn_once", "info", "debug", "error"}
 
 
 @dataclass(frozen=True)
@@ -103,7 +99,18 @@ class Fork:
     @property
     def only_logs(self) -> bool:
         node = self.node
-        return isinstance(node, ast.If) and not node.orelse and all(map(_logs, node.body))
+        return isinstance(node, ast.If) and not node.orelse and all(map(looks_like_a_message, node.body))
+
+    @property
+    def has_unproven_messages(self) -> bool:
+        """Whether an arm has a call that only its name shows to be a message."""
+        statements = [part for part in walk(*self.arm(True), *self.arm(False)) if isinstance(part, ast.Expr)]
+        return any(looks_like_a_message(each) and not is_message(each, self.code) for each in statements)
+
+    @cached_property
+    def general_outcome(self) -> bool | None:
+        """The outcome that holds for most sizes: an equality holds for few."""
+        return _general_outcome(self.reader.term(self.test))
 
     @property
     def is_about_channels(self) -> bool:
@@ -113,7 +120,7 @@ class Fork:
         sides = [
             side for part in walk(self.test) if isinstance(part, ast.Compare) for side in (part.left, *part.comparators)
         ]
-        return any(integer(side) in (2, 3, 4) or _CHANNELS.search(last_name(side) or "") for side in sides)
+        return any(integer(side) in (2, 3, 4) or CHANNELS.search(last_name(side) or "") for side in sides)
 
     def is_bound(self, name: str) -> bool | None:
         """Whether a local name has a value before the branch; None where that depends on the path."""
@@ -202,11 +209,21 @@ def _only_checks(block: Sequence[ast.stmt]) -> bool:
 def is_aside(statement: ast.stmt, code: Code) -> bool:
     """A check, a message, or code that an export does not run."""
     is_skipped = isinstance(statement, ast.If) and code.during_export(statement.test) is False and not statement.orelse
-    return is_skipped or _logs(statement) or isinstance(statement, ast.Assert)
+    return is_skipped or looks_like_a_message(statement) or isinstance(statement, ast.Assert)
 
 
-def _logs(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and called(statement.value) in _LOGGERS
+def _general_outcome(condition: Term) -> bool | None:
+    if part := condition.parts("not"):
+        return None if (inner := _general_outcome(part[0])) is None else not inner
+    if parts := condition.parts("any") or condition.parts("all"):
+        outcomes = {_general_outcome(part) for part in parts} - {None}
+        return outcomes.pop() if len(outcomes) == 1 else None
+    if pair := condition.parts("equal"):
+        is_parity = any(
+            (side.parts("remainder") or (side, side))[1].number == 2 for side in pair if side.number is None
+        )
+        return None if is_parity else False
+    return None
 
 
 def _is_live(code: Code, node: ast.AST) -> bool:

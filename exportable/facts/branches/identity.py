@@ -1,13 +1,15 @@
 """Proves that one arm of a branch on sizes gives what the other would have, so that an export can always take it."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from exportable.facts.branches.fork import Fork
-from exportable.facts.branches.no_ops import Arm
+from exportable.facts.branches.no_ops import PAD, PAD_LAYERS, Arm
+from exportable.facts.code import Code
 from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.symbolic import NOTHING
+from exportable.facts.sizes.terms import Term
 from exportable.syntax.nodes import calls_in, last_name, start, walk
 
 _MOST_AMOUNTS = 8
@@ -41,6 +43,16 @@ def identity(fork: Fork) -> Identity | None:
     return None
 
 
+def fills_up(fork: Fork, truth: bool, term: Callable[[ast.expr], Term], amount: ast.expr) -> bool:
+    """Whether an amount is `k - n % k`, in the arm that is taken just where there is a remainder."""
+    if not (isinstance(amount, ast.BinOp) and isinstance(amount.op, ast.Sub)):
+        return False
+    rest = term(amount.right)
+    taken, skipped = (Known(fork.condition(truth), outcome, fork.reader.ranks) for outcome in (truth, not truth))
+    of_modulus = (rest.parts("remainder") or (None, None))[1] == term(amount.left)
+    return of_modulus and taken.is_positive(rest) and skipped.is_zero(rest)
+
+
 def reshapes(fork: Fork, truth: bool) -> bool:
     """A quick look for a pad, crop or resize."""
     arm = fork.arm(truth)
@@ -62,7 +74,16 @@ def _run(fork: Fork, truth: bool, known: Known, zeroed: Collection[ast.expr] = (
 
 def _follows_a_pad(fork: Fork) -> bool:
     calls = calls_in(fork.code.function(fork.node) or fork.node)
-    return any("pad" in (last_name(call.func) or "").lower() and start(call) < start(fork.node) for call in calls)
+    return any(_pads(fork.code, call) for call in calls if start(call) < start(fork.node))
+
+
+def _pads(code: Code, call: ast.Call, depth: int = 0) -> bool:
+    if code.qualified(call.func) in (PAD, *PAD_LAYERS):
+        return True
+    if any(each.code.qualified(each.call.func) in PAD_LAYERS for each in code.value(call.func).built):
+        return True
+    callees = code.callees(call) if depth < 2 else []
+    return any(_pads(other, inner, depth + 1) for other, function in callees for inner in calls_in(function))
 
 
 def _agree(fork: Fork, first: Arm, second: Arm) -> bool:

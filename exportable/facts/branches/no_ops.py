@@ -16,7 +16,7 @@ CONCATENATIONS = {"torch.cat", "torch.concat", "torch.concatenate"}
 PAD_LAYERS = {
     f"torch.nn.{kind}Pad{n}d" for kind in ("Zero", "Constant", "Reflection", "Replication") for n in (1, 2, 3)
 }
-_RESIZE_PARAMETERS = ("input", "size", "scale_factor", "mode", "align_corners", "recompute_scale_factor", "antialias")
+RESIZE_PARAMETERS = ("input", "size", "scale_factor", "mode", "align_corners", "recompute_scale_factor", "antialias")
 _AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
 
@@ -91,7 +91,7 @@ class Arm(Reader):
             same = self._padded(given["input"], given["pad"])
         elif isinstance(node.func, ast.Call) and self.qualified(node.func.func) in PAD_LAYERS:
             same = self._padded(node.args[0], node.func.args[0]) if node.args and node.func.args else None
-        elif name in RESIZES and (given := bind(node, _RESIZE_PARAMETERS)) and {"input", "size"} <= set(given):
+        elif name in RESIZES and (given := bind(node, RESIZE_PARAMETERS)) and {"input", "size"} <= set(given):
             same = self._resized(given)
         elif name in CONCATENATIONS and node.args and isinstance(node.args[0], (ast.Tuple, ast.List)):
             same = self._joined(node.args[0].elts)

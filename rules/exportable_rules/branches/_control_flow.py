@@ -7,7 +7,7 @@ from exportable.authoring import After, Fix, Fresh, Helper, Hole, Template, assu
 from exportable.facts.branches.fork import Fork, binds, is_aside, stored
 from exportable.facts.effects import has_effects
 from exportable.syntax.nodes import EXITS, FUNCTIONS, contains, dotted, last_name, start, walk
-from exportable_rules.branches._conditions import graph_condition, guarded
+from exportable_rules.branches._conditions import UNSCRIPTED_EXPORT, graph_condition, guarded
 from exportable_rules.branches._selection import with_export_arm
 
 COND = Helper("cond", "_cond")
@@ -38,7 +38,7 @@ def control_flow(fork: Fork) -> Fix | None:
     line = Template("{cond}({arguments})", cond=COND, arguments=arguments)
     if isinstance(fork.node, ast.If):
         line = Template(f"{', '.join(results)} = {{call}}" if results else "return {call}", call=line)
-    guard = guarded(fork, "{exporting}() and not {torch}.jit.is_scripting()")
+    guard = guarded(fork, UNSCRIPTED_EXPORT)
     return assumed("Record both arms with `torch.cond`", _ASSUMES, functions, with_export_arm(fork, guard, [line]))
 
 

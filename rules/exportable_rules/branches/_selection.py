@@ -3,16 +3,19 @@
 import ast
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from exportable.authoring import Before, Edit, Edited, Fix, Fresh, Helper, Hole, Kind, Replace, Template, assumed, safe
 from exportable.facts.branches.fork import Fork, binds, is_aside, stored
+from exportable.facts.branches.identity import fills_up
+from exportable.facts.branches.sharing import write_tells_a_copy
 from exportable.facts.branches.speculation import derived, fails_when_empty, is_plain_arithmetic, is_scalar, needs_room
 from exportable.facts.dependence import Dependence, dependence
 from exportable.facts.effects import has_effects, mutates
-from exportable.syntax.nodes import EXITS, dotted, leaves, names_in, same, walk
-from exportable_rules.branches._conditions import EXPORTING, forced, graph_condition, guarded
+from exportable.facts.sizes.terms import ZERO
+from exportable.syntax.nodes import EXITS, called, dotted, leaves, names_in, same, walk
+from exportable_rules.branches._conditions import EXPORTING, condition_of, forced, graph_condition, guarded, is_traced
 
 SELECT = Helper("select_tensor", "_select")
 SELECT_SIZE = Helper("select_size", "_select_size")
@@ -20,7 +23,8 @@ SELECT_FLOAT = Helper("select_float", "_select_float")
 _LONGEST_ARM = 8  # statements; a longer one is not worth a second copy
 _NO_END = "2147483647"
 _RESULT = "return"
-_BOTH_ARMS = ("Work out both arms and choose in the graph", "each arm can run on every input")
+SHORTCUT = Helper("shortcut", "_shortcut_or")
+NO_LATER_WRITE = "no later write in place has to reach both the result and the tensor that it was made from"
 
 
 class _Unselectable(Exception):
@@ -35,17 +39,21 @@ class _Outcome(NamedTuple):
     """None for the variable's earlier value."""
 
 
-def selection(fork: Fork) -> Fix | None:
-    """None where the arms do more than give values, or give values that a graph cannot choose between."""
-    if not fork.is_editable:
-        return None
+def selections(fork: Fork) -> list[Fix]:
+    """The shortest first. Empty where the arms do more than give values that a graph can choose between."""
     arms = ast.Module([*fork.arm(True), *fork.arm(False)], [])
-    if fails_when_empty(fork.code, arms) or needs_room(arms):
-        return None
-    for attempt in (_Selector.fix, _Selector.late_fix):
-        with suppress(_Unselectable):
-            return attempt(_Selector(fork))
-    return None
+    if not fork.is_editable or fails_when_empty(fork.code, arms) or needs_room(arms):
+        return []
+    fixes = []
+    for by_run in (True, False) if fork.code.watched else (False,):
+        ways = []
+        for attempt in (_Selector.fix, _Selector.late_fix):
+            with suppress(_Unselectable):
+                ways.append(attempt(_Selector(fork, by_run=by_run)))
+        # Choosing at the last return copies nothing.
+        fixes += ways[:1] if ways and ways[0].safe else ways[-1:]
+    is_told = any(fix.safe for fix in fixes) and write_tells_a_copy(fork)
+    return [replace(fix, assumes=fix.assumes or NO_LATER_WRITE) if is_told else fix for fix in dict.fromkeys(fixes)]
 
 
 def with_export_arm(fork: Fork, guard: Hole, lines: Sequence[Hole]) -> Edit:
@@ -84,6 +92,9 @@ class _Selector:
     keeps_checks: bool = True
     """No check or message of the original was left out."""
     depth: int = 0
+    by_run: bool = False
+    """Take the arms' shapes to agree unless a run showed otherwise, which spares the helper for any two shapes."""
+    assumes: str = "each arm can run on every input"
 
     def fix(self) -> Fix:
         fork, node = self.fork, self.fork.node
@@ -103,9 +114,12 @@ class _Selector:
             ]
         edit = self._in_place() if guard is EXPORTING and self.keeps_checks else None
         edit = edit or with_export_arm(fork, guard, self.lines)
-        if self.proven:
+        if self.proven and not fork.has_unproven_messages:
             return safe("Choose in the graph", edit)
-        return assumed(*_BOTH_ARMS, edit)
+        return self._assumed(edit)
+
+    def _assumed(self, *edits: Edit) -> Fix:
+        return assumed("Work out both arms and choose in the graph", self.assumes, *edits)
 
     def late_fix(self) -> Fix:
         """For an early return before more code than can be copied: go on, and choose at the last return."""
@@ -126,11 +140,13 @@ class _Selector:
         if guarded(fork) is not EXPORTING or isinstance(late, ast.Tuple) or isinstance(early, ast.Tuple):
             raise _Unselectable
         condition, swapped = self._condition()
-        outcomes = [_Outcome(early, early), _Outcome(Fresh("result"), late)]
+        result: Hole = late if isinstance(late, ast.Name) else Fresh("result")
+        outcomes = [_Outcome(early, early), _Outcome(result, late)]
+        self.proven = False
         chosen = self._choose(condition, *(reversed(outcomes) if swapped else outcomes))
-        text = "{result} = {late}\nreturn {chosen} if {exporting}() else {result}"
-        ending = Replace(last, text, result=Fresh("result"), late=late, chosen=chosen)
-        return assumed(*_BOTH_ARMS, *forced(fork, False), ending)
+        text = "{result} = {late}\n" * (result is not late) + "return {chosen} if {exporting}() else {result}"
+        ending = Replace(last, text, result=result, late=late, chosen=chosen)
+        return self._assumed(*forced(fork, False), ending)
 
     def _results(self) -> dict[str, _Outcome]:
         """What the branch gives each variable, once `lines` have run."""
@@ -174,6 +190,8 @@ class _Selector:
         if isinstance(node, ast.If) and (fork.code.is_elif(node) or leaves(node.body) or leaves(node.orelse)):
             return None
         protected = any(isinstance(part, (ast.BoolOp, ast.Subscript)) for part in walk(fork.test))
+        if any(called(part) == "len" for part in walk(fork.test)):  # of what may be a list outside export
+            return None
         if protected and not is_plain_arithmetic(fork.code, fork.test, fork.test):
             return None
         return Replace(node, "{line}", line=self.lines[0])
@@ -306,9 +324,11 @@ class _Selector:
         chooser: Hole
         if known and known <= {Kind.INT, Kind.FLOAT, Kind.NUMBER}:
             self.proven &= all(is_plain_arithmetic(code, like, self.fork.test) for like in likes)
+            if wrapped := self._wrapped(first, second):
+                return wrapped
             chooser = SELECT_FLOAT if Kind.FLOAT in known else SELECT_SIZE
         elif known == {Kind.TENSOR}:
-            chooser = self._tensor_chooser(first, second)
+            return self._choose_tensor(condition, first, second)
         elif Kind.TENSOR in known and known <= {Kind.TENSOR, Kind.INT, Kind.FLOAT} and self._on_values:
             chooser, self.proven, self.only_numbers = Template("{torch}.where"), False, False
         else:
@@ -326,17 +346,48 @@ class _Selector:
             return Kind.TENSOR if Kind.TENSOR in kinds else Kind.NUMBER if value.sized else Kind.UNKNOWN
         return value.kind
 
-    def _tensor_chooser(self, first: _Outcome, second: _Outcome) -> Hole:
+    def _wrapped(self, first: _Outcome, second: _Outcome) -> Hole | None:
+        """`k - n % k` where there is a remainder and 0 elsewhere needs no choice."""
+        fork = self.fork
+        for amount, other in ((first, second), (second, first)):
+            zero = other.like or other.spelled
+            if not (isinstance(amount.like, ast.BinOp) and isinstance(zero, ast.expr)) or self.lines:
+                continue
+            truth = any(amount.like in walk(statement) for statement in fork.arm(True))
+            if fork.reader.term(zero) == ZERO and fills_up(fork, truth, fork.reader.term, amount.like):
+                return Template("{amount} % {modulus}", amount=amount.spelled, modulus=amount.like.left)
+        return None
+
+    def _choose_tensor(self, condition: Hole, first: _Outcome, second: _Outcome) -> Hole:
+        code, both = self.fork.code, {"a": first.spelled, "b": second.spelled}
         self.only_numbers = False
-        sources = []
-        for outcome in (first, second):
-            like = outcome.like or outcome.spelled
-            sources.append(derived(self.fork.code, like) if isinstance(like, ast.expr) else None)
-        if sources[0] is None or sources[1] is None or sources[0].source != sources[1].source or self._renames:
-            self.proven = False
-            return SELECT
-        same_shape = sources[0].same_shape and sources[1].same_shape
-        return Template("{torch}.where") if same_shape and self._on_values else SELECT
+        likes = [outcome.like or outcome.spelled for outcome in (first, second)]
+        ours, theirs = (derived(code, like) if isinstance(like, ast.expr) else None for like in likes)
+        if ours and theirs and ours.source == theirs.source and not self._renames:
+            same_shape = ours.same_shape and theirs.same_shape
+        else:
+            self.proven = same_shape = False
+            if self.by_run and (shortcut := self._shortcut(first, second)):
+                return shortcut
+            runs = {(s.ranks, s.sizes) for like in likes if isinstance(like, ast.expr) and (s := code.seen(like))}
+            if self.by_run and len(runs) < 2:
+                same_shape, self.assumes = True, "each arm can run on every input, and both give one shape"
+        # The TorchScript exporter crashes where a plain truth value is made a tensor.
+        varying = [each for each in getattr(self.fork.test, "values", [self.fork.test]) if dependence(code, each)]
+        if not same_shape or not (self._on_values or all(is_traced(code, each) for each in varying)):
+            return Template("{select}({test}, {a}, {b})", select=SELECT, test=condition, **both)
+        if not self._on_values:  # a size's test is no tensor to the dynamo exporter
+            condition = Template("{torch}.scalar_tensor({test}, dtype={torch}.bool)", test=condition)
+        return Template("{torch}.where({test}, {a}, {b})", test=condition, **both)
+
+    def _shortcut(self, first: _Outcome, second: _Outcome) -> Hole | None:
+        """For a test of equality, as with a position table's own size. The result keeps the general arm's sizes."""
+        fork, general = self.fork, self.fork.general_outcome
+        if general is None or self._on_values or (taken := condition_of(fork, not general)) is None:
+            return None
+        short, long = (first, second) if self._condition()[1] == general else (second, first)
+        self.assumes = "the general arm can run on every input, and gives the shortcut's shape where that is taken"
+        return Template("{f}({taken}, {a}, {b})", f=SHORTCUT, taken=taken, a=short.spelled, b=long.spelled)
 
     @property
     def _renames(self) -> bool:

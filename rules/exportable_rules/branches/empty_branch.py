@@ -9,7 +9,7 @@ from exportable.facts.branches.speculation import fails_when_empty, is_selection
 from exportable.syntax.nodes import called, calls_in, last_name
 from exportable_rules.branches._conditions import forced
 from exportable_rules.branches._control_flow import control_flow
-from exportable_rules.branches._selection import selection
+from exportable_rules.branches._selection import selections
 
 rule = Rule("empty-branch", Harm.WRONG)
 _FACTORIES = ("zeros", "ones", "full", "tensor")
@@ -20,7 +20,7 @@ def shortcut_when_empty(node: ast.If | ast.IfExp, code: Code) -> Reports:
     fork = fork_at(code, node)
     if fork is None or not fork.dependence or (found := emptiness(fork)) is None:
         return
-    fixes = [selection(fork), control_flow(fork)]
+    fixes = [*selections(fork), control_flow(fork)]
     if fork.is_editable and (fork.was(not found.truth) or _looks_like_a_shortcut(fork, found.truth)):
         assumption = "the general code gives the same result when there are no rows"
         fixes.insert(0, assumed("Skip the shortcut during export", assumption, *forced(fork, found.truth)))

@@ -1,7 +1,6 @@
 """A pad, crop or resize that is skipped where it would change nothing: an export always does it."""
 
 import ast
-import re
 
 from exportable.authoring import (
     Code,
@@ -19,21 +18,21 @@ from exportable.authoring import (
     assumed,
     safe,
 )
-from exportable.facts.aliases import written_by
 from exportable.facts.branches.fork import Fork, fork_at
-from exportable.facts.branches.identity import Identity, identity
+from exportable.facts.branches.identity import Identity, fills_up, identity
+from exportable.facts.branches.no_ops import PAD, RESIZE_PARAMETERS, RESIZES
+from exportable.facts.branches.sharing import write_tells_a_copy
 from exportable.facts.dependence import Dependence
 from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.terms import ZERO
-from exportable.syntax.nodes import dotted, is_store, last_name, leaves, walk
+from exportable.syntax.nodes import bind, calls_in, leaves, walk
 from exportable_rules.branches._conditions import EXPORTING, forced, joined
-from exportable_rules.branches._selection import SELECT_SIZE, selection, with_export_arm
+from exportable_rules.branches._grading import graded
+from exportable_rules.branches._selection import NO_LATER_WRITE, SELECT_SIZE, selections, with_export_arm
 from exportable_rules.branches._slices import counted_from_start, during_export_counted_from_start
-from exportable_rules.sizes.grading import unless_sizes_are_needed
 
 rule = Rule("shape-branch", Harm.WRONG)
 
-_WEIGHTED_LAYER = re.compile(r"self\.\w*(conv|up|block|layer|stage|stem|decode|encode|proj|norm|bn|lateral)", re.I)
 _MODES_OF_BOTH_EXPORTERS = {"nearest", "linear", "bilinear", "bicubic", "trilinear"}
 
 
@@ -48,8 +47,10 @@ def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Reports:
     ):
         return
     step = found.arm.steps[0]
-    offered = (_always(fork, found) or _as_written(fork, found), selection(fork))
-    fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered if fix]
+    always = _always(fork, found)
+    is_for_every_type = always and all(_was_resizable(code, tensor) for tensor in found.arm.resized)
+    offered = (always, None if is_for_every_type else _as_written(fork, found), *selections(fork))
+    fixes = [graded(code, node, fix) for fix in offered if fix]
     yield Report(
         node,
         f"The example's size decides whether this {step} is in the graph",
@@ -81,31 +82,11 @@ def _always(fork: Fork, found: Identity) -> Fix | None:
     title = f"Always {arm.steps[0]} during export"
     if not all(taken.is_positive(amount) for *_, amount in arm.stops):
         return assumed(title, "the amount cut from the end is positive wherever the branch is taken", *edits)
-    if arm.resized and (doubt := _doubt_about_resize(fork, block)):
+    if doubt := _doubt_about_mode(fork.code, block):
         return assumed(title, doubt, *edits)
-    if any(getattr(part, "value", None) == "circular" for part in walk(*block)) and not fork.code.watched:
-        return assumed(title, "the exporter takes a circular pad by a dynamic amount", *edits)
-    if name := _written_alias(fork, block):
-        return assumed(title, f"no other name needs to see the later write to `{name}`", *edits)
+    if set(arm.steps) != {"crop"} and write_tells_a_copy(fork):
+        return assumed(title, NO_LATER_WRITE, *edits)
     return safe(title, *edits)
-
-
-def _written_alias(fork: Fork, block: list[ast.stmt]) -> str | None:
-    """A result that is changed in place, and that used to be another name's tensor where the arm was skipped."""
-    code = fork.code
-    for target in walk(*block):
-        if not (isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store)):
-            continue
-        earlier = code.definitions_at(target.id, code.statement(fork.node))
-        if all(isinstance(each.expression, (ast.Call, ast.BinOp)) for each in earlier):
-            continue
-        for use in code.uses(target):
-            user = code.parent(use)
-            is_stored = any(is_store(part) for part in (use, user))
-            is_changed = any(written_by(code, call) is use for call in code.ancestors(use))
-            if (is_stored and not code.value(use).is_number) or is_changed:
-                return target.id
-    return None
 
 
 def _as_written(fork: Fork, found: Identity) -> Fix | None:
@@ -119,12 +100,8 @@ def _as_written(fork: Fork, found: Identity) -> Fix | None:
 def _zero_when_skipped(fork: Fork, found: Identity, taken: Known, amount: ast.expr) -> Replace | None:
     """The amount as it was wherever the arm used to run, and 0 elsewhere."""
     term = found.arm.terms.get(amount, ZERO)
-    match amount:
-        case ast.BinOp(left=modulus, op=ast.Sub(), right=rest):
-            whole, part = (found.arm.terms.get(side, ZERO) for side in (modulus, rest))
-            of_modulus = (part.parts("remainder") or (ZERO, None))[1] == whole
-            if of_modulus and taken.is_positive(part) and found.arm.known.is_zero(part):
-                return Replace(amount, "{amount} % {modulus}", amount=amount, modulus=modulus)
+    if isinstance(amount, ast.BinOp) and fills_up(fork, found.truth, lambda n: found.arm.terms.get(n, ZERO), amount):
+        return Replace(amount, "{amount} % {modulus}", amount=amount, modulus=amount.left)
     if taken.is_not_negative(term) and found.arm.known.is_not_negative(-term):
         return Replace(amount, "{max}({amount}, 0)", max=Helper("size_math", "_sym_max"), amount=amount)
     varying = fork.split(found.truth)[1]
@@ -135,10 +112,10 @@ def _zero_when_skipped(fork: Fork, found: Identity, taken: Known, amount: ast.ex
 
 
 def _when(fork: Fork, resized: list[ast.expr]) -> Hole | None:
-    """A resize refuses most integers, which were welcome at the size that skipped it."""
+    """A resize refuses most integers, and ONNX Runtime doubles too. Both were welcome at the size that skipped it."""
     when: Hole = EXPORTING
     for tensor in resized:
-        if _is_floating(fork.code, tensor):
+        if _was_resizable(fork.code, tensor):
             continue
         if not fork.code.is_pure(tensor) or any(
             definition.node in walk(fork.node) and not fork.code.unchanged(fork.test, tensor)
@@ -147,40 +124,36 @@ def _when(fork: Fork, resized: list[ast.expr]) -> Hole | None:
             for definition in fork.code.definitions(name)
         ):
             return None
-        when = Template("{when} and {tensor}.is_floating_point()", when=when, tensor=tensor)
+        when = Template("{when} and {tensor}.dtype in ({torch}.float16, {torch}.float32)", when=when, tensor=tensor)
     return when
 
 
-def _is_floating(code: Code, tensor: ast.expr) -> bool:
-    value = code.value(tensor)
-    if value.seen and value.seen.dtypes:
-        return all("float" in dtype for dtype in value.seen.dtypes)
-    return bool(value.floating) or _is_activation(code, tensor)
+def _was_resizable(code: Code, tensor: ast.expr) -> bool:
+    seen = code.seen(tensor)
+    return bool(seen and seen.dtypes and seen.dtypes <= {"float16", "float32"})
 
 
-def _is_activation(code: Code, tensor: ast.expr) -> bool:
-    origin = code.origin(tensor)
-    callee = origin.func if isinstance(origin, ast.Call) else None
-    while isinstance(callee, ast.Subscript):
-        callee = callee.value
-    return callee is not None and bool(_WEIGHTED_LAYER.match(dotted(callee) or ""))
-
-
-def _doubt_about_resize(fork: Fork, block: list[ast.stmt]) -> str | None:
-    for call in walk(*block):
-        if isinstance(call, ast.Call) and last_name(call.func) in ("interpolate", "upsample"):
-            options = {keyword.arg: getattr(keyword.value, "value", None) for keyword in call.keywords}
-            mode = getattr(call.args[3], "value", None) if call.args[3:] else options.get("mode", "nearest")
-            may_be_other = not isinstance(mode, str) and re.search(
-                r"[\"'](area|nearest-exact)[\"']", fork.code.source.text
-            )
-            if (
-                may_be_other
-                or options.get("antialias")
-                or (isinstance(mode, str) and mode not in _MODES_OF_BOTH_EXPORTERS)
-            ):
+def _doubt_about_mode(code: Code, block: list[ast.stmt]) -> str | None:
+    for call in calls_in(*block):
+        name = code.qualified(call.func) or ""
+        if name == PAD and not code.watched:
+            modes = _options(code, (bind(call, ("input", "pad", "mode", "value")) or {}).get("mode"), "constant")
+            if not modes <= {"constant", "reflect", "replicate"}:
+                return "the exporter takes this kind of pad by a dynamic amount"
+        if name in RESIZES:
+            given = bind(call, RESIZE_PARAMETERS) or {}
+            modes = _options(code, given.get("mode"), "bilinear" if name.endswith("bilinear") else "nearest")
+            if not modes <= _MODES_OF_BOTH_EXPORTERS or _options(code, given.get("antialias"), False) != {False}:
                 return "the exporter has this kind of resize"
             # ONNX Runtime copies at equal sizes. Another runtime may multiply an infinity by a weight of 0.
-            if mode != "nearest" and fork.code.target != "onnxruntime":
+            if modes != {"nearest"} and code.target != "onnxruntime":
                 return "the tensor holds no infinity"
     return None
+
+
+def _options(code: Code, argument: ast.expr | None, default: object) -> set[object]:
+    """What an argument may be, with None for what is not known."""
+    if argument is None:
+        return {default}
+    value = code.value(argument)
+    return set(value.seen.values) if value.seen and value.seen.values else {value.constant}

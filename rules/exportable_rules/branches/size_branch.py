@@ -10,13 +10,12 @@ from exportable.facts.branches.speculation import is_plain_arithmetic
 from exportable.facts.dependence import Dependence, dependence
 from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.symbolic import Reader
-from exportable.facts.sizes.terms import Term
 from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import called, calls_in, dotted, integer, is_store, names_in, walk
-from exportable_rules.branches._conditions import forced, recorded
-from exportable_rules.branches._selection import selection
+from exportable_rules.branches._conditions import forced, recorded, skip_message
+from exportable_rules.branches._grading import graded
+from exportable_rules.branches._selection import selections
 from exportable_rules.branches._slices import counted_from_start, during_export_counted_from_start
-from exportable_rules.sizes.grading import unless_sizes_are_needed
 
 rule = Rule("size-branch", Harm.WRONG)
 
@@ -32,25 +31,33 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
     if fork is None or fork.dependence is not Dependence.SIZE:
         return
     if fork.only_logs and fork.is_editable:
-        yield Report(node, "This message tests a size", safe("Skip it during export", *forced(fork, False)), hint=True)
+        yield Report(node, "This message tests a size", skip_message(fork), hint=True)
         return
     if isinstance(node, ast.IfExp) and (fix := _open_end(code, node)):
-        yield Report(node, "The example's size decides where this slice ends", fix)
+        yield Report(node, "The example's size decides where this slice ends", graded(code, node, fix))
         return
     flipped = fork.was(True) and fork.was(False)
-    chosen = selection(fork)
-    if chosen and not chosen.safe and code.watched and not flipped:
-        chosen = None  # nothing shows that the arms can run on each other's sizes
-    is_amount = chosen is not None and chosen.safe and _sets_numbers(fork)
-    fixes = [
-        unless_sizes_are_needed(code, node, fix) for fix in (*([] if is_amount else _one_arm(fork)), chosen) if fix
-    ]
-    is_certain = flipped or (chosen is not None and chosen.safe) if code.watched else is_amount and _sets_a_pad(fork)
+    # A run that took one arm shows nothing of how the arms do on each other's sizes.
+    chosen = [fix for fix in selections(fork) if fix.safe or flipped or not code.watched]
+    is_proven = bool(chosen) and chosen[0].safe
+    is_amount = is_proven and _sets_numbers(fork)
+    one_arm = [] if is_amount else [*_one_arm(fork)]
+    fixes = [graded(code, node, fix) for fix in ([*chosen, *one_arm] if _shifts(fork) else [*one_arm, *chosen])]
+    is_certain = flipped or is_proven if code.watched else is_amount and _sets_a_pad(fork)
     yield Report(node, _FROZEN, next(iter(fixes), None), _ADVICE, hint=not is_certain, fallbacks=fixes[1:])
 
 
+def _shifts(fork: Fork) -> bool:
+    """A bicubic resize by a factor near 1 changes the values though the size stays, so it replaces no shortcut."""
+    code, arm = fork.code, fork.arm(bool(fork.general_outcome))
+    resizes = [call for call in calls_in(*arm) if code.is_torch_call(call, "interpolate", "upsample")]
+    options = [code.arguments(call, "input", "size", "scale_factor", "mode", "align_corners") or {} for call in resizes]
+    modes = [code.value(given["mode"]) for given in options if {"scale_factor", "mode"} <= given.keys()]
+    return any("bicubic" in (mode.seen.values if mode.seen else [mode.constant]) for mode in modes)
+
+
 def _one_arm(fork: Fork) -> Iterator[Fix]:
-    general = _general_outcome(fork.reader.term(fork.test))
+    general = fork.general_outcome
     for truth in (True, False) if general is None else (general,):
         if fork.can_force(truth) and (fork.arm(truth) or general is not None):
             yield assumed(
@@ -68,21 +75,6 @@ def _ends_counted_from_start(fork: Fork, truth: bool) -> Iterator[Replace]:
             for axis, part in sliced_axes(cut).items():
                 if isinstance(part.upper, ast.UnaryOp) and dependence(fork.code, part.upper):
                     yield during_export_counted_from_start(cut.value, axis, part.upper)
-
-
-def _general_outcome(condition: Term) -> bool | None:
-    """The outcome that holds for most sizes: an equality holds for few."""
-    if part := condition.parts("not"):
-        return None if (inner := _general_outcome(part[0])) is None else not inner
-    if parts := condition.parts("any") or condition.parts("all"):
-        outcomes = {_general_outcome(part) for part in parts} - {None}
-        return outcomes.pop() if len(outcomes) == 1 else None
-    if pair := condition.parts("equal"):
-        is_parity = any(
-            (side.parts("remainder") or (side, side))[1].number == 2 for side in pair if side.number is None
-        )
-        return None if is_parity else False
-    return None
 
 
 def _results(fork: Fork) -> list[ast.expr]:
@@ -144,7 +136,7 @@ def short_circuit(node: ast.BoolOp, code: Code) -> Reports:
         return
     if isinstance(holder, ast.Slice):
         if fix := _open_end(code, node):
-            yield Report(node, "The example's size decides where this slice ends", fix)
+            yield Report(node, "The example's size decides where this slice ends", graded(code, node, fix))
         return
     operands = [part for part in walk(node) if isinstance(code.parent(part), ast.BoolOp) and isinstance(part, ast.expr)]
     are_tests = all(code.value(part).kind is Kind.BOOL and dependence(code, part) for part in operands)

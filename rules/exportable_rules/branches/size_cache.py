@@ -2,18 +2,28 @@
 
 import ast
 
-from exportable.authoring import Code, Edit, Harm, Kind, Replace, Report, Reports, Rule, assumed, safe
-from exportable.facts.branches.caches import Cache, behind, cache, is_memoised, is_size, reads, stored_values, written
+from exportable.authoring import DYNAMO, Before, Code, Edit, Harm, Kind, Replace, Report, Reports, Rule, assumed
+from exportable.facts.branches.caches import (
+    Cache,
+    behind,
+    cache,
+    is_restored,
+    is_size,
+    memoised_function,
+    reads,
+    stored_values,
+)
 from exportable.facts.branches.fork import Fork, fork_at
 from exportable.facts.dependence import dependence
-from exportable.facts.effects import mutates
-from exportable.syntax.nodes import called, calls_in, dotted, integer, is_store, last_name, walk
-from exportable_rules.branches._conditions import forced
+from exportable.syntax.nodes import FUNCTIONS, called, calls_in, contains, dotted, last_name, start, walk
+from exportable_rules.branches._conditions import SCRATCH, UNSCRIPTED_EXPORT, forced
 
 rule = Rule("size-cache", Harm.WRONG)
 
 _MESSAGE = "What this cache holds when the export runs becomes a constant of the graph"
 _TITLE = "Bypass the cache during export"
+_ASSUMES = "rebuilding gives what the cache held, with operators that export"
+_ADVICE = "During export, build the value in a local variable, and neither read nor write the cache."
 
 
 @rule.on(ast.If, precedence=30)
@@ -22,19 +32,35 @@ def rebuilt_when_stale(node: ast.If, code: Code) -> Reports:
     if fork is None or (found := cache(fork)) is None:
         return
     if any(isinstance(part, ast.NamedExpr) for part in walk(node.test)):
-        yield Report(node, _MESSAGE, advice="During export, build the value without looking in the cache.")
+        yield Report(node, _MESSAGE, advice=_ADVICE)
         return
     edits = forced(fork, found.truth, varies=lambda part: reads(code, part, found.state) or dependence(code, part))
-    edits += _hashable_keys(fork, found)
-    grows = any(isinstance(part, ast.Compare) and _is_ordering(part) for part in walk(node.test))
-    if grows:
+    edits += (keys := _hashable_keys(fork, found))
+    if not keys and not is_restored(code, node, found):
+        if scratch := _on_a_scratch_copy(fork, found):
+            edits += scratch
+        elif code.exporter != "torchscript":
+            yield Report(node, _MESSAGE, advice=_ADVICE)
+            return
+    if any(isinstance(part, ast.Compare) and _is_ordering(part) for part in walk(node.test)):
         # A table that was built large enough is right, and cheaper than one that is built in the graph.
         fix = assumed(_TITLE, "a table built for this size is the start of a longer one", *edits)
         yield Report(node, _MESSAGE, fix, hint=not fork.was(found.truth) and _is_prebuilt(fork, found))
-    elif _depends_on_size_alone(found) and not _is_updated_elsewhere(fork, found) and not _is_preset(fork, found):
-        yield Report(node, _MESSAGE, safe(_TITLE, *edits))
     else:
-        yield Report(node, _MESSAGE, assumed(_TITLE, "rebuilding gives what the cache held", *edits))
+        yield Report(node, _MESSAGE, assumed(_TITLE, _ASSUMES, *edits))
+
+
+def _on_a_scratch_copy(fork: Fork, found: Cache) -> list[Edit]:
+    """Have the rebuilding, and all that reads its result, work on a copy of `self`."""
+    code, function, owner = fork.code, fork.code.function(fork.node), fork.code.owner(fork.node)
+    if function is None or owner is None or not all(name.startswith("self.") for name in found.state):
+        return []
+    methods = [each for each in owner.body if isinstance(each, FUNCTIONS) and each.name != "__init__"]
+    readers = [each for each in methods if any(dotted(part) in found.state for part in walk(each))]
+    calls: list[ast.AST] = [call for call in calls_in(*readers) if dotted(call.func) == f"self.{function.name}"]
+    firsts = {code.function(place): place for place in sorted(calls or [fork.node], key=start, reverse=True)}
+    tops = [next(s for s in holder.body if contains(s, place)) for holder, place in firsts.items() if holder]
+    return [Before(top, f"if {UNSCRIPTED_EXPORT}:\n    self = {{scratch}}(self)", scratch=SCRATCH) for top in tops]
 
 
 def _is_ordering(comparison: ast.Compare) -> bool:
@@ -58,74 +84,6 @@ def _constructor_calls_builder(fork: Fork) -> bool:
         part for part in getattr(code.owner(fork.node), "body", ()) if getattr(part, "name", "") == "__init__"
     ]
     return any(called(call) in names for call in calls_in(*constructors))
-
-
-def _depends_on_size_alone(found: Cache) -> bool:
-    """Nothing random, nothing learned, nothing taken from an input's values or from the cache's earlier content."""
-    last = max(index for index, builder in enumerate(found.builders) if written([builder]))
-    own = set(walk(*(statement for _, statement in found.builders)))
-    for index, (code, statement) in enumerate(found.builders[: last + 1]):
-        stale = found.state - written(found.builders[:index])
-        for part in walk(statement):
-            if isinstance(part, ast.Call) and _is_random_or_saved(part):
-                return False
-            if not isinstance(part, (ast.Name, ast.Attribute)) or not isinstance(part.ctx, ast.Load):
-                continue
-            if _is_asked_only_its_form(part, code.parent(part)):
-                continue
-            is_given = isinstance(part, ast.Name) and any(each.node not in own for each in code.definitions(part))
-            if dotted(part) in stale or (is_given and code.value(part).is_tensor):
-                return False
-    return True
-
-
-def _is_random_or_saved(call: ast.Call) -> bool:
-    name = last_name(call.func) or ""
-    is_saved = name == "register_buffer" and len(call.args) + len(call.keywords) < 3
-    return is_saved or "rand" in name or name.startswith(("Parameter", "normal", "uniform", "dropout"))
-
-
-def _is_updated_elsewhere(fork: Fork, found: Cache) -> bool:
-    """State that the same call goes on to change is a memory, which rebuilding would erase."""
-    code = fork.code
-    own = set(walk(*(statement for _, statement in found.builders)))
-    for part in walk(code.function(fork.node) or fork.node):
-        if part not in own and isinstance(part, (ast.Name, ast.Attribute)) and dotted(part) in found.state:
-            while isinstance(holder := code.parent(part), ast.Subscript) and holder.value is part:
-                part = holder
-            if is_store(part) or mutates(getattr(holder, "attr", "")):
-                return True
-    return False
-
-
-def _is_preset(fork: Fork, found: Cache) -> bool:
-    """Whether other code stores a value of its own there, such as a learned table that only other sizes replace."""
-    code, own = fork.code, set(walk(*(statement for _, statement in found.builders)))
-    builders = {last_name(part.func) for part in own if isinstance(part, ast.Call)}
-    stores = stored_values(code, behind(code, fork.test), found)
-    return any(store not in own and not _is_blank_or_built(other, value, builders) for other, store, value in stores)
-
-
-def _is_blank_or_built(code: Code, value: ast.expr, builders: set[str | None]) -> bool:
-    value = code.origin(value)
-    if isinstance(value, ast.Name) and code.value(value).kind in (Kind.TENSOR, Kind.UNKNOWN):
-        return False
-    for call in walk(value):
-        name = last_name(call.func) if isinstance(call, ast.Call) else "range"
-        is_placeholder = name in ("empty", "zeros") and all(
-            integer(size) in (0, 1) for size in getattr(call, "args", ())
-        )
-        if not (is_placeholder or name in ("range", "dict", "list", "OrderedDict") or name in builders):
-            return False
-    return True
-
-
-def _is_asked_only_its_form(node: ast.expr, holder: ast.AST | None) -> bool:
-    if isinstance(holder, ast.Attribute):
-        return holder.attr in ("shape", "size", "dtype", "device") or holder.attr.startswith("new_")
-    if isinstance(holder, ast.Subscript):
-        return isinstance(holder.ctx, ast.Store)
-    return isinstance(holder, ast.Call) and last_name(holder.func) in ("to", "type_as", "len") and node in holder.args
 
 
 def _hashable_keys(fork: Fork, found: Cache) -> list[Edit]:
@@ -166,9 +124,16 @@ def _unused_key(code: Code, key: ast.expr) -> str:
 
 @rule.on(ast.Call)
 def memoised(node: ast.Call, code: Code) -> Reports:
-    """`functools.lru_cache` hashes its arguments."""
-    if not isinstance(node.func, ast.Name) or not node.args:
+    """`functools.lru_cache` hashes its arguments. A traced size is a tensor, which hashes and never hits."""
+    given = [*node.args, *(keyword.value for keyword in node.keywords)]
+    if not given or not (wrapped := memoised_function(code, node)):
         return
-    if is_memoised(code, node) and any(dependence(code, argument) for argument in node.args):
-        edit = Replace(node.func, "{f}.__wrapped__ if {exporting}() else {f}", f=node.func)
-        yield Report(node, "This cache is keyed on a size, which an export cannot hash", safe(_TITLE, edit))
+    if any(dependence(code, argument) for argument in given):
+        if wrapped.takes_receiver and isinstance(node.func, ast.Attribute):
+            keywords = [code.text(keyword) for keyword in node.keywords]
+            text = "{f}.__wrapped__({given}) if {exporting}() else {call}"
+            edit = Replace(node, text, f=node.func, given=[node.func.value, *node.args, *keywords], call=node)
+        else:
+            edit = Replace(node.func, "{f}.__wrapped__ if {exporting}() else {f}", f=node.func)
+        message = "This cache is keyed on a size, which the dynamo exporter cannot hash"
+        yield Report(node, message, assumed(_TITLE, _ASSUMES, edit), harm=Harm.FAILS, exporters=DYNAMO)

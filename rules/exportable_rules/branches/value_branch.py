@@ -2,13 +2,13 @@
 
 import ast
 
-from exportable.authoring import Code, Harm, Report, Reports, Rule, assumed, safe
+from exportable.authoring import Code, Harm, Report, Reports, Rule, assumed
 from exportable.facts.branches.fork import fork_at
 from exportable.facts.dependence import Dependence, dependence
 from exportable.syntax.guard import mentions_guard
-from exportable_rules.branches._conditions import forced
+from exportable_rules.branches._conditions import forced, skip_message
 from exportable_rules.branches._control_flow import control_flow
-from exportable_rules.branches._selection import selection
+from exportable_rules.branches._selection import selections
 
 rule = Rule("value-branch", Harm.WRONG)
 
@@ -24,10 +24,10 @@ def branch_on_values(node: ast.If | ast.IfExp, code: Code) -> Reports:
     if fork is None or fork.dependence is not Dependence.VALUE:
         return
     if fork.only_logs and fork.is_editable:
-        skip = safe("Skip it during export", *forced(fork, False))
+        skip = skip_message(fork)
         yield Report(node, "This message tests a tensor's values, which stops torch.export", skip, harm=Harm.FAILS)
         return
-    fixes = [fix] if (fix := selection(fork)) else []
+    fixes = selections(fork)
     for truth in (True, False):
         if fork.arm(truth) and fork.can_force(truth):
             assumption = "the arm that is skipped is only a shortcut"
@@ -37,7 +37,7 @@ def branch_on_values(node: ast.If | ast.IfExp, code: Code) -> Reports:
     yield Report(node, message, next(iter(fixes), None), _ADVICE, fallbacks=fixes[1:])
 
 
-@rule.on(ast.While)
+@rule.on(ast.While, precedence=0)
 def loop_on_values(node: ast.While, code: Code) -> Reports:
     if not code.scripted(node) and dependence(code, node.test) is Dependence.VALUE and not mentions_guard(node.test):
         advice = "Run a fixed number of steps, and keep the finished result with torch.where."

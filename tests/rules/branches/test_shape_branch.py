@@ -226,3 +226,34 @@ def test_a_cut_that_may_be_empty_is_only_assumed():
     forward = "a, b = x.size(2) % 4, x.size(3) % 4\nif a or b:\n    x = x[..., :-a, :-b]\nreturn x"
     [finding] = findings(model(forward), "shape-branch")
     assert not finding.fix.safe
+
+
+def test_doubles_at_the_size_that_skips_a_resize():
+    forward = "y = self.update_labels(x)\nif y.shape[2:] != (8, 8):\n    y = F.interpolate(y, (8, 8))\nreturn y * 2"
+    after = fixed(model(forward, "self.update_labels = nn.Identity()"), "branches")
+    assert "_exporting()" in after
+    for dtype in torch.float64, torch.int64:
+        assert export_fault(build(after), [(torch.ones(1, 3, 8, 8, dtype=dtype),)], AXES) is None
+
+
+@pytest.mark.parametrize(("opset", "is_safe"), [("opset_version=10", False), ("OPSET = 9", False), ("opset=17", True)])
+def test_an_old_opset_that_the_project_names(opset, is_safe):
+    files = {"net.py": model(CURED["pad by a whole window"], INIT), "export.py": opset}
+    assert [finding.fix.safe for finding in findings(files, "shape-branch")] == [is_safe]
+
+
+@pytest.mark.parametrize(
+    ("call", "above"),
+    [
+        ("F.interpolate(x, (8, 8), mode=self.mode)", ""),
+        ("fit(x, (8, 8), None, 'area')", "from torch.nn.functional import interpolate as fit"),
+    ],
+)
+def test_a_mode_that_may_not_export(call, above):
+    [finding] = findings(model(f"if x.shape[2:] != (8, 8):\n    x = {call}\nreturn x", above=above), "shape-branch")
+    assert not finding.fix.safe
+
+
+def test_a_call_that_is_only_named_pad_proves_no_crop():
+    forward = "w = x.size(3)\nx = self.padder(x)\nif w % 4:\n    x = x[..., :w]\nreturn x"
+    assert findings(model(forward, "self.padder = nn.Upsample(scale_factor=2)"), "shape-branch") == []

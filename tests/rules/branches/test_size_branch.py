@@ -1,6 +1,6 @@
 import pytest
 
-from support import findings, fixed, model
+from support import build, export_fault, findings, fixed, model
 from support.branches import assert_cured, images
 
 AMOUNTS = {
@@ -126,3 +126,32 @@ def test_a_branch_that_only_leads_to_checks_is_none():
         return x
     """
     assert findings(model(body), "branches") == []
+
+
+@pytest.mark.parametrize(
+    ("forward", "plain"),
+    [
+        (AMOUNTS["an expression"], "F.pad(x, (0, (4 - w % 4) % 4))"),
+        ("n = 0\nif x.size(3) % 4:\n    n = 4 - x.size(3) % 4\nreturn F.pad(x, (0, n))", "n = (4 - x.size(3) % 4) % 4"),
+        (
+            "if x.shape[-2:] == (8, 8) or len(x) > 2:\n    x = x / 2\nreturn x",
+            "(x.shape[-2] == 8) & (x.shape[-1] == 8)",
+        ),
+    ],
+)
+def test_no_helper_is_written_where_a_plain_form_serves(forward, plain):
+    after = with_hints(model(forward))
+    assert plain in after
+    assert after.count("def _") == ("_exporting" in after)
+
+
+def test_a_test_that_the_tracer_freezes_is_not_joined_by_an_operator():
+    source = model("h, w = int(x.size(2)), x.size(3)\nif h > 7 and w > 7:\n    x = x / 2\nreturn x")
+    assert export_fault(build(fixed(source, "branches", unsafe_fixes=True)), images()[:1], [{}]) is None
+
+
+def test_a_call_that_is_only_named_like_a_message():
+    logger = "import logging\nlog = logging.getLogger()"
+    for call, is_safe in ("log.info('large')", True), ("self.info(x)", False), ("print(x.zero_())", False):
+        [finding] = findings(model(f"if x.size(2) > 7:\n    {call}\nreturn x", above=logger), "branches")
+        assert finding.fix.safe is is_safe

@@ -1,9 +1,9 @@
 import pytest
+import torch
 
-from support import findings, model
+from support import build, findings, fixed, model
 from support.branches import assert_cured, images
 
-RAMP = "def ramp(self, n):\n    return torch.arange(n) * 0.5\n"
 CACHES = {
     "an attribute": (
         "self.grid = None",
@@ -65,13 +65,87 @@ CACHES = {
 @pytest.mark.parametrize("name", CACHES)
 def test_a_warm_cache_is_rebuilt(name):
     init, forward = CACHES[name]
-    assert_cured(model(forward, init), images(), warm=True)
+    assert_cured(model(forward, init), images(), warm=True, unsafe_fixes=True)
+
+
+OWN_OBJECT = """
+    class Grids:
+        def __init__(self):
+            self.grid = None
+
+        def update(self, w):
+            if self.grid is None or self.grid.shape[0] != w:
+                self.grid = torch.arange(w)
+
+        def add(self, x):
+            self.update(x.size(3))
+            return x + self.grid
+"""
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *(model(forward, init) for init, forward in CACHES.values()),
+        model("return self.grids.add(x)", "self.grids = Grids()", above=OWN_OBJECT),
+    ],
+    ids=[*CACHES, "an object's attribute"],
+)
+def test_torch_export_leaves_nothing_in_the_cache(source):
+    (first,), (second,) = images()[:2]
+    module = build(fixed(source, "branches", unsafe_fixes=True))
+    module(first)
+    program = torch.export.export(module, (first,), dynamic_shapes=({3: torch.export.Dim.DYNAMIC},))
+    for call, x in (module, first), (module, second), (program.module(), first[..., :5]):
+        torch.testing.assert_close(call(x), build(source)(x))
+
+
+def test_a_global_variable_gets_advice():
+    above = """
+        GRID = torch.zeros(1)
+
+        def grid(x):
+            global GRID
+            if GRID.shape[0] != x.shape[3]:
+                GRID = torch.arange(x.shape[3])
+            return GRID
+    """
+    [finding] = findings(model("return x + grid(x)", above=above), "size-cache")
+    assert finding.fix is None
+    assert finding.advice
+
+
+def test_every_spelling_of_a_memoised_call():
+    above = """
+        from functools import lru_cache
+
+        def ramp(n):
+            return torch.arange(n)
+
+        kept = lru_cache(None)(ramp)
+
+        class Base(nn.Module):
+            @lru_cache
+            def method(self, n, scale=1):
+                return ramp(n) * scale
+
+            @staticmethod
+            @lru_cache(4)
+            def static(n):
+                return ramp(n)
+    """
+    forward = "w = x.size(3)\nreturn x + kept(n=w) + self.method(w, scale=2) + self.static(w) + self.held(w)"
+    source = model(forward, "self.held = lru_cache(None)(ramp)", above=above).replace("Model(nn.Module)", "Model(Base)")
+    [(x,)] = images()[:1]
+    module = build(fixed(source, "size-cache", unsafe_fixes=True))
+    program = torch.export.export(module, (x,), dynamic_shapes=({3: torch.export.Dim.DYNAMIC},))
+    torch.testing.assert_close(program.module()(x[..., :5]), build(source)(x[..., :5]))
 
 
 def test_a_cache_that_a_method_fills():
     source = model("if self.size != x.shape[2:]:\n    self.fill(x.shape[2:])\nreturn x + self.grid", "self.size = None")
     source += "\n    def fill(self, size):\n        self.size = size\n        self.grid = torch.arange(size[1])\n"
-    assert_cured(source, images(), warm=True)
+    assert_cured(source, images(), warm=True, unsafe_fixes=True)
 
 
 def test_sizes_as_keys_on_dynamo():
@@ -94,7 +168,7 @@ def test_sizes_as_keys_on_dynamo():
             grid = self.grids[key] = torch.arange(w) * 2
         return x + GRIDS[h, w] + grid + rows(h)
     """
-    assert_cured(model(forward, "self.grids = {}", above=above), images(), "dynamo", warm=True)
+    assert_cured(model(forward, "self.grids = {}", above=above), images(), "dynamo", warm=True, unsafe_fixes=True)
 
 
 GROWS = "if x.size(3) > self.most:\n    self.most = x.size(3)\n    self.table = torch.arange(self.most)\n"
@@ -117,11 +191,10 @@ def test_a_table_that_the_constructor_builds_is_a_hint():
     [
         "torch.randn(x.shape)",
         "x.detach()",
-        "F.interpolate(self.kept, x.shape[2:])",
-        "nn.Parameter(torch.zeros(x.shape))",
+        "torch.fft.fftfreq(x.size(3))",
     ],
 )
-def test_state_that_is_more_than_a_cache_is_not_rebuilt_unasked(value):
+def test_state_that_is_more_than_a_cache_or_hides_an_operator_is_not_rebuilt_unasked(value):
     forward = f"if self.kept.shape != x.shape:\n    self.kept = {value}\nreturn x + self.kept"
     [finding] = findings(model(forward, "self.kept = torch.ones(1, 3, 8, 8)"), "branches")
     assert not finding.fix.safe

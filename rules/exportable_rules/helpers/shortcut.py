@@ -1,0 +1,13 @@
+"""A shortcut that stays in the graph."""
+
+import torch
+
+
+def _shortcut_or(taken: bool, shortcut: torch.Tensor, general: torch.Tensor) -> torch.Tensor:
+    """`shortcut if taken else general` in the graph, where the two have one shape whenever it is taken."""
+    assert not torch.jit.is_scripting()  # type: ignore[attr-defined]
+    if isinstance(taken, bool):
+        return shortcut if taken else general
+    amounts = [n for has, want in zip(shortcut.shape, general.shape) for n in (want - has, 0)]
+    fitted = torch.nn.functional.pad(shortcut, amounts[::-1])
+    return torch.where(torch.scalar_tensor(taken, dtype=torch.bool), fitted, general)
