@@ -6,7 +6,7 @@ import ast
 import re
 from typing import cast
 
-from exportable.syntax.nodes import bind, names_in, walk
+from exportable.syntax.nodes import bind, integer, names_in, walk
 from exportable_rules.graph._array_expressions import Expressions
 from exportable_rules.graph._array_terms import (
     OF_TENSOR,
@@ -104,9 +104,18 @@ class Calls(Expressions):
             options += ", dtype={asked}"
         text = text[:-1] + options + ")" if options else text
         wide = self.spelled("float64")
+        text = self._counted(text, given) if form.torch.startswith("{torch}.arange(") and "start" in given else text
         return Term(
             built(text, type=wide, asked=asked.node if asked else wide, **nodes), asked.dtype if asked else dtype
         )
+
+    def _counted(self, text: str, given: dict[str, ast.expr]) -> str:
+        """torch raises for a range that ends before it starts, where NumPy gives nothing."""
+        if integer(given["start"]) != 0:
+            self.doubts.append("no range ends before it starts")
+        # The centres of cells: an input may be smaller than half of one.
+        is_offset = "step" in given and names_in(given["start"]) & names_in(given["step"])
+        return text.replace("{stop}", "{stop} + {step}") + "[:-1]" if is_offset else text
 
     def _variadic(self, call: ast.Call, name: str, receiver: list[ast.expr]) -> Term:
         options = {keyword.arg: keyword.value for keyword in call.keywords}
@@ -156,11 +165,12 @@ class Calls(Expressions):
             term = Term(built("{torch}.tensor({a})", a=term.node), "int64")
         else:
             term = self.array(items)._replace(shared=bool(term.dtype))
-        if asked is None:
-            return term
-        return Term(
-            built("{a}.to({type})", a=term.node, type=asked.node),
-            asked.dtype,
-            0,
-            term.shared and term.dtype in (asked.dtype, WIDE, OF_TENSOR),
-        )
+        return term if asked is None else _cast(term, asked)
+
+
+def _cast(term: Term, to: Term) -> Term:
+    match term.node:
+        case ast.Call(ast.Attribute(ast.Name("__torch__"), "zeros" | "ones" as name), [shape]):
+            return Term(built("{torch}." + name + "({shape}, dtype={type})", shape=shape, type=to.node), to.dtype)
+    may_not_copy = term.dtype in (to.dtype, OF_TENSOR) or (term.dtype, to.dtype) == (WIDE, "float64")
+    return Term(built("{a}.to({type})", a=term.node, type=to.node), to.dtype, shared=may_not_copy)

@@ -6,7 +6,7 @@ import ast
 
 from exportable.authoring import After, Code, Edit, Edited, Fresh, Helper, Hole, Kind, Replace, Template
 from exportable.facts.effects import mutates
-from exportable.syntax.nodes import contains, dotted, last_name, root, start, walk
+from exportable.syntax.nodes import contains, dotted, last_name, parameters, root, start, walk
 from exportable_rules.graph._loops import Loop, Obstacle, is_all, joined, moved, unsupported, unused_name
 
 ASSUMPTION = "every turn runs the same operations on tensors of the same shapes, and that there is at least one"
@@ -32,7 +32,7 @@ def scanned(loop: Loop) -> list[Edit]:
     if function is None or code.function(function):
         raise Obstacle("it is in a nested function")
     step = _Step(loop)
-    is_method = "self" in step.shared and code.owner(function) is not None
+    is_method = next(iter(parameters(function.args)), None) == "self"
     anchor = function if is_method else [function, *code.ancestors(function)][-2]
     shared = [name for name in step.shared if not (is_method and name == "self")]
     name = unused_name(code, f"_{function.name.strip('_')}_step")
@@ -125,9 +125,9 @@ class _Step:
         """Gives each `x[:, t]` a parameter. Returns the nodes that this takes out of the body."""
         taken: set[ast.AST] = set()
         names: dict[tuple[str, int], str] = {}
-        for node in walk(*self._parts):
-            found = self._loop.indexed_rows(node) if isinstance(node, ast.expr) and node not in taken else None
-            if not found or not isinstance(node, ast.Subscript) or any(map(self._loop.varies, found[1])):
+        for node in sorted((each for each in walk(*self._parts) if isinstance(each, ast.Subscript)), key=start):
+            found = self._loop.indexed_rows(node) if node not in taken else None
+            if not found or any(map(self._loop.varies, found[1])):
                 continue
             rows, rest = found
             key = self._code.text(rows.tensor), rows.axis

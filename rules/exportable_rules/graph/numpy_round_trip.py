@@ -17,9 +17,10 @@ from exportable.authoring import (
     Reports,
     Rule,
     assumed,
+    delete,
     safe,
 )
-from exportable.syntax.nodes import Function, blocks, start
+from exportable.syntax.nodes import Function, blocks, same, start
 from exportable_rules.graph._array_statements import Translation, source_of
 from exportable_rules.graph._array_terms import Untranslatable, entered, template
 from exportable_rules.graph._numpy_names import ENTRIES
@@ -88,10 +89,15 @@ def _during_export(translation: Translation, function: Function) -> Fix:
 def _replacements(translation: Translation) -> dict[ast.AST, Replace]:
     changes, code = translation.changes, translation.code
     return {
-        old: Replace(old, template(new))
+        old: delete(code.statement(old)) if _assigns_itself(code, old, new) else Replace(old, template(new))
         for old, new in changes.items()
         if isinstance(old, ast.stmt) or (isinstance(old, ast.expr) and code.statement(old) not in changes)
     }
+
+
+def _assigns_itself(code: Code, old: ast.AST, new: ast.AST) -> bool:
+    statement = code.parent(old)
+    return isinstance(statement, ast.Assign) and statement.value is old and same(statement.targets[0], new)
 
 
 def _twins(translation: Translation, caller: Function) -> list[Edit]:

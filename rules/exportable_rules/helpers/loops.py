@@ -6,7 +6,7 @@ import torch
 
 
 def _scan(step: Any, state: Any, rows: Any, *shared: Any) -> Any:
-    """Run `step(*state, *row, *shared)` down the rows as one Scan. Gives the last state, then the rest stacked."""
+    """One Scan of `step(*state, *row, *shared)`: the last state, then its other results stacked."""
     from torch._higher_order_ops.scan import scan
 
     def body(state: Any, row: Any) -> Any:  # scan takes no result that shares memory, or has another layout
@@ -21,7 +21,7 @@ def _scan(step: Any, state: Any, rows: Any, *shared: Any) -> Any:
 
 
 def _trace_loop(step: Any, state: Any, rows: Any, *shared: Any) -> Any:
-    """Run `step(*state, *row, *shared)` down the rows as one Loop. Gives the last state, then the rest stacked."""
+    """One Loop of `step(*state, *row, *shared)`: the last state, then its other results stacked."""
     # The step is traced once, apart from the model, and a scripted loop calls it. All that it reads must be passed in.
     layers = [each for each in (getattr(step, "__self__", None), *shared) if isinstance(each, torch.nn.Module)]
     weights = [t for layer in layers for t in (*layer.parameters(), *layer.buffers())]
