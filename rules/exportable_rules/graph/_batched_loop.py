@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import ast
 
-from exportable.authoring import Edit, Edited, Fix, Hole, Replace, Template, assumed, outside_export
+from exportable.authoring import Before, Code, Edit, Edited, Fix, Hole, Replace, Template, assumed, outside_export
 from exportable.facts.effects import has_effects
+from exportable.syntax.nodes import blocks
 from exportable_rules.graph._batched_calls import CallBatcher
 from exportable_rules.graph._batching import Term, separate
 from exportable_rules.graph._loops import Join, Loop, Obstacle, Result, joined, moved, unsupported
 from exportable_rules.graph._repeats import padded, repeated, stretched
+
+_LINE_WIDTH = 100
 
 
 def batched(loop: Loop) -> Fix:
@@ -87,9 +90,13 @@ def _edits(loop: Loop, joins: dict[ast.Call, Hole], assignments: list[Template])
     first, *later = statements = loop.statements()
     replaced = [Replace(call, "{new}", new=new) for call, new in joins.items()]
     chosen = [Replace(call, "{new} if {exporting}() else {old}", new=new, old=call) for call, new in joins.items()]
+    last, is_loop = statements[-1], isinstance(first, ast.For)
+    if joins and not assignments and len(later) < 2 and isinstance(last, ast.Return):
+        return [Before(first, "if {exporting}():\n    {new}", new=Edited(last, *replaced))]
     if not later and joins:
         return [*chosen]
-    if not isinstance(first, ast.For):  # TorchScript wants the list defined wherever it is read
+    # A choice in the join itself would run over several lines. And TorchScript wants a list defined where it is read.
+    if not is_loop or (len(later) == 1 and not assignments and not blocks(last) and _is_long(loop.code, last, joins)):
         text = "if {exporting}():\n    {new}\nelse:\n    {old}"
         return [Replace(statements, text, new=Edited(later, *replaced), old=statements)]
     if not assignments:
@@ -97,3 +104,20 @@ def _edits(loop: Loop, joins: dict[ast.Call, Hole], assignments: list[Template])
     lines = {f"line{at}": each for at, each in enumerate(assignments)}
     text = "if {exporting}():\n" + "".join(f"    {{{name}}}\n" for name in lines) + "else:\n    {old}"
     return [Replace(first, text, old=first, **lines), *chosen]
+
+
+def _is_long(code: Code, statement: ast.stmt, joins: dict[ast.Call, Hole]) -> bool:
+    """Roughly, whether the statement would need wrapping with both forms in it."""
+    added = sum(_width(code, new) + len(" if _exporting() else ") for new in joins.values())
+    return statement.col_offset + len(code.text(statement)) + added > _LINE_WIDTH
+
+
+def _width(code: Code, hole: Hole) -> int:
+    if isinstance(hole, Template):
+        return len(hole.text) + sum(_width(code, each) - len(name) - 2 for name, each in hole.holes.items())
+    if isinstance(hole, Edited):
+        changes = (_width(code, edit.template) - _width(code, edit.target) for edit in hole.edits)
+        return _width(code, hole.original) + sum(changes)
+    if isinstance(hole, (list, tuple)):
+        return sum(_width(code, each) + 2 for each in hole)
+    return len(code.text(hole) if isinstance(hole, ast.AST) else str(getattr(hole, "name", hole)))

@@ -27,6 +27,7 @@ from exportable_rules.graph._loops import Obstacle, unsupported
 from exportable_rules.graph._rollback import GUARD, Rollback
 
 rule = Rule("early-stop", Harm.WRONG)
+_LOGIC = ("logical_or", "logical_and", "mul")
 _LOGS = ("print", "debug", "info", "warning", "warn")
 _MESSAGE = "The example's values decide how many steps of this loop are in the graph"
 _ADVICE = (
@@ -107,8 +108,31 @@ def _report(code: Code, node: ast.stmt, stop: _Stop) -> Report:
         advice = f"The steps after the stop cannot be undone, because {obstacle}. {_ADVICE}"
     # Where no input stopped early, the run would agree with this whether or not it is right.
     if code.watched and stop.exit and code.ran(stop.exit):
-        fixes.append(assumed("Run every step during export", "the steps after the stop change no output", *ignored))
+        skip = assumed("Run every step during export", "the steps after the stop change no output", *ignored)
+        fixes.insert(0 if _holds_finished_rows(code, stop) else len(fixes), skip)
     return Report(node, _MESSAGE, next(iter(fixes), None), advice, fallbacks=fixes[1:])
+
+
+def _holds_finished_rows(code: Code, stop: _Stop) -> bool:
+    """Whether the test reads flags that stay set, and that the loop masks its results with."""
+    updated, masking = set(), set()
+    for node in walk(*stop.loop.body):
+        match node:
+            case ast.AugAssign(ast.Name(name), ast.BitOr() | ast.BitAnd() | ast.Mult()):
+                updated.add(name)
+            case ast.Assign([ast.Name(name)], value):
+                is_logic = isinstance(value, ast.BinOp) or last_name(getattr(value, "func", value)) in _LOGIC
+                updated |= names_in(value) & {name} if is_logic else set()
+                masking |= _masks_in(value) - {name}
+            case ast.Assign([ast.Subscript(_, index)], value):
+                masking |= names_in(index) | _masks_in(value)
+    flags = [node for node in walk(stop.test) if isinstance(node, ast.Name) and node.id in updated & masking]
+    return any((seen := code.seen(each)) and seen.dtypes & {"bool", "uint8", "int64"} for each in flags)
+
+
+def _masks_in(value: ast.expr) -> set[str]:
+    calls = [node for node in walk(value) if last_name(getattr(node, "func", value)) in ("where", "masked_fill")]
+    return names_in(*calls, *(node for node in walk(value) if isinstance(getattr(node, "op", None), ast.Mult)))
 
 
 def _rolled_back(code: Code, stop: _Stop, reasons: list[ast.expr], ignored: list[Replace]) -> Fix:
@@ -163,9 +187,9 @@ def _in_graph(code: Code, node: ast.expr) -> tuple[Hole, bool]:
     match node:
         case ast.Call(ast.Attribute(tensor, "item"), []):
             return _in_graph(code, tensor)
-        case ast.Call(ast.Name("bool" | "int" | "float" as cast), [tensor]) if _on_values(code, tensor):
+        case ast.Call(ast.Name("bool" | "int" | "float" as kind), [tensor]) if _on_values(code, tensor):
             hole, is_scalar = _in_graph(code, tensor)
-            return (Template("{x}.long()", x=hole), False) if cast == "int" else (hole, is_scalar)
+            return (Template("{x}.long()", x=hole), False) if kind == "int" else (hole, is_scalar)
         case ast.Call(ast.Name("all" | "any" as name), [tensor]) if code.value(tensor).is_tensor:
             return Template("{x}." + name + "()", x=tensor), True
         case ast.Call() if code.is_torch_call(node, "equal") and not node.keywords:

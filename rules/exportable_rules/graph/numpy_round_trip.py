@@ -59,7 +59,12 @@ def _translation(code: Code, function: Function, array: ast.expr, precise: bool)
 
 
 def _in_place(translation: Translation, function: Function) -> Fix:
-    edits = [*_replacements(translation).values(), *_twins(translation, function)]
+    code = translation.code
+    edits: list[Edit] = [
+        delete(code.statement(old)) if _assigns_itself(code, old, translation.changes[old]) else edit
+        for old, edit in _replacements(translation).items()
+    ]
+    edits += _twins(translation, function)
     doubts = list(dict.fromkeys(translation.doubts))
     title = "Compute it with torch"
     return assumed(title, ", and that ".join(doubts[:3]), *edits) if doubts else safe(title, *edits)
@@ -89,7 +94,7 @@ def _during_export(translation: Translation, function: Function) -> Fix:
 def _replacements(translation: Translation) -> dict[ast.AST, Replace]:
     changes, code = translation.changes, translation.code
     return {
-        old: delete(code.statement(old)) if _assigns_itself(code, old, new) else Replace(old, template(new))
+        old: Replace(old, template(new))
         for old, new in changes.items()
         if isinstance(old, ast.stmt) or (isinstance(old, ast.expr) and code.statement(old) not in changes)
     }

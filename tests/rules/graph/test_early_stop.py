@@ -48,5 +48,16 @@ def test_no_break_is_just_dropped(body, cause):
     assert cause in finding.advice
 
 
+@pytest.mark.parametrize(
+    ("token", "is_undone"), [("(h * 9).long().masked_fill(done, 0)", False), ("(h * 9).long()", True)]
+)
+def test_the_test_is_only_skipped_where_finished_rows_are_masked(repo, token, is_undone):
+    body = (
+        "h = x[:, 0, 0].abs() ; y = h.new_zeros(b) ; done = h < 0 ; for i in range(9):" + STEP + f"token = {token}"
+        " ;     y = y + token ;     done = done | (h < 0.3) ;     if done.all(): ;         break ; return y"
+    )
+    assert ("stops" in watched_fix(repo, START + body, "early-stop")) == is_undone
+
+
 def test_a_stop_on_the_counter_is_left_alone():
     assert reported(START + "for i in range(5):" + STEP + "if i == 3: ;         break ; return h", "early-stop") == []

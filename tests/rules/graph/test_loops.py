@@ -84,10 +84,8 @@ def test_other_loops_stay_loops_on_torchscript(repo, body):
     torch.testing.assert_close(torch.jit.script(build(after))(x), build(after)(x))
 
 
-def test_a_recurrence_is_a_scan_on_dynamo():
-    before = source(RECURRENCES[2])
-    after = fixed(before, "tensor-loop", unsafe_fixes=True)
-    require_cured(before, after, "dynamo")
+def test_a_recurrence_is_a_scan_on_dynamo(repo):
+    assert "_scan(" in watched_fix(repo, RECURRENCES[2], "tensor-loop", exporter="dynamo")
 
 
 @pytest.mark.parametrize(
