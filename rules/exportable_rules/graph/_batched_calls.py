@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 
 from exportable.authoring import Edited, Helper, Hole, Kind, Replace, Template
+from exportable.facts.effects import has_effects
 from exportable.facts.inference.layers import layer_name
-from exportable.syntax.nodes import integer, last_name
+from exportable.syntax.nodes import Function, bind, dotted, integer, last_name, names_in
 from exportable_rules.graph._batching import Batcher, Term, separate, with_first_axis
 from exportable_rules.graph._loops import Loop, moved, unsupported
 
@@ -45,6 +46,8 @@ class CallBatcher(Batcher):
             return self._builtin(call, name)
         if code.value(call.func).kind is Kind.LAYER and not self.loop.varies(call.func):
             return self._layer(call)
+        if len(callees := code.callees(call)) == 1 and callees[0][0] is code:
+            return self._written_out(call, callees[0][1])
         receiver = [call.func.value] if isinstance(call.func, ast.Attribute) and not qualified else []
         operands = [*receiver, *call.args]
         if not operands or not code.is_torch_call(call, name) or {"out", "inplace"} & {k.arg for k in call.keywords}:
@@ -71,6 +74,26 @@ class CallBatcher(Batcher):
         if name in _AXIS_PLACES:
             return self._along_axis(call, name, x, rest, options)
         return self._reshaped(call, name, x, [*rest, *options.values()])
+
+    def _written_out(self, call: ast.Call, function: Function) -> Term:
+        """A function of this file that only assigns names and returns, called on rows."""
+        named = {each.arg: each for each in function.args.args if each.arg != "self"}
+        given = bind(call, list(named)) or {}
+        *steps, last = function.body[ast.get_docstring(function) is not None :]
+        is_plain = all(isinstance(step, ast.Assign) and isinstance(step.targets[0], ast.Name) for step in steps)
+        if not (is_plain and isinstance(last, ast.Return) and last.value) or has_effects(function):
+            raise unsupported(self.code, call)
+        is_foreign = "self" in names_in(function) and dotted(call.func) != f"self.{function.name}"
+        if is_foreign or function in self.loop.called or set(given) != set(named):
+            raise unsupported(self.code, call)
+        if not all(self.term(argument).varies for argument in given.values()):
+            raise unsupported(self.code, call)
+        self.passed |= {named[name]: argument for name, argument in given.items()}
+        self.loop.called.append(function)
+        try:
+            return self.term(last.value)
+        finally:
+            self.loop.called.pop()
 
     def _with(self, call: ast.Call, operand: ast.expr, new: Hole, *edits: Replace) -> Hole:
         """The call on another operand. Its other arguments may read the size of a row."""

@@ -34,6 +34,8 @@ class Batcher:
 
     def __init__(self, loop: Loop) -> None:
         self.loop, self.code = loop, loop.code
+        self.passed: dict[ast.AST, ast.expr] = {}
+        """For each parameter of a function that is written out, its argument."""
         self._count = 0
 
     def term(self, node: ast.expr) -> Term:
@@ -89,12 +91,15 @@ class Batcher:
         found = self.code.definition(name)
         if found and found.node in self.loop.variables:
             return self.rows(self.loop.variables[found.node])
+        if found and found.node in self.passed:
+            return self.term(self.passed[found.node])
         if self.loop.is_counter(name):
             return Term(Template("{torch}.arange({bounds})", bounds=self.loop.bounds or self.loop.length()), 0)
         if found is None or found.kind != "assign" or found.value is None:
             raise Obstacle(f"each turn needs `{name.id}` from the one before")
         term = self.term(found.value)
-        if found.position and (len(found.position) > 1 or not term.is_tuple):
+        is_same_tensor = not term.varies and term.rank != 0  # whatever reads the name takes it for a row
+        if is_same_tensor or (found.position and (len(found.position) > 1 or not term.is_tuple)):
             raise unsupported(self.code, found.value)
         return Term(Template("{x}[{at}]", x=term.hole, at=found.position[0]), term.rank) if found.position else term
 

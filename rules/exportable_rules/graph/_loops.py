@@ -65,6 +65,8 @@ class Loop:
         self.steps: list[ast.stmt] = []
         """The statements of the body that are no result."""
         self.results: list[Result] = []
+        self.called: list[ast.stmt] = []
+        """Functions that are read as a part of the body."""
         if isinstance(node, ast.For):
             self.header: ast.For | ast.comprehension = node
             self._read_header(node.target, node.iter)
@@ -186,8 +188,9 @@ class Loop:
     def varies(self, node: ast.AST) -> bool:
         """Whether an expression reads a name that the loop binds."""
         names = [name for name in walk(node) if isinstance(name, ast.Name)]
-        bindings = [found.node for name in names for found in self.code.definitions(name)]
-        return any(self.holds(each) and not contains(node, each) for each in bindings)
+        bindings = [found.node for name in names if name.id != "self" for found in self.code.definitions(name)]
+        scopes = [self.node, *self.called]
+        return any(contains(scope, each) and not contains(node, each) for each in bindings for scope in scopes)
 
     def indexed_rows(self, node: ast.expr) -> tuple[Rows, list[ast.expr]] | None:
         """For `x[i]` or `x[:, i, 0]`: the rows, and the index that is left for one of them."""

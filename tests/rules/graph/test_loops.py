@@ -6,6 +6,7 @@ from support.loops import inputs, reported, require_cured, source, watched_fix
 
 BEST = "k = x[..., 0].topk(2).indices ; "
 LENGTHS = "n = x[..., 0].argmax(1) + 1 ; "
+POOL = "def pool(rows):\n    weights = rows.sum(1).softmax(0)\n    return (rows * weights[:, None]).sum(0)\n"
 BATCHED = [
     BEST + "return torch.stack([x[i, k[i]] for i in range(b)])",
     BEST + "return torch.stack([s[r - 2] for s, r in zip(x, k)], dim=1)",
@@ -22,6 +23,7 @@ BATCHED = [
     "return torch.stack([self.lin(x[:, i]) * i for i in range(t)], 1)",
     "return torch.cat([self.conv(x[i : i + 1].transpose(1, 2)) for i in range(b)])",
     "return torch.stack([self.conv(x[:, i, :, None]) for i in range(t)], 1)",
+    "return torch.stack([pool(self.lin(s)) for s in x])",
     "return sum(F.normalize(x[:, i]) for i in range(t))",
     "y = 0 ; for i in range(t): ;     y += x[:, i].relu() ; return y",
     "y = x.new_zeros(b, 4) ; for i in range(b): ;     y[i] = x[i].sum(0) ; return y",
@@ -31,7 +33,7 @@ BATCHED = [
 
 @pytest.mark.parametrize("body", BATCHED)
 def test_independent_turns_are_batched(repo, body):
-    assert "_trace_loop" not in watched_fix(repo, body, "tensor-loop")
+    assert "_trace_loop" not in watched_fix(repo, body, "tensor-loop", POOL)
 
 
 COUNTS = "d = x[..., 0].abs() * 3 ; d[:, 0] += 1 ; "
