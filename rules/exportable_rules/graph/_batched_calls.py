@@ -26,6 +26,8 @@ _AXIS_PLACES = {
 """Where `dim` stands, after the tensor."""
 _DEFAULT_AXES = {"topk": -1, "sort": -1, "argsort": -1, "normalize": 1}
 _ON_LAST_AXES = {"Linear", "LayerNorm", "Embedding", "ReLU", "GELU", "SiLU", "Tanh", "Sigmoid", "Dropout", "Identity"}
+_STAND_INS = {"_sym_int": "int", "_sym_item": "item", "_sym_max": "max", "_sym_min": "min", "_sym_round": "round"}
+"""What the size rules write for builtins, where they were there first."""
 _SPLIT = Helper("loops", "_split_first")
 _NEUTRAL = {"sum": "0", "mean": "0", "amax": '-float("inf")', "amin": 'float("inf")'}
 
@@ -44,6 +46,8 @@ class CallBatcher(Batcher):
             raise unsupported(code, call)
         if qualified.startswith("builtins."):
             return self._builtin(call, name)
+        if isinstance(call.func, ast.Name) and name in _STAND_INS:
+            return self._builtin(call, _STAND_INS[name])
         if code.value(call.func).kind is Kind.LAYER and not self.loop.varies(call.func):
             return self._layer(call)
         if len(callees := code.callees(call)) == 1 and callees[0][0] is code:
@@ -105,6 +109,7 @@ class CallBatcher(Batcher):
         if name == "len" and len(call.args) == 1:
             return self.size(call.args[0], 0)
         casts = {"int": "{x}.long()", "float": "{x}.float()", "abs": "{x}.abs()", "round": "{x}.round().long()"}
+        casts["item"] = "{x}"
         if name in casts and len(call.args) == 1 and (term := self.whole(call.args[0])).varies:
             return Term(Template(casts[name], x=_number(term).hole), 0)
         if name in ("max", "min") and len(call.args) == 2 and not call.keywords:

@@ -69,6 +69,8 @@ class Batcher:
         match node:
             case ast.Name():
                 return self._name(node)
+            case ast.IfExp(test, _, original) if self.code.during_export(test):
+                return self.term(original)
             case ast.Subscript():
                 return self._subscript(node)
             case ast.Call():

@@ -23,7 +23,9 @@ def unrolled(node: LoopNode, code: Code) -> Reports:
         if (varies := _length_varies(code, header.iter)) is not False:
             fixes, obstacle = _fixes(code, node)
             advice = None if fixes else f"There is no rewrite, because {obstacle}. {_ADVICE}"
-            yield Report(header.iter, _MESSAGE, next(iter(fixes), None), advice, varies is None, fixes[1:])
+            # A comprehension is reported whole, so that its fix goes before those of its parts.
+            place = header.iter if isinstance(node, ast.For) else node
+            yield Report(place, _MESSAGE, next(iter(fixes), None), advice, varies is None, fixes[1:])
 
 
 def _fixes(code: Code, node: LoopNode) -> tuple[list[Fix], Obstacle | None]:
