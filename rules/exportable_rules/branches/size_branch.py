@@ -13,6 +13,7 @@ from exportable.facts.sizes.symbolic import Reader
 from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import called, calls_in, dotted, integer, is_store, names_in, walk
 from exportable_rules.branches._conditions import forced, recorded, skip_message
+from exportable_rules.branches._control_flow import control_flow
 from exportable_rules.branches._grading import graded
 from exportable_rules.branches._selection import selections
 from exportable_rules.branches._slices import counted_from_start, during_export_counted_from_start
@@ -38,13 +39,26 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
         return
     flipped = fork.was(True) and fork.was(False)
     # A run that took one arm shows nothing of how the arms do on each other's sizes.
-    chosen = [fix for fix in selections(fork) if fix.safe or flipped or not code.watched]
+    may_run_both = flipped or not code.watched or _is_unseen_shortcut(fork)
+    chosen = [fix for fix in selections(fork) if fix.safe or may_run_both]
     is_proven = bool(chosen) and chosen[0].safe
     is_amount = is_proven and _sets_numbers(fork)
     one_arm = [] if is_amount else [*_one_arm(fork)]
-    fixes = [graded(code, node, fix) for fix in ([*chosen, *one_arm] if _shifts(fork) else [*one_arm, *chosen])]
+    offered = [*chosen, *one_arm] if _shifts(fork) else [*one_arm, *chosen]
+    offered += filter(None, [control_flow(fork)] if flipped else [])
+    fixes = [graded(code, node, fix) for fix in offered]
     is_certain = flipped or is_proven if code.watched else is_amount and _sets_a_pad(fork)
     yield Report(node, _FROZEN, next(iter(fixes), None), _ADVICE, hint=not is_certain, fallbacks=fixes[1:])
+
+
+def _is_unseen_shortcut(fork: Fork) -> bool:
+    """Whether the run took the general arm, and the other gives a tensor that no size of the input goes into."""
+    code, general = fork.code, fork.general_outcome
+    if general is None or not fork.was(general):
+        return False
+    values = [getattr(statement, "value", None) for statement in fork.arm(not general)]
+    names = [part for part in walk(*filter(None, values)) if isinstance(part, ast.Name) and not code.is_self(part)]
+    return all(value and code.is_pure(value) for value in values) and not any(dependence(code, name) for name in names)
 
 
 def _shifts(fork: Fork) -> bool:
