@@ -27,9 +27,9 @@ from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.terms import ZERO
 from exportable.syntax.nodes import bind, calls_in, leaves, walk
 from exportable_rules.branches._conditions import EXPORTING, forced, joined
-from exportable_rules.branches._grading import graded
 from exportable_rules.branches._selection import NO_LATER_WRITE, SELECT_SIZE, selections, with_export_arm
 from exportable_rules.branches._slices import counted_from_start, during_export_counted_from_start
+from exportable_rules.sizes.grading import unless_sizes_are_needed
 
 rule = Rule("shape-branch", Harm.WRONG)
 
@@ -50,7 +50,7 @@ def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Reports:
     always = _always(fork, found)
     is_for_every_type = always and all(_was_resizable(code, tensor) for tensor in found.arm.resized)
     offered = (always, None if is_for_every_type else _as_written(fork, found), *selections(fork))
-    fixes = [graded(code, node, fix) for fix in offered if fix]
+    fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered if fix]
     yield Report(
         node,
         f"The example's size decides whether this {step} is in the graph",

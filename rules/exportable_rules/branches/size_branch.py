@@ -14,9 +14,9 @@ from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import called, calls_in, dotted, integer, is_store, names_in, walk
 from exportable_rules.branches._conditions import forced, recorded, skip_message
 from exportable_rules.branches._control_flow import control_flow
-from exportable_rules.branches._grading import graded
 from exportable_rules.branches._selection import selections
 from exportable_rules.branches._slices import counted_from_start, during_export_counted_from_start
+from exportable_rules.sizes.grading import unless_sizes_are_needed
 
 rule = Rule("size-branch", Harm.WRONG)
 
@@ -35,7 +35,7 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
         yield Report(node, "This message tests a size", skip_message(fork), hint=True)
         return
     if isinstance(node, ast.IfExp) and (fix := _open_end(code, node)):
-        yield Report(node, "The example's size decides where this slice ends", graded(code, node, fix))
+        yield Report(node, "The example's size decides where this slice ends", unless_sizes_are_needed(code, node, fix))
         return
     flipped = fork.was(True) and fork.was(False)
     # A run that took one arm shows nothing of how the arms do on each other's sizes.
@@ -46,7 +46,7 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
     one_arm = [] if is_amount else [*_one_arm(fork)]
     offered = [*chosen, *one_arm] if _shifts(fork) else [*one_arm, *chosen]
     offered += filter(None, [control_flow(fork)] if flipped else [])
-    fixes = [graded(code, node, fix) for fix in offered]
+    fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered]
     is_certain = flipped or is_proven if code.watched else is_amount and _sets_a_pad(fork)
     yield Report(node, _FROZEN, next(iter(fixes), None), _ADVICE, hint=not is_certain, fallbacks=fixes[1:])
 
@@ -150,7 +150,9 @@ def short_circuit(node: ast.BoolOp, code: Code) -> Reports:
         return
     if isinstance(holder, ast.Slice):
         if fix := _open_end(code, node):
-            yield Report(node, "The example's size decides where this slice ends", graded(code, node, fix))
+            yield Report(
+                node, "The example's size decides where this slice ends", unless_sizes_are_needed(code, node, fix)
+            )
         return
     operands = [part for part in walk(node) if isinstance(code.parent(part), ast.BoolOp) and isinstance(part, ast.expr)]
     are_tests = all(code.value(part).kind is Kind.BOOL and dependence(code, part) for part in operands)
