@@ -51,3 +51,45 @@ def test_the_exporter_is_told_what_the_model_insists_on(repo):
     result = repo.fix(select=("unknown-size", "data-assert"))
     assert result.after.confirmed
     assert "torch._check(kept.size(2) != 0)" in result.project.content(repo.root / "model.py").decode()
+
+
+def round_trip(forward):
+    before = model(f"h, w = x.shape\n{forward}", above="import numpy as np")
+    return before, fixed(before, "size-round-trip", unsafe_fixes=True)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "return int(torch.ceil(torch.tensor(w / 8)).item()) * 8",
+        "return int((torch.tensor(h) / 3.0).floor())",
+        "s = np.array(x.shape) // 2\nreturn int(s[0]), int(s[-1]), s.tolist()",
+        "s = (np.array(x.size()) * 0.7).astype(int)\nreturn tuple(s)",
+        "s = 100 - np.ceil(np.asarray((h, w)) / 8).astype(np.int64) * 8\nreturn list(s), int(s.min())",
+        "return torch.prod(torch.tensor([h, w]) + 1).item(), int(torch.tensor(x.shape).max())",
+    ],
+)
+def test_sizes_are_worked_out_without_the_round_trip(forward):
+    before, after = round_trip(forward)
+    assert not any(maker in after for maker in ("array(", "torch.tensor("))
+    old, new = build(before), build(after)
+    for size in range(1, 70):
+        assert new(x := torch.empty(size, 71 - size)) == old(x)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "return int(torch.tensor(w) * 0.7)",
+        "return int(torch.tensor(w / 3) * 3)",
+        "return (torch.tensor([h, w]) / 2).tolist()",
+        "return torch.tensor(w / 8).ceil().item()",
+        "s = np.array([h, w])\ns[0] = 1\nreturn s.tolist()",
+        "s = np.array([h, w])\nh = 1\nreturn s.tolist()",
+        "s = torch.tensor([h, w])\nreturn s.tolist(), x / s[0]",
+        "return np.array([h, w], dtype=np.uint8).tolist()",
+    ],
+)
+def test_a_round_trip_that_may_change_the_numbers_is_left(forward):
+    before, after = round_trip(forward)
+    assert after == before
