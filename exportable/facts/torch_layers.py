@@ -53,6 +53,18 @@ def layer_call(code: Code, call: ast.Call) -> LayerCall | None:
     return _bound(call, name, layer, value.proven and names == {name})
 
 
+def is_layer(code: Code, layer: ast.expr, package: str, name: str) -> bool:
+    """Whether an expression is, by the run or else by the source, an instance of just this class of a package."""
+    if (seen := code.seen(layer)) and seen.classes:
+        classes = [seen.classes[0]]
+    elif isinstance(layer, ast.Attribute) and code.is_self(layer.value) and name in code.source.text:
+        stores = [(other, getattr(other.parent(store), "value", None)) for other, store in code.attribute_stores(layer)]
+        classes = [other.qualified(call.func) or "" if isinstance(call, ast.Call) else "" for other, call in stores]
+    else:
+        return False
+    return bool(classes) and all(each.startswith(f"{package}.") and each.endswith(f".{name}") for each in classes)
+
+
 def recurrent_option(code: Code, run: LayerCall, option: str) -> object:
     """What every constructor call behind a recurrent layer gives an option, or None where that is not one constant."""
     names = ["input_size", "hidden_size", *_RECURRENT_DEFAULTS, "proj_size"]

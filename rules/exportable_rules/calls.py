@@ -8,6 +8,9 @@ from exportable.authoring import Code, Edit, Edited, Hole, Replace, Template
 from exportable.facts.effects import can_hoist
 from exportable.syntax.guard import mentions_guard
 
+UNCOMPILED_GUARD = Template("not {torch}.jit.is_scripting() and {exporting}()")
+"""TorchScript chooses the other arm while it compiles. So this one may pass a layer, and that one change a type."""
+
 
 def with_keywords(call: ast.Call, **values: Hole) -> Replace:
     """Add keywords after the last argument, of which there must be one."""

@@ -1,8 +1,24 @@
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Replace, Report, Reports, Rule, assumed
+from exportable.facts.torch_layers import is_layer
 
 rule = Rule("unflatten", Harm.WRONG, TORCHSCRIPT)
+
+_MESSAGE = "after `unflatten`, the exporter takes every size for the example's"
+_TITLE, _ASSUMES = "List the sizes during export", "no axis is empty"
+
+
+@rule.on(ast.Call)
+def layer(call: ast.Call, code: Code) -> Reports:
+    if len(call.args) != 1 or not is_layer(code, call.func, "torch.nn", "Unflatten"):
+        return
+    if code.value(x := call.args[0]).dynamic is not False and code.is_pure(x) and not code.scripted(call):
+        sizes = "list({x}.shape[: {f}.dim]) + list({f}.unflattened_size) + list({x}.shape[{f}.dim :][1:])"
+        edit = Replace(
+            call, f"{{x}}.view({sizes}) if {{torch}}.jit.is_tracing() else {{call}}", x=x, f=call.func, call=call
+        )
+        yield Report(call, _MESSAGE, assumed(_TITLE, _ASSUMES, edit), hint=True)
 
 
 @rule.on_call("unflatten")
@@ -13,10 +29,9 @@ def call_of(call: ast.Call, code: Code) -> Reports:
     x, axis = given["input"], code.integer(given["dim"])
     if code.scripted(call) or code.value(x).dynamic is False:
         return
-    message = "after `unflatten`, the exporter takes every size for the example's"
     advice = "write it as a `reshape` that lists the sizes"
     if axis is None or not code.is_pure(x):
-        yield Report(call, message, advice=advice, hint=True)
+        yield Report(call, _MESSAGE, advice=advice, hint=True)
         return
     sizes = given["sizes"]
     # TorchScript can add a tuple or a list to a shape, but cannot make a tuple. Python can add only a tuple.
@@ -31,5 +46,5 @@ def call_of(call: ast.Call, code: Code) -> Reports:
     listed = " + ".join(parts[axis == 0 : 3 - (axis == -1)])
     text = f"{{x}}.view({listed}) if {{torch}}.jit.is_tracing() else {{call}}"
     edit = Replace(call, text, x=x, sizes=getattr(sizes, "elts", sizes), call=call)
-    fix = assumed("List the sizes during export", "no axis is empty", edit)
-    yield Report(call, message, fix, advice, hint=True)
+    fix = assumed(_TITLE, _ASSUMES, edit)
+    yield Report(call, _MESSAGE, fix, advice, hint=True)

@@ -10,11 +10,10 @@ from exportable.facts.effects import can_hoist, has_effects
 from exportable.facts.packing import PACK, PAD, Packing, lengths_tensor, packing_arguments
 from exportable.facts.torch_layers import recurrent_option
 from exportable.syntax.nodes import integer, last_name, names_in, same, walk
+from exportable_rules.calls import UNCOMPILED_GUARD
 from exportable_rules.recurrence._onnx_operator import ASSUMES, DYNAMO_ONNX_GUARD, onnx_operator
 
 _FALSE = ast.Constant(False)
-# TorchScript lets a variable turn into a packed sequence only in an arm that it chooses while it compiles.
-_GUARD = Template("not {torch}.jit.is_scripting() and {exporting}()")
 
 
 class Unpacked(NamedTuple):
@@ -54,7 +53,7 @@ def unpacked(code: Code, found: Packing) -> Unpacked | None:
             lines.append(Template("{name} = {x}", name=x, x=given["input"]))
         lines += [*running * (step is runs), *padding * (step is pads), *[step] * (step in others)]
     if writer.is_causal:
-        return Unpacked(replaced, _GUARD, lines, "the layer is the one built here, and runs forwards")
+        return Unpacked(replaced, UNCOMPILED_GUARD, lines, "the layer is the one built here, and runs forwards")
     return Unpacked(replaced, DYNAMO_ONNX_GUARD, lines, ASSUMES)
 
 

@@ -141,3 +141,38 @@ def test_unflatten_of_any_axis(call):
     assert ".view(" in after
     assert export_fault(build(after), SEQUENCES, LENGTH) is None
     assert broken_promises(before, after, SEQUENCES, LENGTH, exporters=()) == []
+
+
+IMAGES = [(torch.randn(1, 3, height, width),) for height, width in ((8, 10), (9, 7), (2, 5), (11, 3))]
+
+
+@pytest.mark.parametrize(
+    ("rule", "layer", "call"),
+    [
+        ("unflatten", "nn.Unflatten(-3, (1, 3))", "self.net(x).flatten(1, 2) * self.net(x).size(3)"),
+        ("normalize-check", "T.Normalize((0.1, 0.2, 0.3), (0.5, 0.6, 0.7))", "self.net(x)"),
+        ("center-crop", "T.CenterCrop(6)", "self.net(x)"),
+        ("transposed-size", "nn.ConvTranspose1d(3, 3, 2, 3, groups=3)", "self.net(x[:, :, 0], [x.size(3) * 3])"),
+        ("max-pool1d", "nn.Sequential(nn.MaxPool1d(2, padding=1, ceil_mode=True))", "self.net(x[0])"),
+    ],
+)
+def test_a_layer_is_cured_as_its_function_is(rule, layer, call):
+    before = model(f"return {call}", f"self.net = {layer}", above="import torchvision.transforms as T")
+    after, axes = fixed(before, rule, unsafe_fixes=True), [{2: "height", 3: "width"}]
+    assert after != before
+    assert export_fault(build(after), IMAGES, axes, reference=build(before)) is None
+    assert broken_promises(before, after, IMAGES, axes, exporters=()) == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "layer", "call"),
+    [
+        ("normalize-check", "v2.Normalize([0.0], [1.0])", "self.net(F.normalize(x))"),
+        ("transposed-size", "nn.ConvTranspose2d(3, 3, 2)", "self.net(x, None) + self.net(x)"),
+        ("max-pool1d", "nn.MaxPool1d(2, return_indices=True)", "F.max_pool1d(x, 2, return_indices=True)"),
+    ],
+)
+def test_layers_without_the_fault_are_left(rule, layer, call):
+    assert not findings(
+        model(f"return {call}", f"self.net = {layer}", above="from torchvision.transforms import v2"), rule
+    )
