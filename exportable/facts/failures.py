@@ -19,6 +19,7 @@ class Failure(Enum):
     UNSUPPORTED_COPY = "aten::copy"
     UNSUPPORTED_FOLD = "col2im"
     UNSUPPORTED_UNFOLD = "operator Unfold"
+    UNUSED_PACKED_OUTPUT = "vector::_M_range_check|invalid vector.* subscript"
 
     def explains(self, message: str) -> bool:
         return re.search(self.value, message) is not None

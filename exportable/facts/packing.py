@@ -50,6 +50,16 @@ def is_packed(code: Code, node: ast.expr) -> bool:
     return any(name.startswith("torch.nn.utils.rnn.pack") for name in called)
 
 
+def output_is_unused(code: Code, call: ast.Call) -> bool:
+    """Whether only the state is taken from a call of a recurrent layer."""
+    match code.parent(call):
+        case ast.Subscript(slice=index):
+            return integer(index) in (1, -1)
+        case ast.Assign(targets=[ast.Tuple(elts=[ast.Name() as output, _])]):
+            return not code.uses(output)
+    return False
+
+
 def _unconverted(code: Code, lengths: ast.expr) -> ast.expr:
     """The `lengths` of `lengths.cpu().tolist()`."""
     match lengths:
@@ -69,14 +79,15 @@ def lengths_tensor(code: Code, lengths: ast.expr) -> tuple[ast.expr, ast.stmt | 
     tensor, statement = _unconverted(code, lengths), None
     definition = code.definition(tensor)
     value = definition.expression if definition else None
-    if definition and value and _leaves_torch(code, value) and isinstance(definition.node, ast.Name):
+    if definition and value and leaves_torch(code, value) and isinstance(definition.node, ast.Name):
         if len(code.uses(definition.node)) > 1:
             return None
         tensor, statement = _unconverted(code, value), code.statement(value)
     return (tensor, statement) if code.value(tensor).kind in (Kind.TENSOR, Kind.UNKNOWN) else None
 
 
-def _leaves_torch(code: Code, value: ast.expr) -> bool:
+def leaves_torch(code: Code, value: ast.expr) -> bool:
+    """Whether an expression turns a tensor into a list or an array."""
     is_converted = _unconverted(code, value) is not value
     return is_converted and isinstance(value, ast.Call) and last_name(value.func) in ("tolist", "numpy", "list")
 

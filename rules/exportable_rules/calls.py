@@ -10,6 +10,8 @@ from exportable.syntax.guard import mentions_guard
 
 UNCOMPILED_GUARD = Template("not {torch}.jit.is_scripting() and {exporting}()")
 """TorchScript chooses the other arm while it compiles. So this one may pass a layer, and that one change a type."""
+TRACING_GUARD = Template("not {torch}.jit.is_scripting() and {torch}.jit.is_tracing()")
+"""The same, for a fault of the TorchScript exporter alone."""
 
 
 def with_keywords(call: ast.Call, **values: Hole) -> Replace:

@@ -16,13 +16,11 @@ from exportable.authoring import (
 )
 from exportable.facts.torch_layers import layer_call
 from exportable.syntax.nodes import bind, dotted, same
-from exportable_rules.calls import forked, is_beside_export_path
+from exportable_rules.calls import TRACING_GUARD, forked, is_beside_export_path
 
 rule = Rule("attention-length", Harm.WRONG, TORCHSCRIPT)
 
 _HELPER = Helper("unpacked_attention", "_with_any_length")
-# TorchScript must not compile an arm that passes a layer to a function.
-_TRACING = Template("not {torch}.jit.is_scripting() and {torch}.jit.is_tracing()")
 _MESSAGE = "`nn.MultiheadAttention` keeps the example's length where one tensor is both its key and its value"
 
 
@@ -59,7 +57,7 @@ def _transformer(code: Code, call: ast.Call, layer: ast.expr) -> Reports:
         return
     text = "{f}({arguments}" + "".join(f", {each.arg}={{{each.arg}}}" for each in call.keywords) + ")"
     keywords = {str(keyword.arg): keyword.value for keyword in call.keywords}
-    edit = forked(code, call, Template(text, f=_HELPER, arguments=[layer, *call.args], **keywords), _TRACING)
+    edit = forked(code, call, Template(text, f=_HELPER, arguments=[layer, *call.args], **keywords), TRACING_GUARD)
     assumes = "each attention in the layer is given its key and value by position"
     fix = assumed("Copy each attention's value during export", assumes, edit) if edit else None
     yield Report(call, _MESSAGE, fix, hint=True)

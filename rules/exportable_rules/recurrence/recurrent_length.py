@@ -18,7 +18,7 @@ from exportable.authoring import (
     assumed,
 )
 from exportable.facts.effects import can_hoist
-from exportable.facts.packing import is_packed
+from exportable.facts.packing import is_packed, output_is_unused
 from exportable.facts.sizes.traced import has_dynamic_axis
 from exportable.facts.torch_layers import RECURRENT, layer_call, recurrent_option
 from exportable.syntax.guard import mentions_guard
@@ -46,7 +46,7 @@ def layer(call: ast.Call, code: Code) -> Reports:
     fixes = []
     # An `nn.RNN` is unrolled, and some lengths stop the exporter inside the layer.
     stops = run.name == "RNN" or (code.blamed(call) and code.failed(Failure.ANY))
-    if not stops and (_is_sliced(code, call) or _output_is_unused(code, call)):
+    if not stops and (_is_sliced(code, call) or output_is_unused(code, call)):
         return
     # With time first, the example's length is already in a Reshape of the layer's own.
     if not stops and axis != 0 and (edits := _slice(code, call)):
@@ -100,13 +100,4 @@ def _is_sliced(code: Code, call: ast.Call) -> bool:
     match code.statement(call), code.after(code.statement(call))[:1]:
         case ast.Assign(targets=[target]), [ast.If(test=test, body=[ast.Assign(targets=[ast.Name(id=name)])])]:
             return mentions_guard(test) and name in names_in(target)
-    return False
-
-
-def _output_is_unused(code: Code, call: ast.Call) -> bool:
-    match code.parent(call):
-        case ast.Subscript(slice=index):
-            return integer(index) in (1, -1)
-        case ast.Assign(targets=[ast.Tuple(elts=[ast.Name() as output, _])]):
-            return not code.uses(output)
     return False

@@ -124,3 +124,12 @@ def test_a_layer_with_time_first_keeps_its_length():
 )
 def test_an_unused_or_packed_output_is_not_sliced(forward):
     assert not findings(model(forward, GRU, "x, n", IMPORTS), "recurrent-length")
+
+
+def test_listed_lengths_stay_in_a_torchscript_graph(repo):
+    forward = (
+        "n = (x[..., 0] > 0).sum(1).clamp(min=1)\nreturn pad(self.rnn(pack(x, n.tolist(), True, False))[0])[0].sum(0)"
+    )
+    repo.model(forward, init=GRU, above=IMPORTS).script("(torch.randn(2, 4, 3),)")
+    result = repo.fix(select=("packed-sequence",))
+    assert (result.before.confirmed, result.after.confirmed) == (False, True)
