@@ -21,7 +21,7 @@ _NEEDS_CONSTANT_INPUT = ("inverse", "inv", "solve", "diag")
 _NEEDS_CONSTANTS = re.compile(
     r"(avg|max|lp)_pool\dd|(Avg|Max)Pool\dd|conv(_transpose)?\dd|(layer|group)_norm|roll|unfold|pixel_(un)?shuffle"
 )
-_OLD_OPSET = re.compile(rb"opset_version\W+([789]|10)\b")
+_OLD_OPSET = re.compile(rb"(?:opset|OPSET)(?:_version|_VERSION)?\b\W+(?:type=int, |int = )?(?:default=)?([789]|10)\b")
 _MAX_DEFINITIONS = 60
 
 
@@ -50,7 +50,7 @@ def _need_around(code: Code, home: _Definition, function: Function) -> str | Non
 @once_per_node
 def _needs_around(code: Code, home: _Definition) -> tuple[bool, list[tuple[Function | None, str]]]:
     """Whether anything uses a definition; and the needs in it, in its users, and in all that those use."""
-    if any(b"opset_version" in text and _OLD_OPSET.search(text) for text in code.session.project.contents.values()):
+    if any(map(_names_old_opset, code.session.project.contents.values())):
         return True, [(None, "an opset below 11")]
     region = {home: code}
     needs: list[tuple[Function | None, str]] = []
@@ -70,6 +70,10 @@ def _needs_around(code: Code, home: _Definition) -> tuple[bool, list[tuple[Funct
                 if len(region) > _MAX_DEFINITIONS:
                     return True, [*needs, (None, "the rest of the model")]
     return is_used, needs
+
+
+def _names_old_opset(text: bytes) -> bool:
+    return (b"opset" in text or b"OPSET" in text) and _OLD_OPSET.search(text) is not None
 
 
 def _needs_in(code: Code, definition: _Definition) -> Iterator[tuple[Function | None, str]]:

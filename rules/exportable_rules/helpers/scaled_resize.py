@@ -1,16 +1,18 @@
 """Interpolation by a factor that is worked out from sizes."""
 # mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
 
-from typing import Any
+from typing import Any, List
 
 import torch
 
+from .guard import _exporting
 from .size_rounding import _sym_trunc
 
 
-def _zoom(x: torch.Tensor, factors: Any, mode: str) -> torch.Tensor:
-    """Bilinear or bicubic F.interpolate for export, with a dynamic `scale_factor` for each axis."""
-    assert not torch.jit.is_scripting()  # so TorchScript compiles no further
+def _zoom(x: torch.Tensor, factors: List[float], mode: str) -> torch.Tensor:
+    """F.interpolate of images, whose `scale_factor` stays dynamic during export."""
+    if torch.jit.is_scripting() or not _exporting():
+        return torch.nn.functional.interpolate(x, scale_factor=factors, mode=mode)
     axes = []
     for size, span in [(size, size * factor) for size, factor in zip(x.shape[2:], factors)]:
         ends = torch.arange((torch.Tensor.long if torch.is_tensor(span) else torch.sym_int)(span * 1.0000003)) + 1.0

@@ -1,14 +1,15 @@
 import ast
 
-from exportable.authoring import Code, Fix, Harm, Helper, Kind, Replace, Report, Reports, Rule, Template, assumed
+from exportable.authoring import Code, Fix, Harm, Helper, Hole, Kind, Replace, Report, Reports, Rule, Template, assumed
 from exportable.facts.dependence import evidence
 from exportable.facts.sizes.operations import without_float
-from exportable.syntax.nodes import bind
+from exportable.syntax.nodes import bind, called
 from exportable_rules.operands.export_path import during_export, in_order
 
 rule = Rule("dynamic-scale-factor", Harm.WRONG)
 
 _PARAMETERS = ("input", "size", "scale_factor", "mode", "align_corners", "recompute_scale_factor", "antialias")
+_SAMPLE = "Sample a grid during export"
 _ASSUMES = "the factor gives the same output size in float32, in which the graph holds it"
 
 
@@ -68,7 +69,10 @@ def _sampled(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> Fix | No
         return None
     factors = Template("[{factor}] * 2", factor=factor) if code.value(factor).is_number else factor
     helper = Helper("scaled_resize", "_zoom")
-    return during_export(call, helper, given["input"], factors, mode, title="Sample a grid", assumes=_ASSUMES)
+    arguments: list[Hole] = [given["input"], factors, mode]
+    if len(given) == len(arguments) and called(call) == "interpolate" and code.value(factor).proven:
+        return assumed(_SAMPLE, _ASSUMES, Replace(call, "{f}({arguments})", f=helper, arguments=arguments))
+    return during_export(call, helper, *arguments, title=_SAMPLE, assumes=_ASSUMES)
 
 
 def _gathered(call: ast.Call, given: dict[str, ast.expr]) -> Fix:

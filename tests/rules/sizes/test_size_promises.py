@@ -87,9 +87,19 @@ def test_a_size_is_not_hidden_from_another_layer_that_needs_it(after_it, layer, 
     assert finding.fix.safe == is_safe
 
 
-def test_an_old_opset_takes_no_dynamic_pad():
-    files = {"model.py": source("return F.pad(x, (0, int(w / 2)))"), "run.py": "export(net, opset_version=9)\n"}
-    assert not support.findings(files, "size-cast")[0].fix.safe
+@pytest.mark.parametrize(
+    ("script", "is_old"),
+    [
+        ("export(net, opset_version=9)", True),
+        ("OPSET = 10", True),
+        ("add_argument('--opset', type=int, default=10)", True),
+        ("export(net, opset_version=17, batch=8)", False),
+        ("from torch.onnx import symbolic_opset9", False),
+    ],
+)
+def test_an_old_opset_takes_no_dynamic_pad(script, is_old):
+    files = {"model.py": source("return F.pad(x, (0, int(w / 2)))"), "run.py": script}
+    assert support.findings(files, "size-cast")[0].fix.safe != is_old
 
 
 @pytest.mark.parametrize(
