@@ -8,6 +8,7 @@ from typing import cast
 
 from exportable.syntax.nodes import bind, integer, names_in, walk
 from exportable_rules.graph._array_expressions import Expressions
+from exportable_rules.graph._array_tables import tabulated
 from exportable_rules.graph._array_terms import (
     OF_TENSOR,
     SIZES,
@@ -22,6 +23,8 @@ from exportable_rules.graph._array_terms import (
 from exportable_rules.graph._numpy_names import FUNCTIONS, KEYWORDS, TYPES, Function
 
 _ARRAY_PARAMETERS = ("a", "b", "arrays", "values", "condition", "x", "y", "a_min", "a_max")
+_ALIKE = "arange zeros ones stack concatenate vstack hstack reshape ravel flatten copy".split()
+"""Those that torch has for every rank, and for every way to give a size."""
 _COPIES = ("flatten", "ravel", "broadcast_to", "asarray", "ascontiguousarray")
 
 
@@ -73,6 +76,8 @@ class Calls(Expressions):
                 operands = [given[key] for key in _ARRAY_PARAMETERS if key in given]
                 if operands and not any(map(self.is_array, operands)):
                     return self.plain(call)
+                if name not in _ALIKE or ("arrays" in given and self.term(given["arrays"]).depth != 1):
+                    self.doubts.append(f"torch takes these arguments of `{name}` as NumPy does")
                 is_view = form.exact and list(holes & {"a", "values"}) == ["a"] and self.term(given["a"]).shared
                 return self._function(form, given, holes)._replace(shared=name in _COPIES or is_view)
         raise self.refuse(call.func)
@@ -91,6 +96,8 @@ class Calls(Expressions):
         else:
             numbers = [node for key, node in given.items() if key in ("start", "stop", "step", "fill_value")]
             terms, dtype = [], promoted(map(self.number_type, numbers))
+        if "fill_value" in given and self.code.value(given["shape"]).is_number:
+            nodes["shape"] = built("({size},)", size=nodes["shape"])
         nodes |= {key: term.node for key, term in zip(operands, terms, strict=True)}
         dtype = {"same": dtype, "real": real(dtype)}.get(form.result, form.result)
         if not form.exact or (not is_whole(dtype) and "stop" in given):
@@ -146,8 +153,11 @@ class Calls(Expressions):
 
     def _converted(self, items: ast.expr, to: ast.expr | None) -> Term:
         """`astype`, or `np.array` of a shape, a tensor, numbers or a list of arrays."""
-        term, value = self.term(items), self.code.value(items)
         asked = self.dtype(to) if to else None
+        if table := tabulated(self.code, items, self.spelled("float64")):
+            self.rounds()
+            return _cast(Term(table, WIDE), asked) if asked else Term(table, WIDE)
+        term, value = self.term(items), self.code.value(items)
         is_sizes = term.dtype == SIZES or (not term.dtype and value.sized and self.number_type(items) == "int64")
         if is_sizes and not term.depth and (asked is None or is_whole(asked.dtype)):
             return Term(term.node, SIZES)

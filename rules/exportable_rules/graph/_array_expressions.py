@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from exportable.authoring import Code, Kind
+from exportable.facts.dependence import array_source
 from exportable.syntax.nodes import index_parts, integer, names_in, walk
 from exportable_rules.graph._array_terms import (
     OF_TENSOR,
@@ -109,6 +110,8 @@ class Expressions:
             return Term(built("{torch}.arange({bounds})", bounds=node.args), "int64")
         if self.code.value(node).is_tensor:
             return Term(term.node, OF_TENSOR)
+        if isinstance(node, ast.ListComp) and any(array_source(self.code, each.iter) for each in node.generators):
+            raise self.refuse(node)
         self.doubts.append(f"`{self.code.text(node)[:40]}` is the same for every input")
         return Term(built("{torch}.tensor({a}, dtype={type})", a=term.node, type=self.spelled("float64")), WIDE)
 

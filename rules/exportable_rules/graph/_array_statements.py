@@ -70,8 +70,13 @@ def _changed_by(statement: ast.stmt) -> set[str]:
 
 def source_of(code: Code, array: ast.expr) -> ast.expr | None:
     """The tensor or size that an array is worked out from, through lists too."""
-    appended = [each.value for each in feeding(code, [array]) if isinstance(each, ast.Expr)]
-    return next(filter(None, (array_source(code, each) for each in (array, *appended))), None)
+    appended = [each.value for each in feeding(code, [array]) if isinstance(each, (ast.Expr, ast.Assign))]
+    return next(filter(None, (_source(code, each) for each in (array, *appended))), None)
+
+
+def _source(code: Code, node: ast.expr) -> ast.expr | None:
+    counted = [each.iter for each in walk(node) if isinstance(each, ast.comprehension)]
+    return next(filter(None, (array_source(code, each) for each in (node, *counted))), None)
 
 
 class Translation(Calls):
@@ -96,6 +101,13 @@ class Translation(Calls):
         results = list(results)
         self._feeding = [*feeding(self.code, results), *map(self.code.statement, results)]
         self._block(function.body)
+        # These may read a name at any time, and would still expect an array.
+        later = [each for each in walk(*function.body) if isinstance(each, (ast.Lambda, ast.FunctionDef))]
+        shared = [
+            name for each in walk(function) if isinstance(each, (ast.Global, ast.Nonlocal)) for name in each.names
+        ]
+        if escaping := {*names_in(*later), *shared} & {*self.names}:
+            raise Untranslatable(min(escaping))
 
     def _block(self, block: list[ast.stmt]) -> None:
         for statement in block:
@@ -196,7 +208,7 @@ class Translation(Calls):
             return Term(value)
 
     def _follows_input(self, node: ast.expr) -> bool:
-        return array_source(self.code, node) is not None or bool(self.caller and names_in(node) & self._varying)
+        return _source(self.code, node) is not None or bool(self.caller and names_in(node) & self._varying)
 
     def _write(self, statement: ast.stmt, target: ast.expr, value: ast.expr) -> None:
         written = self.term(target)
@@ -209,6 +221,7 @@ class Translation(Calls):
             return
         if written.depth or written.dtype == SIZES or (written.shared and not isinstance(target, ast.Name)):
             raise self.refuse(statement)
+        self.doubts.append(f"torch takes the write to `{self.code.text(target)[:40]}` as NumPy does")
         self._changed(target, written)
         new = self._changed(value, self.array(value) if self.is_foreign(value) else self.term(value))
         if written.shared and isinstance(statement, ast.AugAssign) and isinstance(target, ast.Name):
@@ -274,6 +287,8 @@ class Translation(Calls):
             return self.plain(call)
         if len({term[1:3] for term in callee._returned}) != 1:
             raise self.refuse(call.func)
+        if is_method:
+            self.doubts.append(f"no subclass elsewhere overrides `{function.name}`")
         twin = twin_of(other, function, callee.changes, self.home)
         if ast.dump(self.twins.setdefault(function, (twin, other is self.home))[0]) != ast.dump(twin):
             raise self.refuse(call)

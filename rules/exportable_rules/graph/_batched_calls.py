@@ -9,7 +9,8 @@ from exportable.facts.effects import has_effects
 from exportable.facts.inference.layers import layer_name
 from exportable.syntax.nodes import Function, bind, dotted, integer, last_name, names_in
 from exportable_rules.graph._batching import Batcher, Term, separate, with_first_axis
-from exportable_rules.graph._loops import Loop, moved, unsupported
+from exportable_rules.graph._joins import moved, unsupported
+from exportable_rules.graph._loops import Loop
 
 _ELEMENTWISE = """abs neg sign floor ceil round trunc square sqrt rsqrt exp expm1 log log2 log10 log1p sin cos tan tanh
     atan atan2 erf reciprocal sigmoid relu relu6 leaky_relu gelu silu elu softplus logsigmoid hardtanh add sub mul div

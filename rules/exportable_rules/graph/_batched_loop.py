@@ -9,7 +9,8 @@ from exportable.facts.effects import has_effects
 from exportable.syntax.nodes import blocks
 from exportable_rules.graph._batched_calls import CallBatcher
 from exportable_rules.graph._batching import Term, separate
-from exportable_rules.graph._loops import Join, Loop, Obstacle, Result, joined, moved, unsupported
+from exportable_rules.graph._joins import Join, Obstacle, joined, moved, unsupported
+from exportable_rules.graph._loops import Loop, Result
 from exportable_rules.graph._repeats import padded, repeated, stretched
 
 _LINE_WIDTH = 100

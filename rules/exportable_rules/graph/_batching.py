@@ -9,7 +9,8 @@ from typing import NamedTuple
 from exportable.authoring import Edited, Hole, Kind, Replace, Template
 from exportable.facts.aliases import is_basic
 from exportable.syntax.nodes import index_parts, integer, last_name, walk
-from exportable_rules.graph._loops import Loop, Obstacle, Rows, is_all, moved, unsupported
+from exportable_rules.graph._joins import Obstacle, moved, unsupported
+from exportable_rules.graph._loops import Loop, Rows, is_all
 
 _MOST_TERMS = 80
 """Local names are written out where they are used, so a long body would give an unreadable line."""

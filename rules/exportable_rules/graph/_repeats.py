@@ -9,7 +9,8 @@ from exportable.authoring import Code, Helper, Hole, Template
 from exportable.syntax.nodes import Function, bind, integer, last_name, parameters, same, walk
 from exportable_rules.graph._batched_calls import CallBatcher
 from exportable_rules.graph._batching import Batcher, Term
-from exportable_rules.graph._loops import LOOPS, Join, Loop, Result, Rows, copies, unsupported
+from exportable_rules.graph._joins import Join, unsupported
+from exportable_rules.graph._loops import LOOPS, Loop, Result, Rows, copies
 
 
 class Repeats(NamedTuple):

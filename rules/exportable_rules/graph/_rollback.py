@@ -8,7 +8,7 @@ from typing import NamedTuple
 from exportable.authoring import After, Before, Code, Edit, Fresh, Hole, Kind, Replace, Template
 from exportable.facts.effects import mutates
 from exportable.syntax.nodes import bind, contains, dotted, end, same, start, walk
-from exportable_rules.graph._loops import Join, Obstacle, join_of, unsupported
+from exportable_rules.graph._joins import Join, Obstacle, join_of, unsupported
 
 GUARD = "not {torch}.jit.is_scripting() and {exporting}()"
 """TorchScript does not compile what is under this, and could not: the records are tuples in a list with no type."""

@@ -7,7 +7,8 @@ import ast
 from exportable.authoring import After, Code, Edit, Edited, Fresh, Helper, Hole, Kind, Replace, Template
 from exportable.facts.effects import mutates
 from exportable.syntax.nodes import contains, dotted, last_name, parameters, root, start, walk
-from exportable_rules.graph._loops import Loop, Obstacle, is_all, joined, moved, unsupported, unused_name
+from exportable_rules.graph._joins import Obstacle, joined, moved, unsupported
+from exportable_rules.graph._loops import Loop, is_all, unused_name
 
 ASSUMPTION = "every turn runs the same operations on tensors of the same shapes, and that there is at least one"
 # TorchScript compiles no arm whose test starts like these, and it could not compile a function that is passed along.

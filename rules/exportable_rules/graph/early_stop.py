@@ -23,7 +23,7 @@ from exportable.authoring import (
 from exportable.facts.dependence import Dependence, dependence
 from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import last_name, names_in, same, statements, walk
-from exportable_rules.graph._loops import Obstacle, unsupported
+from exportable_rules.graph._joins import Obstacle, unsupported
 from exportable_rules.graph._rollback import GUARD, Rollback
 
 rule = Rule("early-stop", Harm.WRONG)

@@ -5,7 +5,8 @@ import ast
 from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, assumed
 from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import dotted, same, walk
-from exportable_rules.graph._loops import Loop, Obstacle
+from exportable_rules.graph._joins import Obstacle
+from exportable_rules.graph._loops import Loop
 from exportable_rules.graph._scanned_loop import ASSUMPTION, is_scanned, scanned
 
 rule = Rule("parallel-scan", Harm.WRONG)

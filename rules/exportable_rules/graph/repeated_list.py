@@ -21,7 +21,8 @@ from exportable.authoring import (
 )
 from exportable.facts.dependence import evidence
 from exportable.syntax.nodes import integer, last_name
-from exportable_rules.graph._loops import Join, Obstacle, copies, join_of
+from exportable_rules.graph._joins import Join, Obstacle, join_of
+from exportable_rules.graph._loops import copies
 
 rule = Rule("repeated-list", Harm.WRONG)
 _MESSAGE = "Python makes these copies, so the graph always has as many as the example did"

@@ -4,7 +4,8 @@ import ast
 
 from exportable.authoring import Code, Fix, Harm, Report, Reports, Rule, assumed
 from exportable_rules.graph._batched_loop import batched
-from exportable_rules.graph._loops import LOOPS, Loop, LoopNode, Obstacle, copies, iterated_rows
+from exportable_rules.graph._joins import Obstacle
+from exportable_rules.graph._loops import LOOPS, Loop, LoopNode, copies, iterated_rows
 from exportable_rules.graph._scanned_loop import ASSUMPTION, is_scanned, scanned
 
 rule = Rule("tensor-loop", Harm.WRONG)

@@ -42,6 +42,25 @@ def test_anchors_are_built_in_torch(repo, body):
     assert "_exporting" not in after
 
 
+SINUSOIDS = """
+def sinusoids(length, width):
+    def angle(position, at):
+        return position / np.power(10000, 2 * (at // 2) / width)
+
+    def angles(position):
+        return [angle(position, at) for at in range(width)]
+
+    table = np.array([angles(position) for position in range(length)])
+    table[:, 0::2] = np.sin(table[:, 0::2])
+    table[:, 1::2] = np.cos(table[:, 1::2])
+    return torch.FloatTensor(table)
+"""
+
+
+def test_a_table_that_is_filled_entry_by_entry(repo):
+    watched_fix(repo, "return x + sinusoids(t, 4)", "numpy-round-trip", SINUSOIDS)
+
+
 GRIDS = "import numpy\n\nSCALE = 2\n\n\ndef ramp(n):\n    return numpy.arange(n)[:, numpy.newaxis] * {}\n"
 CALLER = model("return x + torch.from_numpy(ramp(x.shape[0])).float()", above="from grids import ramp")
 
@@ -58,6 +77,20 @@ def test_a_function_that_needs_its_own_file_gets_advice():
     (finding,) = findings({"grids.py": GRIDS.format("SCALE"), "model.py": CALLER}, "numpy-round-trip")
     assert finding.fix is None
     assert "SCALE" in finding.advice
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return torch.from_numpy(np.transpose(np.zeros((b, t, 2))))",
+        "return torch.from_numpy(np.concatenate(np.ones((b, t, 2))))",
+        "g = np.zeros((t, 2)) ; g[0] = [1, 2] ; return torch.from_numpy(g)",
+        "read = lambda: g.astype(int) ; g = np.arange(t) ; return torch.from_numpy(g), read()",
+    ],
+)
+def test_what_torch_may_refuse_is_never_safe(body):
+    (finding,) = reported(body, "numpy-round-trip")
+    assert not (finding.fix and finding.fix.safe)
 
 
 def test_a_loop_over_an_array_gets_advice():
