@@ -1,6 +1,7 @@
 """Which tensors share memory: what an expression is a view of, whether it is fresh, and who reads it later."""
 
 import ast
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from exportable.facts.code import Code
 from exportable.facts.effects import is_in_place
 from exportable.facts.flow import Definition
+from exportable.facts.inference.layers import layer_name
 from exportable.facts.values import Kind
 from exportable.syntax.nodes import contains, dotted, end, index_parts, is_ellipsis, is_store, last_name, same, start
 
@@ -30,8 +32,11 @@ _STEPS = {
 _MAY_COPY = ("reshape", "reshape_as", "flatten")
 _ALLOCATING = frozenset(
     """zeros ones full empty rand randn zeros_like ones_like full_like empty_like rand_like randn_like new_zeros
-    new_ones new_full new_empty clone cat stack where matmul bmm sigmoid tanh exp softmax repeat""".split()
+    new_ones new_full new_empty clone cat stack where matmul bmm sigmoid tanh exp softmax repeat sin cos log sqrt abs
+    clamp sum mean einsum index_select masked_fill arange eye""".split()
 )
+_ALLOCATING_LAYER = re.compile(r"Linear|Conv.*d|.*Norm.*|Embedding|Sigmoid|Tanh|Softmax")
+_CONVERSIONS = frozenset("to cuda cpu float half double long bool type type_as contiguous zero_ fill_".split())
 _NOT_WRITES = ("requires_grad_", "share_memory_", "detach_", "squeeze_", "unsqueeze_", "t_", "transpose_", "resize_")
 _METADATA = frozenset("shape size dim ndim numel dtype device new_zeros new_ones new_full new_empty new_tensor".split())
 
@@ -108,6 +113,11 @@ def view_of(code: Code, expression: ast.expr) -> View | None:
     return View(expression, node, tuple(steps)) if steps else None
 
 
+def may_copy(view: View) -> bool:
+    """Whether it is a view only as long as the base's layout allows, as a contiguous one does."""
+    return any(isinstance(taken, ast.Call) and last_name(taken.func) in _MAY_COPY for _, taken in view.steps)
+
+
 def history(code: Code, name: ast.Name) -> list[Definition]:
     """The bindings that a read may see, and for each `x += 1` among them those that it saw."""
     found: list[Definition] = []
@@ -141,7 +151,55 @@ def is_fresh(code: Code, expression: ast.expr) -> bool:
     """Whether an expression gives a tensor in memory of its own."""
     if isinstance(expression, (ast.BinOp, ast.Compare)):
         return code.value(expression).is_tensor
-    return code.is_torch_call(expression, *_ALLOCATING)
+    if not isinstance(expression, ast.Call):
+        return False
+    if isinstance(expression.func, ast.Attribute) and expression.func.attr in _CONVERSIONS:
+        return is_fresh(code, expression.func.value)
+    if layers := code.value(expression.func).built:
+        return all(_ALLOCATING_LAYER.fullmatch(layer_name(layer) or "") for layer in layers)
+    return code.is_torch_call(expression, *_ALLOCATING) and all(each.arg != "out" for each in expression.keywords)
+
+
+def is_made_here(code: Code, tensor: ast.expr) -> bool:
+    """Whether a name holds a tensor that this function allocated: no argument, buffer or view."""
+    made = bindings(code, tensor) if isinstance(tensor, ast.Name) else set()
+    return bool(made) and all(
+        binding.expression
+        and is_fresh(code, binding.expression)
+        and len(getattr(code.statement(binding.node), "targets", [binding.node])) == 1
+        for binding in made
+    )
+
+
+def is_only_name(code: Code, tensor: ast.expr) -> bool:
+    """Whether nothing else sees a tensor's memory at this use of it, so that a write may rebind the name instead."""
+    if not (isinstance(tensor, ast.Name) and is_made_here(code, tensor)):
+        return False
+    held, statement = bindings(code, tensor), code.statement(tensor)
+    loops = [node for node in code.ancestors(statement) if isinstance(node, (ast.For, ast.While))]
+    until = end(loops[-1] if loops else statement)
+    return not any(
+        start(read) < until and bindings(code, read) & held and _may_be_kept(code, read)
+        for read in reads_of(code, tensor)
+    )
+
+
+def _may_be_kept(code: Code, node: ast.expr) -> bool:
+    """Whether a use of a tensor may hand it, or a view of it, to something that outlasts the statement."""
+    if is_store(node) or not reads_elements(code, node):
+        return False
+    user = code.parent(node)
+    if isinstance(user, ast.Assign):
+        return not all(isinstance(target, ast.Subscript) and indexes_tensor(code, target) for target in user.targets)
+    if isinstance(user, (ast.Expr, ast.AugAssign, ast.BinOp, ast.Compare)):
+        return isinstance(node, (ast.List, ast.Tuple))
+    if isinstance(user, ast.Call):
+        if user.func is not node and not code.is_torch_call(user, last_name(user.func) or ""):
+            return not is_fresh(code, user)
+        if user.func is not node and not code.is_pure(user):
+            return True
+        return not is_fresh(code, user) and _may_be_kept(code, user)
+    return not isinstance(user, (ast.Attribute, ast.Subscript, ast.List, ast.Tuple)) or _may_be_kept(code, user)
 
 
 def reads_elements(code: Code, read: ast.expr) -> bool:
@@ -149,7 +207,7 @@ def reads_elements(code: Code, read: ast.expr) -> bool:
     use = code.parent(read)
     if isinstance(use, ast.Call) and read in use.args:
         name = last_name(use.func) or ""
-        return not (name.endswith(("_like", "_as")) or name == "len")
+        return not (name.endswith(("_like", "_as")) or name in ("len", "to"))
     return not (isinstance(use, ast.Attribute) and use.attr in _METADATA)
 
 

@@ -3,9 +3,11 @@
 import ast
 from typing import NamedTuple
 
-from exportable.authoring import Code, Kind
+from exportable.authoring import Code, Fix, Kind
 from exportable.facts.aliases import reads_elements
 from exportable.syntax.nodes import contains, is_ellipsis, is_full_slice, last_name, walk
+from exportable_rules.export_arm import during_export, graded, is_exported, runs
+from exportable_rules.writes._concatenation import concatenated
 from exportable_rules.writes._writes import Write, may_be_basic, stores_tensor, writes_of
 
 _FILLS = ("zeros", "ones", "full", "empty")
@@ -38,6 +40,20 @@ def _is_uniform(code: Code, node: ast.expr) -> bool:
     return code.is_torch_call(node, *_FACTORIES)
 
 
+def given_sizes(code: Code, canvas: Canvas) -> list[ast.expr] | None:
+    """The sizes that a canvas is made with, where they are listed one by one."""
+    calls = [node for node in walk(canvas.statement.value) if isinstance(node, ast.Call)]
+    call = next((call for call in calls if code.is_torch_call(call, *_FACTORIES, "new", "FloatTensor", "Tensor")), None)
+    name = (last_name(call.func) if call else None) or "_like"
+    if call is None or name.endswith("_like"):
+        return None
+    given = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "size")]
+    given = given[:1] if name.endswith("full") else given
+    if len(given) == 1 and not code.value(given[0]).is_number:
+        given = getattr(given[0], "elts", [])
+    return None if not given or any(isinstance(size, ast.Starred) for size in given) else given
+
+
 def canvas_made_by(code: Code, statement: ast.AST | None) -> Canvas | None:
     if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):
         return None
@@ -47,6 +63,8 @@ def canvas_made_by(code: Code, statement: ast.AST | None) -> Canvas | None:
     writes, other_uses = [], []
     for use in code.uses(name):
         own = [write for write in writes_of(code, code.statement(use)) if write.tensor is use]
+        if own and not is_exported(code, own[0].statement):
+            continue
         if own and code.definition(use):
             writes += own
         elif reads_elements(code, use) or not isinstance(code.parent(use), ast.Attribute):
@@ -80,6 +98,8 @@ def is_padded(code: Code, canvas: Canvas) -> bool:
 
 def plane_axis(code: Code, canvas: Canvas) -> int | None:
     """The axis along which a loop of fixed length fills the canvas with tensors, one position at a time."""
+    if code.value(canvas.statement.value).likely_rank in (1, 2):  # A row of tokens or scores costs little to copy.
+        return None
     axes = []
     for write in canvas.writes:
         if not (loops := loops_between(code, canvas, write)):
@@ -115,3 +135,16 @@ def fills_canvas(code: Code, write: Write) -> bool:
     """Whether `canvas-padding` or `volume-writes` reports this write."""
     canvas = canvas_under(code, write)
     return canvas is not None and (is_padded(code, canvas) or plane_axis(code, canvas) is not None)
+
+
+def write_by_write(code: Code, canvas: Canvas) -> Fix | None:
+    """The fix that makes each write a concatenation. Neighbours share a guard."""
+    rewrites = {write.statement: found for write in canvas.writes if (found := concatenated(code, write.statement))}
+    if len(rewrites) < len(canvas.writes) or code.scripted(canvas.statement):
+        return None
+    edits = [
+        during_export(code, run, [line for statement in run for line in rewrites[statement].lines])
+        for run in runs(code, rewrites)
+    ]
+    assumptions = [assumption for rewrite in rewrites.values() for assumption in rewrite.assumptions]
+    return graded("Use `torch.cat` during export", assumptions, *edits)

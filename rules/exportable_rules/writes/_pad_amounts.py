@@ -2,9 +2,10 @@
 
 import ast
 from collections import Counter
+from typing import NamedTuple
 
 from exportable.authoring import Code, Hole, Template
-from exportable.syntax.nodes import integer, is_ellipsis, is_full_slice
+from exportable.syntax.nodes import integer, is_ellipsis
 from exportable_rules.writes._writes import Write
 
 _ONE, _LENGTH = "1", "length of the value"
@@ -12,22 +13,28 @@ _Sum = dict[str, int]
 """Whole multiples of terms, by their spelling."""
 
 
-def pad_amounts(code: Code, sizes: list[ast.expr], write: Write) -> list[Hole] | None:
-    """The second argument of `F.pad`, given the canvas's sizes. The names in them must still hold at the write."""
+class Border(NamedTuple):
+    before: Hole
+    """The number 0 where nothing is added."""
+    length: ast.expr
+    after: Hole
+    is_literal: bool
+    """Both amounts are numbers, and neither is negative."""
+
+
+def pad_amounts(code: Code, sizes: list[ast.expr], write: Write) -> list[Border] | None:
+    """What is added along each axis, given the canvas's sizes. The names in them must still hold at the write."""
     if write.value is None or code.value(write.value).rank != len(sizes):
         return None
     whole: list[ast.expr] = [ast.Slice()] * (len(sizes) - sum(not is_ellipsis(part) for part in write.parts))
     parts = [each for part in write.parts for each in (whole if is_ellipsis(part) else [part])]
     if len(parts) > len(sizes):
         return None
-    amounts: list[Hole] = []
-    for axis, (size, part) in enumerate(zip(sizes, parts + whole, strict=False)):
-        pair = _Axis(code, write.value, (axis, axis - len(sizes))).borders(size, part)
-        if pair is None:
-            return None
-        if amounts or not is_full_slice(part):
-            amounts = [*pair, *amounts]
-    return amounts
+    borders = [
+        _Axis(code, write.value, (axis, axis - len(sizes))).border(size, part)
+        for axis, (size, part) in enumerate(zip(sizes, parts + whole, strict=False))
+    ]
+    return None if None in borders else list(filter(None, borders))
 
 
 class _Axis:
@@ -35,7 +42,7 @@ class _Axis:
         self.code, self.value, self.numbers = code, value, numbers
         self.terms: dict[str, ast.expr] = {}
 
-    def borders(self, size: ast.expr, part: ast.expr) -> tuple[Hole, Hole] | None:
+    def border(self, size: ast.expr, part: ast.expr) -> Border | None:
         if not isinstance(part, ast.Slice):
             return None
         total = self.sum(size)
@@ -46,12 +53,12 @@ class _Axis:
         after = _add(total, stop, -1)
         if _add(stop, before, -1) != {_LENGTH: 1}:
             return None
-        # A negative bound counts from the end, where a negative amount crops. In these cases none can get through:
-        # it would make the canvas shorter than the value, and the write would have raised.
+        # A negative bound counts from the end, and a negative amount raises. In these cases the write would have
+        # raised too, since the canvas would be shorter than the value.
         literal = all(set(amount) <= {_ONE} and amount.get(_ONE, 0) >= 0 for amount in (before, after))
         if not (literal or not before or not after or before == after):
             return None
-        return self.spelled(before), self.spelled(after)
+        return Border(self.spelled(before), self.terms[_LENGTH], self.spelled(after), literal)
 
     def sum(self, node: ast.expr) -> _Sum:
         if (literal := integer(node)) is not None:
@@ -79,7 +86,7 @@ class _Axis:
             else:
                 holes[f"term{number}"] = self.terms[term]
                 text += f"{sign}{f'{abs(factor)} * ' if abs(factor) > 1 else ''}{{term{number}}}"
-        return Template(text or "0", **holes)
+        return Template(text, **holes) if text else 0
 
 
 def _add(first: _Sum, second: _Sum, factor: int = 1) -> _Sum:

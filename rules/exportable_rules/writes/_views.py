@@ -3,41 +3,56 @@
 import ast
 import math
 
-from exportable.authoring import After, Code, Edited, Helper, Hole, Replace, Template
-from exportable.facts.aliases import Step, View
+from exportable.authoring import After, Code, Edited, Fresh, Helper, Hole, Replace, Template
+from exportable.facts.aliases import Step, View, may_copy
 from exportable.facts.inference.calls import index_part
-from exportable.syntax.nodes import index_parts, integer, is_ellipsis, last_name, same
+from exportable.syntax.guard import mentions_guard
+from exportable.syntax.nodes import called, index_parts, integer, is_ellipsis, last_name, same
+from exportable_rules.export_arm import block
 from exportable_rules.writes._writes import calls_helper
-
-RETRACE = Helper("views", "_retrace")
 
 
 def write_back(code: Code, statement: ast.stmt, view: View, name: Hole) -> After:
-    """The statement that makes the export read the view's base from `name`, which holds the view."""
+    """What makes the export read the view's base from `name`, which holds the view. In memory it changes nothing."""
     base, taken = view.base, view.expression
     if not view.position:
         if whole := _undone(view, name):
-            return After(statement, "{retrace}({base}, {whole})", retrace=RETRACE, base=base, whole=whole)
+            is_shaped = all(kind is Step.REORDER for kind, _ in view.steps)
+            text = "{base}.copy_({whole})" if is_shaped else "{base}.copy_({whole}.reshape_as({base}))"
+            return _while_shared(statement, view, Template(text, base=base, whole=whole))
         sliced = isinstance(taken, ast.Subscript) and taken.value is base and index_parts(taken)
         if sliced and all(index_part(code, part) not in ("new", "other") for part in sliced):
-            return After(statement, "if {exporting}():\n    {taken} = {name}", taken=taken, name=name)
-    numbered = _numbered(view)
-    index = "".join(f"[{position}]" for position in view.position)
-    text = "if {exporting}():\n    {retrace}({base}, {name}, {numbered}" + index + ")"
-    return After(
-        statement, text, retrace=Helper("view_parts", "_retrace_part"), base=base, name=name, numbered=numbered
-    )
+            return _while_shared(statement, view, Template("{taken} = {name}", taken=taken, name=name))
+    places = Fresh("places")
+    numbering = Template("{places} = {numbered}" + _picked(view), places=places, numbered=_numbered(view))
+    text = "{base}.copy_({base}.flatten().scatter(0, {places}.flatten(), {name}.flatten()).view_as({base}))"
+    return _while_shared(statement, view, numbering, Template(text, base=base, places=places, name=name))
+
+
+def refresh(statement: ast.stmt, view: View, name: str) -> After:
+    """What makes the export read a view from its base again."""
+    line = Template("{name}.copy_({taken}" + _picked(view) + ")", name=name, taken=view.expression)
+    return _while_shared(statement, view, line)
+
+
+def _picked(view: View) -> str:
+    return "".join(f"[{position}]" for position in view.position)
+
+
+def _while_shared(statement: ast.stmt, view: View, *lines: Hole) -> After:
+    test = "{exporting}()" + (" and {base}.is_contiguous()" if may_copy(view) else "")
+    return After(statement, f"if {test}:\n    {{lines}}", base=view.base, lines=block(lines))
 
 
 def _numbered(view: View) -> Hole:
     """The same view of a tensor that holds the positions of the base's elements."""
     inner = view.base
-    numbered: Hole = Template("{positions}({base})", positions=Helper("view_parts", "_positions"), base=inner)
+    numbered: Hole = Template("{torch}.arange({base}.numel(), device={base}.device).view({base}.shape)", base=inner)
     for _, taken in view.steps:
         if isinstance(taken, ast.Call) and last_name(taken.func) == "diagonal":
             options = [Template(f"{keyword.arg}={{value}}", value=keyword.value) for keyword in taken.keywords]
             arguments = [numbered, *(argument for argument in taken.args if argument is not inner), *options]
-            numbered = Template("{f}({arguments})", f=Helper("view_parts", "_diagonal"), arguments=arguments)
+            numbered = Template("{f}({arguments})", f=Helper("parts", "_diagonal"), arguments=arguments)
         else:
             numbered = Edited(taken, Replace(inner, "{numbered}", numbered=numbered))
         inner = taken
@@ -68,6 +83,11 @@ def _undone(view: View, name: Hole) -> Hole | None:
 
 def is_repair(code: Code, read: ast.expr, view: View) -> bool:
     """Whether a use of one side of a view brings it up to date, by an earlier fix or by the author's own hand."""
+    for branch in code.ancestors(read):
+        if isinstance(branch, ast.If) and mentions_guard(branch.test) and not branch.orelse:
+            last = getattr(branch.body[-1], "value", None)
+            if isinstance(last, ast.Call) and called(last) == "copy_" and same(code.operand(last) or last, read):
+                return True
     use = code.parent(read)
     if isinstance(use, ast.Call) and calls_helper(use, "_retrace", "_retrace_part"):
         return use.args[0] is read

@@ -1,15 +1,15 @@
-"""The spellings of a write to part of a tensor, and the edit that the rules of this family share."""
+"""Statements that write into a part of a tensor."""
 
 import ast
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from exportable.authoring import Code, Edited, Helper, Kind, Replace, Report, safe
+from exportable.authoring import Code, Hole, Kind, Template
 from exportable.facts.aliases import indexes_tensor, is_basic, view_of, written_by
 from exportable.facts.masks import is_mask
-from exportable.syntax.nodes import called, dotted, index_parts, last_name
+from exportable.syntax.nodes import called, dotted, index_parts, is_ellipsis, is_new_axis, last_name
 
-WRITABLE = Helper("writable", "_writable")
 STATEMENTS = (ast.Assign, ast.AugAssign, ast.Expr)
 
 
@@ -35,7 +35,7 @@ class Write(NamedTuple):
 
 
 def calls_helper(node: ast.AST | None, *names: str) -> bool:
-    """A helper gets a number where its name was taken."""
+    """For the calls that release 0.1.0 wrote. A helper gets a number where its name was taken."""
     name = called(node)
     return name.startswith(names) and re.sub(r"_?\d+$", "", name) in names
 
@@ -74,8 +74,14 @@ def _is_to_tensor(code: Code, write: Write) -> bool:
     return (masked or indexes_tensor(code, write.target)) and not calls_helper(code.origin(write.tensor), "_planes")
 
 
+def only_write(code: Code, statement: ast.stmt) -> Write | None:
+    """The write that is all that a statement does, if its target may be spelled again."""
+    writes = writes_of(code, statement)
+    alone = len(writes) == 1 and getattr(statement, "targets", [writes[0].target]) == [writes[0].target]
+    return writes[0] if alone and code.is_pure(writes[0].target) else None
+
+
 def may_be_basic(code: Code, part: ast.expr) -> bool:
-    """The stand-in looks at the real index, so a guess that turns out wrong does no harm."""
     kind = code.value(part).kind
     return is_basic(code, part) or (kind in (Kind.UNKNOWN, Kind.NUMBER, Kind.OTHER) and not is_mask(code, part))
 
@@ -84,22 +90,51 @@ def stores_tensor(code: Code, write: Write) -> bool:
     return write.value is not None and code.value(write.value).kind in (Kind.TENSOR, Kind.UNKNOWN)
 
 
-def functional(code: Code, write: Write) -> Replace | None:
-    """The edit that sends a write through `_writable`."""
-    statement, target = write.statement, write.target
-    if code.scripted(statement):
-        return None
-    if not isinstance(statement, ast.Expr):
-        return Replace(write.tensor, "{writable}({tensor})", writable=WRITABLE, tensor=write.tensor)
-    if not code.is_pure(target):
-        return None
-    # A method changes the slice before anything can step in, so it gets a copy, which is then assigned.
-    place = Edited(target, Replace(write.tensor, "{writable}({tensor})", writable=WRITABLE, tensor=write.tensor))
-    value = write.value or Edited(statement.value, Replace(target, "{target}.clone()", target=target))
-    return Replace(statement, "{place} = {value}", place=place, value=value)
+def is_scalar(code: Code, value: ast.expr) -> bool:
+    return code.value(value).is_number or code.value(value).kind is Kind.BOOL
 
 
-def report(code: Code, write: Write, message: str, advice: str, hint: bool = False) -> Report:
-    edit = functional(code, write)
-    fix = safe("Write it with plain operators during export", edit) if edit else None
-    return Report(write.target, message, fix, None if fix else advice, hint)
+def as_number(code: Code, scalar: ast.expr) -> Hole:
+    """The tracer fails on a truth value where an operator takes a number."""
+    value = code.value(scalar)
+    if value.kind is not Kind.BOOL:
+        return scalar
+    return int(scalar.value is True) if isinstance(scalar, ast.Constant) else Template("int({flag})", flag=scalar)
+
+
+def taken_for_tensors(code: Code, *nodes: ast.expr | None) -> tuple[str, ...]:
+    """The assumptions of a fix that calls a tensor's methods on these, unless they are numbers."""
+    unknown = [node for node in nodes if node and not (code.value(node).is_tensor or is_scalar(code, node))]
+    return tuple(f"`{' '.join(code.text(node).split())}` is a tensor" for node in unknown)
+
+
+def subscript(tensor: Hole, parts: Sequence[Hole]) -> Hole:
+    return Template("{tensor}[{parts}]", tensor=tensor, parts=list(parts)) if parts else tensor
+
+
+def window_rank(rank: int | None, parts: Sequence[ast.expr]) -> int | None:
+    """The rank of what slices, integers and `None` select from a tensor of this rank."""
+    positions = sum(not (isinstance(part, ast.Slice) or is_ellipsis(part) or is_new_axis(part)) for part in parts)
+    return None if rank is None else rank - positions + sum(map(is_new_axis, parts))
+
+
+def without_extra_axes(value: Hole, rank: int | None, wanted: int | None) -> Hole:
+    """An assignment drops leading axes of size 1 from its value, which `expand_as` does not."""
+    return subscript(value, [0] * (rank - wanted)) if rank is not None and wanted is not None else value
+
+
+def updated(write: Write, old: Hole, operand: Hole) -> Template:
+    """What `old += operand`, or another such statement, would leave."""
+    assert isinstance(write.statement, ast.AugAssign)
+    spelled = ast.unparse(ast.BinOp(ast.Name("{old}"), write.statement.op, ast.Name("{operand}")))
+    return Template(spelled, old=old, operand=operand)
+
+
+def filled_under(code: Code, tensor: Hole, mask: Hole, fill: ast.expr, holds_truth: bool) -> Template:
+    """`tensor.masked_fill_(mask, fill)`. On truth values that exports as a Where that ONNX Runtime lacks."""
+    if not holds_truth:
+        return Template("{tensor}.masked_fill_({mask}, {fill})", tensor=tensor, mask=mask, fill=as_number(code, fill))
+    setting, clearing = "{tensor}.logical_or_({mask})", "{tensor}.logical_and_(~{mask})"
+    constant = code.value(fill).constant
+    text = f"{setting} if {{fill}} else {clearing}" if constant is None else setting if constant else clearing
+    return Template(text, tensor=tensor, mask=mask, fill=fill)

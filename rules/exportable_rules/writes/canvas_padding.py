@@ -1,12 +1,13 @@
 """Padding that is spelled as a write into a larger tensor."""
 
 import ast
+from itertools import dropwhile
 
-from exportable.authoring import Code, Fix, Harm, Hole, Replace, Report, Reports, Rule, delete, safe
+from exportable.authoring import Code, Fix, Harm, Hole, Replace, Report, Reports, Rule, Template, delete, safe
 from exportable.syntax.nodes import end, last_name, start
-from exportable_rules.writes._canvas import Canvas, canvas_made_by, is_padded
-from exportable_rules.writes._pad_amounts import pad_amounts
-from exportable_rules.writes._writes import functional
+from exportable_rules.export_arm import block
+from exportable_rules.writes._canvas import Canvas, canvas_made_by, given_sizes, is_padded, write_by_write
+from exportable_rules.writes._pad_amounts import Border, pad_amounts
 
 rule = Rule("canvas-padding", Harm.NOT_PORTABLE)
 
@@ -16,34 +17,63 @@ def padding_by_writing(statement: ast.Assign, code: Code) -> Reports:
     canvas = canvas_made_by(code, statement)
     if canvas is None or not is_padded(code, canvas):
         return
-    edits = [edit for write in canvas.writes if (edit := functional(code, write))]
-    fix = _as_pad(code, canvas) or (safe("Pad without scattering during export", *edits) if edits else None)
+    fix, *fallbacks = _as_pad(code, canvas) or [write_by_write(code, canvas)]
     message = f"padding by writing into `{canvas.name.id}` exports as ScatterND"
-    yield Report(canvas.writes[0].target, message, fix, None if fix else "Use `F.pad` or `torch.cat`.")
+    advice = None if fix else "Use `F.pad` or `torch.cat`."
+    yield Report(canvas.writes[0].target, message, fix, advice, fallbacks=list(filter(None, fallbacks)))
 
 
-def _as_pad(code: Code, canvas: Canvas) -> Fix | None:
+def _as_pad(code: Code, canvas: Canvas) -> list[Fix | None]:
     write, call = canvas.writes[0], canvas.statement.value
     statement, value = write.statement, write.value
-    # TensorRT 7 refuses the Pad that the exporter writes.
-    if len(canvas.writes) > 1 or code.target == "tensorrt-7" or statement not in code.after(canvas.statement):
-        return None
+    if len(canvas.writes) > 1 or statement not in code.after(canvas.statement):
+        return []
     if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1 and isinstance(value, ast.Name)):
-        return None
+        return []
     if not (isinstance(call, ast.Call) and code.is_pure(call) and code.is_pure(statement)):
-        return None
+        return []
     untouched = all(use is write.tensor or start(use) > end(statement) for use in code.uses(canvas.name))
     if not (untouched and code.unchanged(call, statement) and _made_like(code, call, value)):
-        return None
+        return []
     if any(not isinstance(between, ast.Assign) or not code.is_pure(between) for between in _between(code, canvas)):
-        return None
-    sizes, fill = _sizes_and_fill(code, call)
-    if sizes is None or fill is None or not (amounts := pad_amounts(code, sizes, write)):
-        return None
+        return []
+    sizes, fill = given_sizes(code, canvas), _fill(code, call)
+    if sizes is None or fill is None or not (borders := pad_amounts(code, sizes, write)):
+        return []
+    name = canvas.name.id
+    forms = {"Use `torch.cat`": _with_borders(name, value, sizes, borders, fill)}
+    # The tracer's Pad hides the channel count from a later norm, which only a run rules out. TensorRT 7 refuses it.
+    if all(border.is_literal for border in borders) and code.watched and code.target != "tensorrt-7":
+        forms = {"Use `F.pad`": _padded(name, value, borders, fill), **forms}
+    return [
+        safe(title, delete(canvas.statement), Replace(statement, "{lines}", lines=block(lines)))
+        for title, lines in forms.items()
+        if lines
+    ]
+
+
+def _padded(name: str, value: ast.expr, borders: list[Border], fill: str) -> list[Hole]:
+    widened = list(dropwhile(lambda border: border.before == border.after == 0, borders))
+    amounts = [amount for border in reversed(widened) for amount in (border.before, border.after)]
     # `F.pad` keeps a channels-last layout, which a later `view` would refuse.
-    text = "{name} = {F}.pad({value}, ({amounts}){fill}).contiguous()"
-    holes: dict[str, Hole] = {"name": canvas.name.id, "value": value, "amounts": amounts}
-    return safe("Use `F.pad`", delete(canvas.statement), Replace(statement, text.replace("{fill}", fill), **holes))
+    text = "{name} = {F}.pad({value}, ({amounts})" + ("" if fill == "0.0" else f", value={fill}") + ").contiguous()"
+    return [Template(text, name=name, value=value, amounts=amounts)] if amounts else []
+
+
+def _with_borders(name: str, value: ast.expr, sizes: list[ast.expr], borders: list[Border], fill: str) -> list[Hole]:
+    """A value that is too large makes a size negative, which raises. `F.pad` would crop it."""
+    factory = {"0.0": "new_zeros({sizes})", "1.0": "new_ones({sizes})"}.get(fill, f"new_full([{{sizes}}], {fill})")
+    lines: list[Hole] = []
+    for axis, border in reversed(list(enumerate(borders))):
+        earlier, later = [each.length for each in borders[:axis]], sizes[axis + 1 :]
+        before, after = (
+            [Template("{value}." + factory, value=value, sizes=[*earlier, amount, *later])] if amount != 0 else []
+            for amount in (border.before, border.after)
+        )
+        if before or after:
+            pieces: list[Hole] = [*before, name if lines else value, *after]
+            lines.append(Template("{name} = {torch}.cat([{pieces}], {axis})", name=name, pieces=pieces, axis=axis))
+    return lines
 
 
 def _between(code: Code, canvas: Canvas) -> list[ast.stmt]:
@@ -62,18 +92,13 @@ def _made_like(code: Code, call: ast.Call, value: ast.expr) -> bool:
     )
 
 
-def _sizes_and_fill(code: Code, call: ast.Call) -> tuple[list[ast.expr] | None, str | None]:
-    """The canvas's sizes, and its fill as the last argument of `F.pad`."""
+def _fill(code: Code, call: ast.Call) -> str | None:
+    """The value that a canvas starts with, as a float."""
     kind = (last_name(call.func) or "").removeprefix("new_")
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    given = [*call.args, *(keywords[name] for name in ("size", "fill_value") if name in keywords)]
-    fill = {"zeros": "", "ones": ", value=1.0"}.get(kind)
-    if kind == "full" and len(given) == 2:
-        node = given.pop()
-        constant = code.value(node).constant
-        if isinstance(constant, (int, float)) and abs(constant) < 2**53:
-            fill = f", value={float(constant)!r}"
-        elif code.text(node).replace("'", '"') in ('float("inf")', 'float("-inf")', '-float("inf")'):
-            fill = f", value={code.text(node)}"
-    sizes = given[0].elts if len(given) == 1 and isinstance(given[0], (ast.Tuple, ast.List)) else given
-    return None if any(isinstance(size, ast.Starred) for size in sizes) else sizes, fill
+    given = [*call.args[1:], *(keyword.value for keyword in call.keywords if keyword.arg == "fill_value")]
+    if kind != "full" or len(given) != 1:
+        return {"zeros": "0.0", "ones": "1.0"}.get(kind)
+    constant, text = code.value(given[0]).constant, code.text(given[0])
+    if isinstance(constant, (int, float)) and abs(constant) < 2**53:
+        return repr(float(constant))
+    return text if text.replace("'", '"') in ('float("inf")', 'float("-inf")', '-float("inf")') else None

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from exportable.authoring import (
     TORCHSCRIPT,
-    After,
     Before,
     Code,
     Edit,
+    Edited,
     Fresh,
     Harm,
     Replace,
@@ -17,12 +17,33 @@ from exportable.authoring import (
     Rule,
     safe,
 )
-from exportable.facts.aliases import Step, View, bound_view, later_reads, named_view, reads_of, view_of, written_by
+from exportable.facts.aliases import (
+    Step,
+    View,
+    bound_view,
+    is_made_here,
+    later_reads,
+    may_copy,
+    named_view,
+    reads_of,
+    view_of,
+    written_by,
+)
 from exportable.facts.flow import stored
 from exportable.facts.masks import is_mask
-from exportable.syntax.nodes import dotted, index_parts, integer, is_new_axis, last_name, names_in, start, walk
-from exportable_rules.writes._views import RETRACE, apart, is_repair, write_back
-from exportable_rules.writes._writes import STATEMENTS, calls_helper, report, writes_of
+from exportable.syntax.guard import mentions_guard
+from exportable.syntax.nodes import called, dotted, index_parts, integer, is_new_axis, last_name, names_in, start, walk
+from exportable_rules.export_arm import Rewrite, with_neighbours
+from exportable_rules.writes._views import apart, is_repair, refresh, write_back
+from exportable_rules.writes._writes import (
+    STATEMENTS,
+    calls_helper,
+    is_scalar,
+    only_write,
+    subscript,
+    taken_for_tensors,
+    writes_of,
+)
 
 rule = Rule("view-write", Harm.WRONG, exporters=TORCHSCRIPT)
 _ADVICE = "Compute the new value without writing in place, and use it in place of `{}`."
@@ -30,18 +51,32 @@ _ADVICE = "Compute the new value without writing in place, and use it in place o
 
 @rule.on(*STATEMENTS)
 def through_shared_memory(statement: ast.stmt, code: Code) -> Reports:
-    for tensor, subscript, chained in _changed(code, statement):
+    for tensor, part, chained in _changed(code, statement):
         if view := view_of(code, tensor):
-            if chained or not _is_traced(code, view, subscript):
+            if chained or not _is_traced(code, view, part):
                 yield from _through_a_temporary(code, statement, view)
                 continue
-            tensor, subscript = view.base, tensor if isinstance(tensor, ast.Subscript) else None
+            tensor, part = view.base, tensor if isinstance(tensor, ast.Subscript) else None
         if isinstance(tensor, ast.Name):
             yield from _through_a_name(code, statement, tensor)
-            yield from _under_a_view(code, statement, tensor, subscript)
+            yield from _under_a_view(code, statement, tensor, part)
     for write in writes_of(code, statement) if not isinstance(statement, ast.Expr) else ():
         if any(map(is_new_axis, write.parts)):
-            yield report(code, write, "the export loses a write whose index holds `None`", "Index without `None`.")
+            fix = with_neighbours(code, rule.name, "Index without `None` during export", statement, _without_new_axes)
+            advice = None if fix else "Index without `None`."
+            yield Report(write.target, "the export loses a write whose index holds `None`", fix, advice)
+
+
+def _without_new_axes(code: Code, statement: ast.stmt) -> Rewrite | None:
+    write = only_write(code, statement)
+    if not (write and write.value and any(map(is_new_axis, write.parts))) or isinstance(statement, ast.Expr):
+        return None
+    window = subscript(write.tensor, [part for part in write.parts if not is_new_axis(part)] or [":"])
+    edits = [Replace(write.target, "{window}", window=window)]
+    if not is_scalar(code, write.value):
+        text = "{value}.expand_as({old}).reshape_as({window})"
+        edits.append(Replace(write.value, text, value=write.value, old=write.target, window=window))
+    return Rewrite([Edited(statement, *edits)], taken_for_tensors(code, write.tensor, write.value))
 
 
 def _changed(code: Code, statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.Subscript | None, bool]]:
@@ -100,15 +135,17 @@ def _is_missed(code: Code, view: View, statement: ast.stmt) -> bool:
 def _through_a_temporary(code: Code, statement: ast.stmt, view: View) -> Reports:
     base = dotted(view.base)
     rebound = any(dotted(node) == base for node in getattr(statement, "targets", ()))
-    if base is None or rebound:
+    if base is None or rebound or last_name(view.base) == "data":  # `data-write` has that.
         return
     # Where the result is dropped, the write is there for the sake of the base, wherever that is read.
     dropped = not (isinstance(statement, ast.Assign) and view.expression in walk(statement.value))
     if not (dropped or _is_missed(code, view, statement)):
         return
     edits: list[Edit] = []
-    if isinstance(statement, ast.Expr) and all(kind is Step.RESHAPE for kind, _ in view.steps):
-        edits = [Replace(statement.value, "{f}({base}, {call})", f=RETRACE, base=base, call=statement.value)]
+    if any(called(taken) == "detach" for _, taken in view.steps) and not is_made_here(code, view.base):
+        pass  # It may be a parameter, which takes no write while autograd watches.
+    elif isinstance(statement, ast.Expr) and _is_reversible(view) and is_made_here(code, view.base):
+        edits = [Replace(statement, "{base} = {call}.view_as({base})", base=base, call=statement.value)]
     elif code.is_pure(view.expression) and len(getattr(statement, "targets", ())) < 2:
         name = Fresh("view")
         edits = [
@@ -119,12 +156,17 @@ def _through_a_temporary(code: Code, statement: ast.stmt, view: View) -> Reports
     yield _report(code, view.expression, f"the export does not see this write reach `{base}`", base, edits)
 
 
+def _is_reversible(view: View) -> bool:
+    """Whether `view_as` gives the base back: the same memory, with the same gradient."""
+    return not may_copy(view) and all(kind is Step.RESHAPE and called(taken) != "detach" for kind, taken in view.steps)
+
+
 def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Reports:
     view = named_view(code, name)
     if view is None or (base := dotted(view.base)) in (None, name.id) or not _is_missed(code, view, statement):
         return
     reads = later_reads(code, view.base, statement)
-    if _changed_again(code, statement, name, reads):
+    if _changed_again(code, statement, name, reads) or _copies_back(code, statement, view.base):
         return
     edits: list[Edit] = [write_back(code, statement, view, name.id)] if _can_repeat(code, view, statement) else []
     yield _report(code, name, f"the export does not see this write to `{name.id}` reach `{base}`", str(base), edits)
@@ -155,25 +197,32 @@ def _holds_only(code: Code, target: ast.Name, statement: ast.stmt) -> bool:
 
 def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Subscript | None) -> Reports:
     for name, view in _views_of(code, base, statement):
-        if apart(code, view.expression, part) or _copies_back(statement, name):
+        if apart(code, view.expression, part) or _copies_back(code, statement, name):
             continue
         reads = [read for read in later_reads(code, name, statement) if start(read) > start(statement)]
         if not reads or is_repair(code, reads[0], view) or _changed_again(code, statement, base, reads):
             continue
-        index = "".join(f"[{position}]" for position in view.position)
-        edit = After(statement, "{f}({name}, {taken}" + index + ")", f=RETRACE, name=name.id, taken=view.expression)
+        edit = refresh(statement, view, name.id)
         message = f"the export does not see this write reach `{name.id}`, a view that was taken before it"
         # Two parts whose bounds are not literals need not overlap.
         partial = part is not None and any(kind in (Step.SLICE, Step.PART) for kind, _ in view.steps)
         yield _report(code, part or base, message, name.id, [edit], needs_run=partial)
 
 
-def _copies_back(statement: ast.stmt, name: ast.Name) -> bool:
-    """Whether the write takes its values from the view, which is then up to date."""
+def _copies_back(code: Code, statement: ast.stmt, name: ast.expr) -> bool:
+    """Whether the write takes its values from the other side of the view, which is then up to date."""
     value = getattr(statement, "value", None)
     if isinstance(value, ast.Call) and calls_helper(value, "_retrace", "_retrace_part"):
-        return name.id in names_in(value.args[1])
-    return value is not None and dotted(value) == name.id
+        return dotted(name) in names_in(value.args[1])
+    if isinstance(value, ast.Call) and called(value) == "copy_" and _is_added(code, statement):
+        return dotted(name) in map(dotted, walk(*value.args))
+    return value is not None and dotted(value) == dotted(name)
+
+
+def _is_added(code: Code, statement: ast.stmt) -> bool:
+    """Whether a statement runs during export with nothing in its place outside, so that it changes no value."""
+    branch = code.parent(statement)
+    return isinstance(branch, ast.If) and mentions_guard(branch.test) and not branch.orelse
 
 
 def _can_repeat(code: Code, view: View, statement: ast.stmt) -> bool:

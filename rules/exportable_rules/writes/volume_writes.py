@@ -2,13 +2,39 @@
 
 import ast
 
-from exportable.authoring import After, Code, Fix, Harm, Helper, Report, Reports, Rule, safe
+from exportable.authoring import (
+    After,
+    Before,
+    Code,
+    Edited,
+    Fix,
+    Fresh,
+    Harm,
+    Hole,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    Template,
+)
+from exportable.facts.aliases import is_fresh
 from exportable.facts.exceptions import inside_try
-from exportable.syntax.nodes import contains, end, start, walk
-from exportable_rules.writes._canvas import Canvas, canvas_made_by, loops_between, plane_axis
-from exportable_rules.writes._writes import functional
+from exportable.syntax.nodes import contains, end, is_ellipsis, is_full_slice, start, walk
+from exportable_rules.export_arm import block, during_export, graded
+from exportable_rules.writes._canvas import (
+    Canvas,
+    canvas_made_by,
+    given_sizes,
+    loops_between,
+    plane_axis,
+    write_by_write,
+)
+from exportable_rules.writes._concatenation import Steps, around, assumptions, can_concatenate, is_position, new_part
+from exportable_rules.writes._writes import Write, only_write, subscript
 
 rule = Rule("volume-writes", Harm.NOT_PORTABLE)
+_PLANES = Fresh("planes")
+_ASSUMES = "the volume has a plane, and no value has more axes than its slice"
 
 
 @rule.on(ast.Assign)
@@ -16,34 +42,75 @@ def filled_in_a_loop(statement: ast.Assign, code: Code) -> Reports:
     canvas = canvas_made_by(code, statement)
     if canvas is None or (axis := plane_axis(code, canvas)) is None:
         return
-    edits = [edit for write in canvas.writes if (edit := functional(code, write))]
-    fix = _stack(code, canvas, axis) or safe("Write without scattering during export", *edits) if edits else None
+    fix, *fallbacks = _stacked(code, canvas, axis) or [write_by_write(code, canvas)]
     first = next(write for write in canvas.writes if loops_between(code, canvas, write))
     message = f"each turn of the loop exports as a ScatterND that copies all of `{canvas.name.id}`"
-    yield Report(first.target, message, fix, None if fix else "Pad each plane, and `torch.stack` them after the loop.")
+    advice = None if fix else "Pad each plane, and `torch.stack` them after the loop."
+    yield Report(first.target, message, fix, advice, fallbacks=list(filter(None, fallbacks)))
 
 
-def _stack(code: Code, canvas: Canvas, axis: int) -> Fix | None:
-    """Only assignments may see the stand-in, from the canvas's creation to the statement with the last write."""
-    later = code.after(canvas.statement)
-    last = next((statement for statement in later if contains(statement, canvas.writes[-1].statement)), None)
-    if last is None or inside_try(code, last) or not all(write.assigns for write in canvas.writes):
+def _stacked(code: Code, canvas: Canvas, axis: int) -> list[Fix | None]:
+    """Fixes that keep a list of planes: for all runs where a run can bear that out, and else during export."""
+    filling = _filling(code, canvas)
+    planes = [_in_a_plane(code, write, axis) for write in canvas.writes]
+    if not filling or None in planes or not _has_fixed_length(code, canvas, axis) or code.scripted(canvas.statement):
+        return []
+    holes: dict[str, Hole] = {"planes": _PLANES, "volume": canvas.name.id, "axis": axis}
+    split = Template("{planes} = list({volume}.unbind({axis}))", **holes)
+    join = Template("{volume} = {torch}.stack({planes}, {axis}).contiguous()", **holes)
+    writes = list(filter(None, planes))
+    needed = [assumption for write in canvas.writes for assumption in assumptions(code, write)]
+    copy = during_export(code, filling, [split, Edited(filling, *writes), join])
+    guarded = graded("Stack the planes during export", needed, copy)
+    if not code.watched:
+        return [guarded]
+    first, last = Before(filling[0], "{split}", split=split), After(filling[-1], "{join}", join=join)
+    return [graded("Stack the planes", [*needed, _ASSUMES], first, *writes, last), guarded]
+
+
+def _in_a_plane(code: Code, write: Write, axis: int) -> Replace | None:
+    """The write as an assignment to one item of the list."""
+    parts = write.parts
+    leading = parts[:axis] if axis >= 0 else parts[axis:]
+    if not (write.assigns and write.value and only_write(code, write.statement) and can_concatenate(code, write)):
         return None
+    if not -len(parts) <= axis < len(parts) or any(map(is_ellipsis, leading)) or not is_position(code, parts[axis]):
+        return None
+    if (axis < 0 and not any(map(is_ellipsis, parts))) or code.value(parts[axis]).sized:
+        return None
+    plane, rest = subscript(_PLANES, [parts[axis]]), [part for part in parts if part is not parts[axis]]
+    part = new_part(code, write)
+    if all(map(is_full_slice, rest)) and not is_fresh(code, write.value):  # The loop may change the value later.
+        part = Steps(part.lines, Template("{part}.clone()", part=part.result))
+    lines, whole = around(code, plane, rest, part)
+    lines.append(Template("{plane} = {whole}", plane=plane, whole=whole))
+    return Replace(write.statement, "{lines}", lines=block(lines))
+
+
+def _has_fixed_length(code: Code, canvas: Canvas, axis: int) -> bool:
+    """`unbind` gives as many planes as the example has."""
+    if (seen := code.seen(canvas.statement.value)) and seen.sizes is not None:
+        return not {axis, axis + len(seen.sizes)} & seen.dynamic_axes
+    sizes = given_sizes(code, canvas) or []
+    return -len(sizes) <= axis < len(sizes) and not code.value(sizes[axis]).sized
+
+
+def _filling(code: Code, canvas: Canvas) -> list[ast.stmt]:
+    """The statements from the first write to the last, if nothing else sees the volume until they are done."""
+    later = code.after(canvas.statement)
+    places = [place for place, each in enumerate(later) for write in canvas.writes if contains(each, write.statement)]
+    if len(places) < len(canvas.writes) or inside_try(code, last := later[places[-1]]):
+        return []
     function = code.function(last)
     if any(start(use) < end(last) or code.function(use) is not function for use in canvas.other_uses):
-        return None
-    for statement in later[: later.index(last) + 1]:
+        return []
+    for statement in later[: places[-1] + 1]:
         for node in walk(statement):
             if isinstance(node, ast.Name) and node.id == canvas.name.id and not isinstance(node.ctx, ast.Load):
-                return None
+                return []
             if isinstance(node, (ast.Break, ast.Continue)) and not _stays_inside(code, node, statement):
-                return None
-    name = canvas.name.id
-    return safe(
-        "Pad the planes and stack them during export",
-        After(canvas.statement, "{v} = {planes}({v}, {axis})", v=name, planes=Helper("planes", "_planes"), axis=axis),
-        After(last, "{v} = {stacked}({v})", v=name, stacked=Helper("planes", "_stacked")),
-    )
+                return []
+    return later[places[0] : places[-1] + 1]
 
 
 def _stays_inside(code: Code, jump: ast.stmt, statement: ast.stmt) -> bool:

@@ -1,8 +1,17 @@
 import pytest
 import torch
 
-from support import build, export_fault, fixed, model
-from support.writes import cured, reported
+from support import build, export_fault, findings, fixed, model
+from support.promises import broken_promises
+from support.writes import AXES, cured, inputs, reported, source
+
+
+def assert_scripts_as_before(before, after):
+    try:
+        wanted = torch.jit.script(build(before))(*inputs()[0])
+    except (RuntimeError, AttributeError, torch.jit.frontend.FrontendError):
+        return
+    torch.testing.assert_close(torch.jit.script(build(after))(*inputs()[0]), wanted)
 
 
 @pytest.mark.parametrize(
@@ -11,7 +20,8 @@ from support.writes import cured, reported
         "x[:, 1:-1, 2:5] = 0 ; x[:, -1] = w",
         "x[..., 1::2] *= x[..., :1] ; x[:, h - 2] = x[:, 0]",
         "x[:, :2].clamp_(min=0) ; x[:, 0].copy_(x[:, 1])",
-        "x[:, 0], x[:, 1] = x[:, 1] * 2, x[:, 0] * 3",
+        "x[:, 3:-2] = 1 ; x[0, 1, : w - 5] = 2 ; x[..., 0, 1:] = x[..., 1, :1]",
+        "v = x.flatten(1) ; x[:, :2] = 1 ; return x + v.size(1)",
         "n = 0 ; for s in (slice(0, -3), slice(-3, -1), slice(-1, None)): ;     x[:, s, :] = n ;     n += 1",
         "y = x > 0 ; y[:, :2] = True ; return y",
         "y = x ; x[:, :2] = 1 ; return y",
@@ -19,7 +29,8 @@ from support.writes import cured, reported
     ],
 )
 def test_slice_writes_for_tensorrt_7(body):
-    cured(body, ("ScatterND",), target="tensorrt-7")
+    after = cured(body, ("ScatterND",), target="tensorrt-7", unsafe_fixes=True)
+    assert_scripts_as_before(source(body), after)
 
 
 def test_a_write_to_a_buffer_or_an_input_keeps_its_effect():
@@ -55,10 +66,16 @@ def test_scripted_code_gets_advice():
         "y = x.sum(0) ; y.fill_diagonal_(3) ; return y",
         "return x.sum(1).t().contiguous().fill_diagonal_(3, wrap=True)",
         "x[0].fill_diagonal_(3)",
+        "y = x[0] > 0 ; y.fill_diagonal_(False) ; return y",
+        "y = x > 0 ; y[x > 1] = False ; y[x[..., 0] < 0] = True ; return y",
+        "y = torch.ones(b, h, dtype=torch.bool) ; y[x[:, 0, 0] > 0, 1:] = 0 ; return y",
+        "y = x.exp().sum(0).sum(0) ; m = y > 9 ; z = x.new_zeros(w, 2) ; z[m, 1] = y[m].log() ; return z",
+        "m = x[0, :, 0] > 0 ; x[:, m, 1] = x[:, :, 2][:, m] * 2",
+        "m = x[:, 0, 0] > 0 ; x[m] = x[0, 0].clone()",
     ],
 )
 def test_masks_copies_and_diagonals(body):
-    cured(body)
+    assert_scripts_as_before(source(body), cured(body, unsafe_fixes=True))
 
 
 @pytest.mark.parametrize(
@@ -74,7 +91,11 @@ def test_masks_copies_and_diagonals(body):
         "x[:, :2].mul_(2).add_(1)",
         "x[:, 0][x[:, 0] > 0] = 3",
         "x[:, None, 1] = 1",
+        "x[:, None, 1] = x[:, :1] * 2",
         "F.relu(x[:, :2], inplace=True)",
+        "x.data.clamp_(-1, 1)",
+        "x.data[:, 0] = 1 ; x.data *= 2",
+        "x.data.view(-1).mul_(2)",
         "v = x[:, :2] ; v += 1 ; v *= 3",
         "v = x[..., 0] ; v[v > 0] = 7",
         "v = x.transpose(1, 2) ; v[:, 0] = 1",
@@ -87,7 +108,9 @@ def test_masks_copies_and_diagonals(body):
     ],
 )
 def test_writes_through_views(body):
-    cured(body)
+    after = cured(body)
+    assert findings(after, "writes") == []
+    assert_scripts_as_before(source(body), after)
 
 
 @pytest.mark.parametrize(
@@ -125,6 +148,7 @@ def test_a_helper_that_writes_through_a_view_of_its_argument():
         "v = x[:, 0] ; x = x + 1 ; v += 1",
         "v = x[:, 0] ; v = v * 2 ; v += 1",
         "n = x.shape[0] ; n += 1",
+        "self.fc.weight.data.clamp_(0, 1)",
         "y = x.view(b, -1).mul_(2) ; return y",
     ],
 )
@@ -139,3 +163,42 @@ def test_a_reshape_that_copies_is_not_written_back():
 def test_a_view_that_cannot_be_taken_again_gets_advice():
     (finding,) = reported("n = 2 ; v = x[:, :n] ; n = 3 ; v += 1")
     assert (finding.rule, finding.fix) == ("view-write", None)
+
+
+@pytest.mark.parametrize("body", ["v = x.data ; v.clamp_(-1, 1)", "x.data = x.data.clamp(-1, 1)"])
+def test_other_writes_through_data(body):
+    cured(body, unsafe_fixes=True)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = x ; x[:, :2] = 1 ; return y",
+        "y = [x] ; x[:, :2] = 1 ; return y[0]",
+        "y = F.dropout(x, 0.5, False) ; x[:, :2] = 1 ; return y",
+        "y = x.float() ; x[:, :2] = 1 ; return y",
+        "self.kept = x ; x[:, :2] = 1 ; return self.kept",
+        "ys = [] ; for i in range(2): ;     x[:, i] = i ;     ys.append(x) ; return ys[0]",
+    ],
+)
+def test_a_tensor_with_another_name_is_not_rebound(body):
+    assert "x.copy_(" in cured(body, ("ScatterND",), target="tensorrt-7")
+
+
+def test_the_diagonal_of_a_cube_is_left_to_torch():
+    before = model("y = x[:, :3, :3].repeat(3, 1, 1)[:3] if x.dim() else x\ny.fill_diagonal_(1)\nreturn y")
+    assert broken_promises(before, fixed(before), inputs(), AXES) == []
+
+
+def test_several_targets_get_advice():
+    found = reported("x[:, 0], x[:, 1] = x[:, 1], x[:, 0]", target="tensorrt-7")
+    assert [finding.fix for finding in found] == [None, None]
+
+
+def test_what_release_0_1_0_wrote_is_not_patched_again():
+    above = "def _writable(t):\n    return t\ndef _planes(t, axis):\n    return t\ndef _retrace(a, b):\n    pass"
+    body = (
+        "_writable(x)[x[..., 0] > 0, 1] = 0 ; _writable(x).fill_diagonal_(1) ; _retrace(x, x.view(-1).mul_(2)) ; "
+        "y = x.new_zeros(2, b, h, w) ; y = _planes(y, 0) ; for i in range(2): ;     y[i] = x ; return y"
+    )
+    assert reported(body, above=above, target="tensorrt-7") == []

@@ -1,0 +1,23 @@
+"""Expressions whose every element depends only on the elements at the same place in their operands."""
+
+import ast
+
+from exportable.facts.code import Code
+
+_FUNCTIONS = """abs neg exp expm1 log log2 log10 log1p sqrt rsqrt square pow reciprocal sin cos tan tanh atan sigmoid
+    relu softplus clamp clip clamp_min clamp_max floor ceil round sign add sub mul div minimum maximum""".split()
+
+
+def operands(code: Code, node: ast.expr) -> list[ast.expr]:
+    """What is broadcast together to give an expression: the expression itself, unless it is elementwise."""
+    inner: list[ast.expr]
+    if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.MatMult):
+        inner = [node.left, node.right]
+    elif isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Not):
+        inner = [node.operand]
+    elif isinstance(node, ast.Call) and code.is_torch_call(node, *_FUNCTIONS) and code.is_pure(node):
+        given = [code.operand(node), *node.args, *(keyword.value for keyword in node.keywords)]
+        inner = list(dict.fromkeys(filter(None, given)))
+    else:
+        return [node]
+    return [operand for each in inner for operand in operands(code, each)]
