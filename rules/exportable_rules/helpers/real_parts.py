@@ -1,13 +1,13 @@
-"""Complex arithmetic and Fourier transforms on pairs of real tensors, for the exporter that has no complex type."""
+"""The last resort for complex tensors that cannot be rewritten in place: a stand-in that holds two real ones."""
 
 # mypy: disable-error-code="attr-defined, no-untyped-call, return-value"
 
 import math
-import warnings
 from typing import Any, Callable, Optional
 
 import torch
 
+from .fourier import _constant_pair, _dftn, _fftshift
 from .guard import _exporting
 
 
@@ -23,11 +23,7 @@ def _constant_parts(x: torch.Tensor) -> torch.Tensor:
     if not torch.jit.is_scripting() and _exporting() and torch.jit.is_tracing():
         if not isinstance(x, torch.Tensor) or not x.is_complex():
             return x
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # leaving the trace is the purpose
-            values = x.detach().cpu().resolve_conj().numpy()
-            real, imag = (torch.tensor(part, device=x.device) for part in (values.real, values.imag))
-        return _Parts(real, imag)
+        return _Parts(*_constant_pair(x))
     return x
 
 
@@ -164,49 +160,15 @@ def _fourier(
         raise TypeError(f"{name} cannot be exported with dynamo=False")
     if kind == name:
         s, dim = [n if s is None else s], [-1 if dim is None else dim]
-    elif dim is None:
-        dim = range(-2 if name.endswith("2") else -(x.dim() if s is None else len(s)), 0)
-    axes = [axis % x.dim() for axis in ([dim] if isinstance(dim, int) else dim)]
-    lengths = [None if isinstance(side, int) and side < 0 else side for side in s or [None] * len(axes)]
-    steps = [(kind.replace("r", ""), axis, length) for axis, length in zip(axes[:-1], lengths)]
-    steps.insert(len(steps) if kind == "irfft" else 0, (kind, axes[-1], lengths[-1]))
-    for step, axis, length in steps:
-        x = _transform_axis(step, x, axis, length, norm)
-    return x
+    elif dim is None and name.endswith("2"):
+        dim = (-2, -1)
+    real, imag = _dftn(kind, x.real, x.given_imag, s, dim, norm)
+    return real if kind == "irfft" else _Parts(real, imag)
 
 
 def _shift(inverse: bool, input: "_Parts", dim: Any = None) -> Any:
     """torch.fft.fftshift, or its inverse."""
-    x = input.real if input.given_imag is None else input
-    for axis in range(x.dim()) if dim is None else [dim] if isinstance(dim, int) else dim:
-        length = x.shape[axis]
-        order = torch.arange(length, device=x.device) + (length // 2 if inverse else (length + 1) // 2)
-        x = x.index_select(axis % x.dim(), order % length)
-    return x
-
-
-def _transform_axis(kind: str, x: "_Parts", axis: int, length: Any, norm: Optional[str]) -> Any:
-    """A transform along one axis as a product with its matrix, which the graph builds for the length at hand."""
-    given, inverse = x.shape[axis], kind.startswith("i")
-    if length is None:
-        length = 2 * (given - 1) if kind == "irfft" else given
-    read = torch.arange(given, device=x.device).unsqueeze(1)
-    written = torch.arange(length // 2 + 1 if kind == "rfft" else length, device=x.device)
-    turns = (read * written % length).to(x.real.dtype)  # reduced in integers, where nothing is rounded
-    angle = turns / length * (2 * math.pi if inverse else -2 * math.pi)
-    if kind == "irfft":  # each frequency but the first and a middle one stands for its mirror image too
-        weight = (2 * read <= length).to(angle.dtype) + ((read > 0) & (2 * read < length)).to(angle.dtype)
-    else:
-        weight = (read < length).to(angle.dtype)
-    if norm == "ortho":
-        weight = weight / length**0.5
-    elif inverse != (norm == "forward"):
-        weight = weight / length
-    x = _Parts(*(part.transpose(axis, -1) for part in (x.real, x.given_imag) if part is not None))
-    # A half turn has no sine at all, so that a real frequency stays real and keeps its angle.
-    matrix = _Parts(weight * angle.cos(), weight * angle.sin() * (2 * turns != length).to(angle.dtype))
-    result = (x @ matrix).transpose(axis, -1)
-    return result.real if kind == "irfft" else result
+    return _fftshift(input.real if input.given_imag is None else input, dim, inverse)
 
 
 def _is_linear(name: str) -> bool:

@@ -1,25 +1,25 @@
-"""Complex tensors become pairs of real ones during export."""
+"""Complex arithmetic becomes real arithmetic during export."""
 
 import ast
 
-from exportable.authoring import TORCHSCRIPT, Code, Harm, Report, Reports, Rule
-from exportable.syntax.nodes import dotted, last_name, same, walk
-from exportable_rules.operators.pairs import first_operand, is_paired, pair, seen_complex
+from exportable.authoring import DYNAMO, TORCHSCRIPT, Code, Failure, Harm, Report, Reports, Rule
+from exportable.facts.complex_values import MAKERS, is_complex, torch_name
+from exportable.syntax.nodes import called
+from exportable_rules.operators._real_statements import is_stored_table, own_nodes
+from exportable_rules.operators._spectra import first_operand
+from exportable_rules.operators.pairs import fix_for_dynamo, fixes, is_paired
 
-rule = Rule("complex-tensor", Harm.FAILS, exporters=TORCHSCRIPT)
+rule = Rule("complex-tensor", Harm.FAILS)
 
-_MESSAGE = "complex tensors export only with `dynamo=True`"
+_MESSAGE = "the TorchScript exporter has no complex type"
+_ADVICE = "Keep the real and imaginary parts as two tensors."
 
 
-@rule.on_call("polar", "view_as_complex", "complex")
+@rule.on_call(*MAKERS)
 def check_call(call: ast.Call, code: Code) -> Reports:
     operand = first_operand(call)
     if (code.qualified(call.func) or "").startswith("torch.") and operand and not is_paired(operand):
-        if _is_kept(call, code):
-            advice = "Store the cosine and sine, or `view_as_real` of it, and make it complex where it is used."
-            yield Report(call, _MESSAGE, advice=advice, needs_run=True)
-        else:
-            yield Report(call, _MESSAGE, pair(operand), needs_run=True)
+        yield from _report(code, call, None if _is_kept(call, code) else operand)
 
 
 @rule.on(ast.Constant)
@@ -28,37 +28,42 @@ def check_literal(literal: ast.Constant, code: Code) -> Reports:
     node: ast.AST = literal
     while isinstance(literal.value, complex) and isinstance(parent := code.parent(node), (ast.BinOp, ast.UnaryOp)):
         other = (parent.left if parent.right is node else parent.right) if isinstance(parent, ast.BinOp) else None
-        if other and (is_paired(other) or seen_complex(other, code)):
+        if other and (is_paired(other) or (code.seen(other) and is_complex(code, other))):
             return
         if other and code.value(other).is_tensor:
-            yield Report(parent, _MESSAGE, None if _is_kept(other, code) else pair(other), needs_run=True)
+            yield from _report(code, parent, None if _is_kept(other, code) else other)
             return
         node = parent
+
+
+@rule.on(ast.Attribute, ast.Name, watched=True)
+def check_stored(node: ast.Attribute | ast.Name, code: Code) -> Reports:
+    """Only a run tells that a table such as the rotations of a rotary encoding is complex."""
+    if code.seen(node) and is_complex(code, node) and is_stored_table(code, node) and not _is_kept(node, code):
+        user = code.parent(node)
+        if not (is_paired(user) or called(user).startswith("_constant_pair")):
+            yield from _report(code, node, node, "_constant_parts")
+
+
+@rule.on(ast.Assign, ast.AugAssign, ast.Return, ast.Expr, watched=True)
+def check_failure(statement: ast.stmt, code: Code) -> Reports:
+    """Dynamo translates some operations on complex tensors, and which ones changes from release to release."""
+    if code.exporter == "dynamo" and code.failed(Failure.ANY) and code.blamed(statement):
+        nodes = own_nodes(statement)
+        if any(is_complex(code, node) for node in nodes) and "istft" not in (torch_name(code, node) for node in nodes):
+            fix = fix_for_dynamo(code, statement)
+            message = "the dynamo exporter cannot translate this operation on complex tensors"
+            yield Report(statement, message, fix, None if fix else _ADVICE, exporters=DYNAMO)
+
+
+def _report(code: Code, node: ast.expr, operand: ast.expr | None, helper: str = "_real_parts") -> Reports:
+    if code.exporter != "dynamo":
+        found = fixes(code, node, operand, helper)
+        fix, advice = (found[0], None) if found else (None, _ADVICE)
+        yield Report(node, _MESSAGE, fix, advice, fallbacks=found[1:], exporters=TORCHSCRIPT, needs_run=True)
 
 
 def _is_kept(node: ast.expr, code: Code) -> bool:
     """Whether a value goes into an attribute, where a pair would outlive the export."""
     statement = code.statement(node)
     return isinstance(statement, ast.Assign) and any(isinstance(target, ast.Attribute) for target in statement.targets)
-
-
-@rule.on(ast.Attribute, ast.Name, watched=True)
-def check_stored(node: ast.Attribute | ast.Name, code: Code) -> Reports:
-    """Only a run tells that a table such as the rotations of a rotary encoding is complex."""
-    if not seen_complex(node, code) or is_paired(code.parent(node)) or _is_kept(node, code):
-        return
-    if isinstance(node, ast.Name):
-        is_constant = code.meaning(node) is not None and not code.qualified(node)
-    else:
-        is_constant = dotted(node.value) == "self" and all(_sets_up(*store) for store in code.attribute_stores(node))
-    if is_constant:
-        yield Report(node, _MESSAGE, pair(node, "_constant_parts"))
-
-
-def _sets_up(code: Code, store: ast.Attribute | ast.Call) -> bool:
-    """Whether a store is made before the model runs, or only moves the table to a device."""
-    statement = code.statement(store)
-    moves = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
-    if moves and any(last_name(node) == "to" and same(getattr(node, "value", node), store) for node in walk(statement)):
-        return True
-    return not code.reached(store)

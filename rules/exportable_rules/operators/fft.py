@@ -1,48 +1,51 @@
-"""A short Fourier transform becomes a matrix product during export."""
+"""Fourier transforms that an exporter lacks are built from plain operators during export."""
 
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Report, Reports, Rule
-from exportable_rules.operators.pairs import first_operand, is_paired, pair, seen_complex
+from exportable.facts.complex_values import SHIFTS, TRANSFORMS, is_complex, transform_name
+from exportable_rules.operators._spectra import first_operand
+from exportable_rules.operators.pairs import fix_for_dynamo, fixes, is_paired
 
-rule = Rule("fft", Harm.FAILS, exporters=TORCHSCRIPT)
+rule = Rule("fft", Harm.FAILS)
 
-_TRANSFORMS = [kind + axes for kind in ("fft", "ifft", "rfft", "irfft") for axes in ("", "2", "n")]
-_TRANSFORMS += ["fftshift", "ifftshift"]
-_MESSAGE = "`torch.fft` exports only with `dynamo=True`"
+_MESSAGE = "the TorchScript exporter has no `torch.fft`"
 _LONGEST = 2048
 
 
-@rule.on_call(*_TRANSFORMS)
+@rule.on_call(*TRANSFORMS, *SHIFTS)
 def check(call: ast.Call, code: Code) -> Reports:
-    operand = first_operand(call)
-    if not _is_transform(call, code) or operand is None or is_paired(operand):
+    operand, name = first_operand(call), transform_name(code, call)
+    if name is None or operand is None or is_paired(operand) or code.exporter == "dynamo":
         return
-    # A complex operand is a pair already, once the place that made it is fixed.
-    inverts_spectrum = not code.watched and ".irfft" in (code.qualified(call.func) or "")
-    if seen_complex(operand, code) or inverts_spectrum or _gives_spectrum(code.origin(operand), code):
+    # A complex operand is dealt with at the place that made it.
+    if is_complex(code, operand) or (not code.watched and name.startswith("irfft")):
         return
     seen = code.seen(operand)
     if seen and any(size and size > _LONGEST for size in _transformed(call, seen.sizes or (), code)):
-        advice = "Export with `dynamo=True`: as a matrix product, a transform of this length would be too slow."
-        yield Report(call, _MESSAGE, advice=advice)
+        advice = "As a matrix product, a transform of this length would be too slow. Dynamo writes ONNX's DFT."
+        yield Report(call, _MESSAGE, advice=advice, exporters=TORCHSCRIPT)
     else:
-        yield Report(call, _MESSAGE, pair(operand), needs_run=True)
+        fix, *fallbacks = fixes(code, call, operand)
+        yield Report(call, _MESSAGE, fix, fallbacks=fallbacks, exporters=TORCHSCRIPT, needs_run=True)
 
 
-def _is_transform(node: ast.expr, code: Code) -> bool:
-    module, _, name = ((isinstance(node, ast.Call) and code.qualified(node.func)) or "").rpartition(".")
-    return module == "torch.fft" and name in _TRANSFORMS
+@rule.on_call("stft")
+def short_time(call: ast.Call, code: Code) -> Reports:
+    if code.is_torch_call(call, "stft") and is_complex(code, call) and code.exporter != "dynamo":
+        fix = next(iter(fixes(code, call, None)), None)
+        advice = None if fix else "Pass `return_complex=False`, and work on the two parts."
+        message = "the TorchScript exporter has no `stft` with a complex result"
+        yield Report(call, message, fix, advice, exporters=TORCHSCRIPT, needs_run=True)
 
 
-def _gives_spectrum(node: ast.expr, code: Code) -> bool:
-    """A shift of a real tensor is real, and so is an inverse real transform."""
-    if not isinstance(node, ast.Call) or not _is_transform(node, code):
-        return False
-    name = (code.qualified(node.func) or "").rpartition(".")[2]
-    if name.endswith("shift"):
-        return (operand := first_operand(node)) is not None and _gives_spectrum(code.origin(operand), code)
-    return not name.startswith("irfft")
+@rule.on_call("istft")
+def inverse_short_time(call: ast.Call, code: Code) -> Reports:
+    if code.is_torch_call(call, "istft"):
+        is_dynamo = code.exporter == "dynamo"
+        fix = fix_for_dynamo(code, code.statement(call)) if is_dynamo else next(iter(fixes(code, call, None)), None)
+        advice = None if fix else "Invert each frame with `irfft`, and add the frames up with `conv_transpose1d`."
+        yield Report(call, "neither exporter can translate `istft`", fix, advice)
 
 
 def _transformed(call: ast.Call, sizes: tuple[int | None, ...], code: Code) -> list[int | None]:

@@ -1,27 +1,80 @@
-"""The edit that sends a complex computation down the path of real pairs."""
+"""The fixes that send a complex computation down the path of real and imaginary parts."""
 
 import ast
+from itertools import takewhile
 
-from exportable.authoring import Code, Fix, Helper, Replace, assumed
-from exportable.syntax.nodes import called
+from exportable.authoring import Code, Edit, Fix, Helper, Replace, Template, assumed
+from exportable.facts.code import once_per_node
+from exportable.syntax.nodes import FUNCTIONS, Function, blocks, called, calls_in, statements, walk
+from exportable_rules.export_arm import UNSCRIPTED_GUARD, during_export, is_exported, runs
+from exportable_rules.operators._real_arithmetic import Unsupported
+from exportable_rules.operators._real_statements import RealStatements, handles_complex, own_nodes
 
 TITLE = "Compute on real and imaginary parts during export"
-ASSUMES = "you export with `dynamo=False`, and the result meets only the operations on the rule's page"
-
-
-def first_operand(call: ast.Call) -> ast.expr | None:
-    named = [keyword.value for keyword in call.keywords if keyword.arg in ("input", "abs", "real")]
-    return next((operand for operand in (*call.args, *named) if not isinstance(operand, ast.Starred)), None)
+_ASSUMES = "no other code reads these complex values, or changes them in place"
+_LAST_RESORT = "As a last resort, copy in a class that stands in for complex tensors"
+_LAST_RESORT_ASSUMES = "you export with `dynamo=False`, and the result meets only the operations on the rule's page"
+_TRACED_GUARD = Template("not {torch}.jit.is_scripting() and {torch}.jit.is_tracing() and {exporting}()")
+"""Dynamo has a transform of its own, which is faster than a matrix product."""
 
 
 def is_paired(operand: ast.AST | None) -> bool:
     return called(operand).startswith(("_real_parts", "_constant_parts"))
 
 
-def seen_complex(node: ast.expr, code: Code) -> bool:
-    seen = code.seen(node)
-    return bool(seen and seen.dtypes and all(dtype.startswith("complex") for dtype in seen.dtypes))
+def fixes(code: Code, node: ast.expr, operand: ast.expr | None, helper: str = "_real_parts") -> list[Fix]:
+    """For the TorchScript exporter, best first. The last resort wraps `operand`."""
+    # A run shows the complex values that pass between functions, and then all of them must change together.
+    scope = code.module if code.watched else code.function(node)
+    plain = _in_real_arithmetic(code, scope) if scope else None
+    wrap = Replace(operand, "{f}({x})", f=Helper("real_parts", helper), x=operand) if operand else None
+    return list(filter(None, [plain, assumed(_LAST_RESORT, _LAST_RESORT_ASSUMES, wrap) if wrap else None]))
 
 
-def pair(operand: ast.expr, helper: str = "_real_parts") -> Fix:
-    return assumed(TITLE, ASSUMES, Replace(operand, "{f}({x})", f=Helper("real_parts", helper), x=operand))
+def fix_for_dynamo(code: Code, statement: ast.stmt) -> Fix | None:
+    """Rewrites a statement, with those after it that go on with complex values."""
+    function = code.function(statement)
+    following = takewhile(lambda later: not blocks(later) and _is_complex(code, later), code.after(statement))
+    for chosen in ([statement, *following], [statement]) if function else ():
+        if function and (fix := _rewritten(code, {function: chosen})):
+            return fix
+    return None
+
+
+@once_per_node
+def _in_real_arithmetic(code: Code, scope: ast.Module | Function) -> Fix | None:
+    functions = [node for node in walk(scope) if isinstance(node, FUNCTIONS)] if code.watched else [scope]
+    chosen = {
+        function: found
+        for function in functions
+        if isinstance(function, FUNCTIONS)
+        and any(map(code.may_run, function.body))
+        and (found := [s for s in statements(function.body) if _is_complex(code, s) and is_exported(code, s)])
+    }
+    if any(map(is_paired, calls_in(*chosen))):
+        return None
+    # Arms that the run did not take are rewritten too, where they can be.
+    ran = {function: list(filter(code.may_run, found)) for function, found in chosen.items()}
+    return _rewritten(code, chosen) or (_rewritten(code, ran) if ran != chosen else None)
+
+
+def _rewritten(code: Code, chosen: dict[Function, list[ast.stmt]]) -> Fix | None:
+    rewriters = [RealStatements(code, function, found) for function, found in chosen.items()]
+    try:
+        new = {
+            each: lines for rewriter in rewriters for each in rewriter.statements if (lines := rewriter.rewritten(each))
+        }
+    except Unsupported:
+        return None
+    if not new or any(map(code.scripted, chosen)):
+        return None
+    guard = _TRACED_GUARD if any(rewriter.uses_matrices for rewriter in rewriters) else UNSCRIPTED_GUARD
+    edits: list[Edit] = [
+        during_export(code, run, [line for statement in run for line in new[statement]], guard)
+        for run in runs(code, new)
+    ]
+    return assumed(TITLE, _ASSUMES, *edits)
+
+
+def _is_complex(code: Code, statement: ast.stmt) -> bool:
+    return any(handles_complex(code, node) for node in own_nodes(statement))

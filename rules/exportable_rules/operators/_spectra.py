@@ -1,0 +1,93 @@
+"""Fourier transforms in a rewrite that computes on real and imaginary parts."""
+
+import ast
+
+from exportable.authoring import Code, Helper, Hole, Template
+from exportable.syntax.nodes import bind
+from exportable_rules.operators._real_arithmetic import Arithmetic, Pair, Unsupported
+
+_STFT = "input n_fft hop_length win_length window center pad_mode normalized onesided return_complex".split()
+_ISTFT = "input n_fft hop_length win_length window center normalized onesided length return_complex".split()
+
+
+def first_operand(call: ast.Call) -> ast.expr | None:
+    named = [keyword.value for keyword in call.keywords if keyword.arg in ("input", "abs", "real")]
+    return next((operand for operand in (*call.args, *named) if not isinstance(operand, ast.Starred)), None)
+
+
+def other_arguments(call: ast.Call) -> list[Hole]:
+    """All but the tensor, as they are written."""
+    if any(keyword.arg in (None, "out") for keyword in call.keywords):
+        raise Unsupported
+    keywords = [Template(f"{each.arg}={{value}}", value=each.value) for each in call.keywords if each.arg != "input"]
+    return [*call.args[1:], *keywords]
+
+
+def by_matrices(call: ast.Call, name: str, operand: Pair) -> Template:
+    """A call that gives both parts of a transform."""
+    kind, options = name.rstrip("2n"), other_arguments(call)
+    if name.endswith("2") and "dim" not in (bind(call, ["input", "s", "dim", "norm"]) or {}):
+        options.append("dim=(-2, -1)")
+    return _transform("_dft" if kind == name else "_dftn", kind, operand, options)
+
+
+def _transform(helper: str, kind: str, operand: Pair, options: list[Hole]) -> Template:
+    arguments = [f'"{kind}"', *("None" if part is None else part for part in operand), *options]
+    return Template("{f}({arguments})", f=Helper("fourier", helper), arguments=arguments)
+
+
+def shifted(call: ast.Call, name: str, part: Hole) -> Template:
+    arguments = [part, *other_arguments(call), *["inverse=True"] * name.startswith("i")]
+    return Template("{f}({arguments})", f=Helper("fourier", "_fftshift"), arguments=arguments)
+
+
+def short_time_result(code: Code, call: ast.Call) -> ast.expr:
+    """The `return_complex` of `stft`, without which the TorchScript exporter translates it."""
+    if asked := (code.arguments(call, *_STFT) or {}).get("return_complex"):
+        return asked
+    raise Unsupported
+
+
+def overlap_added(arithmetic: Arithmetic, call: ast.Call, spectrum: Pair | Hole) -> Hole:
+    """`istft`: each frame's inverse transform, spread into place by a transposed convolution."""
+    code = arithmetic.code
+    given = {name: node for name, node in (code.arguments(call, *_ISTFT) or {}).items() if ast.unparse(node) != "None"}
+    options = [node for name, node in given.items() if name != "input"]
+    if "n_fft" not in given or getattr(given.get("return_complex"), "value", False) is not False:
+        raise Unsupported
+    if not all(map(code.is_pure, options)):
+        raise Unsupported
+    n_fft = given["n_fft"]
+    norm = _chosen(given.get("normalized"), False, '"ortho"', "None")
+    settings: list[Hole] = [n_fft, -2, *([] if norm == "None" else [norm])]
+    if isinstance(spectrum, Pair):
+        inverse = Template("{both}[0]", both=_transform("_dft", "irfft", spectrum, settings))
+    else:
+        inverse = Template("{torch}.fft.irfft({arguments})", arguments=[spectrum, *settings])
+    frames = arithmetic.named(inverse, "frames")
+    window: Hole = given.get("window") or Template("{x}.new_ones({n})", x=frames, n=given.get("win_length", n_fft))
+    if "win_length" in given and not code.same_value(given["win_length"], n_fft):
+        spare = Template("{n} - {m}", n=n_fft, m=given["win_length"])
+        window = Template("{F}.pad({window}, ({spare} // 2, ({spare} + 1) // 2))", window=window, spare=spare)
+    window = arithmetic.named(window, "window")
+    diagonal = Template("{torch}.eye({n}).to({frames}) * {window}", n=n_fft, frames=frames, window=window)
+    holes: dict[str, Hole] = {
+        "frames": frames,
+        "spread": arithmetic.named(Template("{diagonal}.view({n}, 1, {n})", diagonal=diagonal, n=n_fft), "spread"),
+        "hop": given.get("hop_length") or Template("{n} // 4", n=n_fft),
+    }
+    wave = arithmetic.named(Template("{torch}.conv_transpose1d({frames}, {spread}, None, {hop})", **holes), "wave")
+    squares = Template("{torch}.conv_transpose1d({torch}.ones_like({frames}), {spread}**2, None, {hop})", **holes)
+    signal = Template("{wave} / {weight}", wave=wave, weight=arithmetic.named(squares, "weight"))
+    edge = _chosen(given.get("center"), True, Template("{n} // 2", n=n_fft), 0)
+    if "length" in given:
+        text = "{F}.pad({signal}, (0, {length}))[..., 0, {edge} : {edge} + {length}]"
+        return Template(text, signal=signal, edge=edge, length=given["length"])
+    text = "{signal}[..., 0, :]" if edge == 0 else "{signal}[..., 0, {edge} : {wave}.size(-1) - {edge}]"
+    return Template(text, signal=signal, edge=edge, wave=wave)
+
+
+def _chosen(flag: ast.expr | None, default: bool, if_true: Hole, if_false: Hole) -> Hole:
+    if flag is None or isinstance(flag, ast.Constant):
+        return if_true if (default if flag is None else flag.value) else if_false
+    return Template("{a} if {flag} else {b}", a=if_true, flag=flag, b=if_false)
