@@ -10,6 +10,7 @@ from .export.exporting import Attempt, attempt_export
 from .export.graph import Graph
 from .export.runtime import DoesNotLoad, Outcome, run_probes
 from .faults import failures, unit_axes
+from .faults.carried_state import check_state
 from .faults.coverage import check_coverage
 from .faults.evidence import Evidence
 from .faults.requested import check_graph
@@ -42,6 +43,8 @@ def examine(call: ExportCall, job: ExamineJob, folder: str, reference_folder: st
             check_graph(evidence, evidence.graph)
         if evidence.reference.accepted(perturbed=True) and not evidence.faults:
             _export_and_run(evidence, os.path.join(folder, "perturbed.onnx"), perturbed=True)
+        if evidence.outcomes:
+            check_state(evidence)
         check_coverage(evidence)
     blamed = evidence.suspects + [place.stack for fault in evidence.faults for place in fault.places]
     return Examined(
@@ -74,7 +77,7 @@ def _export_and_run(evidence: Evidence, path: str, perturbed: bool) -> None:
         if not perturbed:
             evidence.graph = graph
             evidence.frozen = {stack[0] for _, stack in attempt.frozen}
-            evidence.guarded = {guard.stack[0] for guard in attempt.guards if guard.stack}
+            evidence.guards = attempt.guards
             _add_guard_probes(evidence, attempt)
         progress("running the graph in ONNX Runtime")
         pinned = failures.pinned_axes(evidence, graph)

@@ -123,8 +123,8 @@ class Fault:
 
     kind: str
     """One of cannot-run, export-fails, does-not-load, runtime-error, wrong-output, pinned-axis, wrong-opset,
-    random-model, untested, spoiled-later and target-refuses. Warnings are target-warning, untested-branch,
-    untested-output, untested-file and unknown-axis."""
+    lost-write, frozen-value, carried-state, random-model, untested, spoiled-later and target-refuses. Warnings are
+    target-warning, untested-branch, untested-output, untested-file and unknown-axis."""
     message: str
     places: tuple[Place, ...] = ()
     """The likeliest first. Empty where the line is unknown."""

@@ -6,7 +6,7 @@ import re
 
 from ..export.exporting import Attempt
 from ..model.axes import Sizes
-from ..protocol import Line, Place, Stack
+from ..protocol import Place
 from ..watch.watcher import Watched
 
 _DECISIONS = {
@@ -31,8 +31,8 @@ def warning_cause(message: str) -> str:
 def frozen_places(watched: Watched, attempt: Attempt, sizes: dict[int, Sizes], failing: list[int]) -> list[Place]:
     """`sizes` has every probe that ran. Best are the lines that differ from the example on failing probes only."""
     passing = [number for number in sizes if number not in failing]
-    stacks = {_statement(watched, stack): stack for _, stack in attempt.frozen}
-    stacks.update({_statement(watched, guard.stack): guard.stack for guard in attempt.guards if guard.stack})
+    stacks = {watched.statement(stack[0]): stack for _, stack in attempt.frozen}
+    stacks.update({watched.statement(guard.stack[0]): guard.stack for guard in attempt.guards if guard.stack})
     scored: list[tuple[set[int], set[int], Place]] = []
 
     def suspect(place: Place, differing: list[int]) -> None:
@@ -45,7 +45,7 @@ def frozen_places(watched: Watched, attempt: Attempt, sizes: dict[int, Sizes], f
         differing = [n for n, path in paths.items() if _departs(ways, path.decisions.get(line, (role, ways))[1])]
         suspect(Place.at(stacks.get(line, [line]), _DECISIONS[role]), differing)
     for message, stack in attempt.frozen if example else ():
-        line = _statement(watched, stack)
+        line = watched.statement(stack[0])
         if example and "Python boolean" not in message and "Iterating" not in message:
             numbers = example.numbers.get(line)
             suspect(
@@ -72,7 +72,7 @@ def frozen_places(watched: Watched, attempt: Attempt, sizes: dict[int, Sizes], f
 def departures(watched: Watched, attempt: Attempt) -> set[int]:
     """The probes on which the model decides otherwise than on the example, at a line that the exporter froze."""
     stacks = [stack for _, stack in attempt.frozen] + [guard.stack for guard in attempt.guards if guard.stack]
-    frozen = {_statement(watched, stack) for stack in stacks}
+    frozen = {watched.statement(stack[0]) for stack in stacks}
     example = watched.paths.get(0)
     return {
         number
@@ -85,7 +85,3 @@ def departures(watched: Watched, attempt: Attempt) -> set[int]:
 def _departs(ways: list[object], others: list[object]) -> bool:
     """A test that only ran more or less often is the doing of a loop around it."""
     return any(one != other for one, other in zip(ways, others))
-
-
-def _statement(watched: Watched, stack: Stack) -> Line:
-    return stack[0][0], watched.statement_of.get(stack[0], stack[0][1])

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from ..model.axes import Sizes
 from ..model.call import ExportCall
+from ..probes.aiming import UNREVERSED, Unreached
 from ..probes.compare import with_content
-from ..probes.reference import Reference
-from ..protocol import Fault, Line, Place
+from ..probes.reference import Reference, find_unreached
+from ..protocol import Fault, Place, Stack
 from ..system import overlay
+from ..system.frames import distinct
+from .escapes import check_escapes
 from .evidence import MOST_PLACES, Evidence
 
 
@@ -29,25 +33,40 @@ def check_coverage(evidence: Evidence) -> None:
         evidence.notes.append(
             f"On {unstable} inputs rounding noise alone changes the model's output. They do not count."
         )
-    if reference.unreached:
-        statement_of = evidence.watch([]).statement_of
-        frozen = {(line[0], statement_of.get(line, line[1])) for line in evidence.frozen | evidence.guarded}
-        evidence.add(*_untested_branches(reference, frozen))
+    if evidence.graph:
+        evidence.add(*_untested_branches(_unreached(evidence), check_escapes(evidence, evidence.graph.folder)))
     evidence.add(*_untested_outputs(reference, right))
     evidence.add(*_untested_axes(evidence.call, reference, right, unstable))
 
 
-def _untested_branches(reference: Reference, frozen: set[Line]) -> Iterator[Fault]:
-    """`frozen` holds the statements that the exporter decided for good."""
-    found = [(line, reference.unreached.get((line[0], overlay.text_at(line)))) for line in sorted(frozen)]
-    message = "the graph holds one branch of a test that no probe reversed"
-    for kind, advice in (
-        ("untested", "State the sizes that you serve with --axis, or export from an example nearer to those."),
-        ("untested-branch", "If your inputs can reverse it, export from such an input too."),
-    ):
-        places = [Place.at([line], why.cause) for line, why in found if why and why.is_likely == (kind == "untested")]
-        if places:
-            yield Fault(kind, message, tuple(places[:MOST_PLACES]), advice)
+def _unreached(evidence: Evidence) -> list[Unreached]:
+    """What the exporter froze and no probe made vary, at its lines in the source that was run."""
+    found, statement = evidence.reference.unreached, evidence.watch([]).statement
+    if not evidence.is_original and any(one.bars for one in found):
+        found = find_unreached(evidence.call)
+    elif not evidence.is_original:  # a warning is not worth another search
+        frozen = evidence.frozen | {guard.stack[0] for guard in evidence.guards if guard.stack}
+        lines = {(line[0], overlay.text_at(line)): line for line in frozen}
+        found = [one._replace(stack=[line]) for one in found if (line := lines.get((one.stack[0][0], one.text)))]
+
+    def is_guarded(one: Unreached, sizes: Sizes) -> bool:
+        guards = (guard for guard in evidence.guards if guard.stack and not guard.holds(sizes))
+        return statement(one.stack[0]) in {statement(guard.stack[0]) for guard in guards}
+
+    return [one for one in found if one.needs_guard_at is None or is_guarded(one, one.needs_guard_at)]
+
+
+def _untested_branches(unreached: list[Unreached], value_tests: list[Stack]) -> Iterator[Fault]:
+    if barring := [one for one in unreached if one.bars]:
+        places = distinct(Place.at(one.stack, one.cause) for one in barring)
+        message = "the graph holds the example's result for a size that went into Python, and other sizes give another"
+        advice = f"If you serve no such size, say so with {barring[0].bounds}."
+        yield Fault("untested", message, places[:MOST_PLACES], advice)
+    others = [Place.at(one.stack, one.cause) for one in unreached if not one.bars]
+    if places := distinct([*others, *(Place.at(stack, UNREVERSED) for stack in value_tests)]):
+        message = "the graph holds one branch of a test that no probe reversed"
+        advice = "If your inputs can reverse it, export from such an input too."
+        yield Fault("untested-branch", message, places[:MOST_PLACES], advice)
 
 
 def _untested_outputs(reference: Reference, right: list[int]) -> Iterator[Fault]:

@@ -6,6 +6,7 @@ import contextlib
 
 from ..export.graph import Graph
 from ..export.runtime import Outcome
+from ..export.size_guards import SizeGuard
 from ..model.call import ExportCall
 from ..probes.reference import Reference
 from ..protocol import Fault, Line, Progress, Setup, Stack, UnitAxis
@@ -23,6 +24,7 @@ class Evidence:
     ) -> None:
         self.call, self.setup, self.reference, self._watched = call, setup, reference, watched
         self.progress = progress
+        self.is_original = watched is not None  # the reference was recorded from this very source
         self.tolerance = setup.tolerance or reference.tolerance
         self.graph: Graph | None = None
         self.error = ""
@@ -32,7 +34,7 @@ class Evidence:
         self.notes = list(call.notes)
         self.suspects: list[Stack] = []  # where a fix may help, beside the places of the faults
         self.frozen: set[Line] = set()  # where the tracer warned
-        self.guarded: set[Line] = set()  # where dynamo assumed something of a size
+        self.guards: list[SizeGuard] = []
         self.doubted: set[Line] = set()  # the tests of the export guard on the way to a failing node
         self.unit_axes: list[UnitAxis] = []
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from ..export import size_guards
 from ..export.exporting import Attempt
 from ..export.graph import Graph
@@ -10,6 +12,7 @@ from ..model.builders import layer_places
 from ..model.call import ExportCall
 from ..probes.pool import Plan
 from ..protocol import Fault, Place, Stack
+from ..system import overlay
 from ..system.frames import distinct
 from ..system.isolation import Crashed, isolated
 from . import blame
@@ -91,7 +94,7 @@ def explain_failures(
         if outcome.kind == "right" or number in failing
     }
     watched = evidence.watch(failing)
-    places = blame.frozen_places(watched, attempt, sizes, failing)
+    places = _with_turns(evidence, blame.frozen_places(watched, attempt, sizes, failing), failing)
     if watched.only_the_guard_stops(failing):
         evidence.suspects += [place.stack for place in places]  # a fix there may give way, but the node tells more
         evidence.doubted.update(place.stack[0] for place in places)
@@ -114,6 +117,19 @@ def explain_failures(
     is_shared = len(set(map(id, evidence.call.example))) < len(evidence.call.example)
     advice = "The script passes one tensor as two inputs, which the exporter takes for one. Pass a copy."
     evidence.add(Fault(kind, message, distinct(places)[:MOST_PLACES], advice * is_shared))
+
+
+def _with_turns(evidence: Evidence, places: list[Place], failing: list[int]) -> list[Place]:
+    """Where a failing probe was aimed at a line, that line's place names the size at which it turns."""
+    aims = [aim for number in failing if (aim := evidence.reference.plans[number].aim)]
+    turns = {(aim.stack[0][0], aim.text): aim.turn for aim in reversed(aims)}
+    if not places and len(aims) == len(failing):
+        cause = "a size goes into Python here, and the graph holds the example's result"
+        places = [Place.at(aim.stack, cause) for aim in aims[:1] if overlay.text_at(aim.stack[0]) == aim.text]
+    for at, place in enumerate(places):
+        if turn := turns.get((place.stack[0][0], overlay.text_at(place.stack[0]))):
+            places[at] = dataclasses.replace(place, cause=f"{place.cause}; it turns at {turn}")
+    return places
 
 
 def _pinned_fault(evidence: Evidence, name: str, attempt: Attempt) -> Fault:

@@ -1,20 +1,59 @@
-"""The model's state: put back between probes, carried from job to job, and perturbed where it hides faults."""
+"""The model's state: what a call changed, and how to put it back."""
 
 from __future__ import annotations
 
 import collections
-import pickle
+import functools
+import operator
 import sys
 import types
-from typing import Any
+from functools import partial
+from typing import Any, Callable
 
+import numpy as np
 import torch
 
 from ..system.frames import is_installed, user_path
 from .scripted import plain_version
 
-NEGLIGIBLE = 1e-4  # a layer scale often starts at 1e-5 or 1e-6
 _MOST_OBJECTS = 200_000
+_SMALL_TENSOR = 4096
+_ABSENT = object()
+
+
+class Slot:
+    """One thing that a call may change, with what it held at first."""
+
+    def __init__(self, read: Callable[[], Any], write: Callable[[Any], Any], original: Any) -> None:
+        self._read, self._write, self._original = read, write, original
+
+    def restore(self) -> None:
+        self._write(self._original)
+
+    def copy(self) -> Any:
+        value = self._read()
+        return value.detach().clone() if isinstance(value, torch.Tensor) else value
+
+    def mark(self) -> Any:
+        """Quick to get, and different after a write."""
+        value = self._read()
+        if isinstance(value, torch.Tensor) and not value.is_inference():
+            return id(value), value._version, value.numel() <= _SMALL_TENSOR and repr(value.tolist())
+        if isinstance(value, np.ndarray):
+            return value.tobytes()
+        return list(map(id, value)) if isinstance(value, list) else id(value)
+
+    def extrapolate(self, earlier: Any, steps: int) -> bool:
+        """Repeat the change since `earlier` that many times. Returns whether there was one."""
+        value = self._read()
+        if type(value) in (int, float) and type(earlier) in (int, float):
+            moves = value != earlier
+        else:
+            are_alike = torch.is_tensor(value) and torch.is_tensor(earlier) and value.shape == earlier.shape
+            moves = are_alike and value.dtype != torch.bool and not torch.equal(value, earlier)
+        if moves:
+            self._write(value + (value - earlier) * steps)
+        return bool(moves)
 
 
 class Snapshot:
@@ -22,8 +61,9 @@ class Snapshot:
 
     def __init__(self, model: Any) -> None:
         self._containers: list[tuple[Any, Any]] = []
-        self._tensors: list[tuple[torch.Tensor, torch.Tensor]] = []
-        self._compiled: list[tuple[Any, str, Any]] = []
+        self._tensors: list[tuple[Any, Any]] = []
+        self._attributes: list[tuple[Any, str, Any]] = []
+        self._addresses: dict[int, int] = {}
         pending = [model, plain_version(model)]
         seen: set[int] = set()
         while pending and len(seen) < _MOST_OBJECTS:
@@ -32,34 +72,41 @@ class Snapshot:
                 seen.add(id(value))
                 pending.extend(self._keep(value))
 
-    def restore(self) -> None:
+    def restore(self) -> bool:
+        """Returns whether anything had changed."""
+        slots = self.changed()
+        for slot in slots:
+            slot.restore()
+        return bool(slots)
+
+    def changed(self) -> list[Slot]:
+        slots = []
         for container, content in self._containers:
-            if isinstance(container, type):
-                for name, value in content.items():
-                    if vars(container).get(name) is not value:
-                        setattr(container, name, value)
-            elif isinstance(container, dict):
-                if len(container) != len(content) or any(container.get(k, self) is not v for k, v in content):
-                    container.clear()
-                    container.update(content)
-            else:
-                container.clear()
-                (container.update if isinstance(container, set) else container.extend)(content)
-        for module, name, buffer in self._compiled:
-            setattr(module, name, buffer)
-        for tensor, content in self._tensors:
-            if tensor.shape != content.shape or not torch.equal(tensor, content):
-                tensor.data = content.clone()
+            if isinstance(container, dict):
+                if len(container) != len(content) or not all(map(operator.is_, container.values(), content.values())):
+                    keys = [
+                        k for k in {**content, **container} if container.get(k, _ABSENT) is not content.get(k, _ABSENT)
+                    ]
+                    slots += [_item(container, key, content.get(key, _ABSENT)) for key in keys]
+            elif len(container) != len(content) or not all(map(operator.is_, container, content)):
+                slots.append(Slot(partial(list, container), partial(_refill, container), content))
+        for owner, name, value in self._attributes:
+            if _attribute(owner, name) is not value:
+                slots.append(Slot(partial(_attribute, owner, name), partial(setattr, owner, name), value))
+        for array, content in self._tensors:
+            # A weight with other memory is being tried perturbed.
+            is_swapped = id(array) in self._addresses and self._addresses[id(array)] != array.data_ptr()
+            if not is_swapped and not _are_equal(array, content):
+                slots.append(Slot(lambda array=array: array, partial(_overwrite, array), content))  # type: ignore[misc]
+        return slots
 
     def _keep(self, value: Any) -> list[Any]:
         """Record one object, and give those that it holds."""
-        if isinstance(value, torch.Tensor):
-            # Parameters are left out for their size: a forward pass has no business writing to them.
-            if type(value) is torch.Tensor and value.layout == torch.strided and not value.is_meta:
-                self._tensors.append((value, value.detach().clone()))
+        if isinstance(value, (torch.Tensor, np.ndarray)):
+            self._keep_array(value)
             return []
         if type(value) in (dict, collections.OrderedDict, collections.defaultdict):
-            self._containers.append((value, list(value.items())))
+            self._containers.append((value, dict(value)))
             return [item for key, item in value.items() if not str(key).startswith("__")]
         if type(value) in (list, set, collections.deque):
             self._containers.append((value, list(value)))
@@ -67,67 +114,94 @@ class Snapshot:
         if type(value) is tuple:
             return list(value)
         if isinstance(value, type):
-            if not _is_users(value):
-                return []
-            self._containers.append((value, {k: v for k, v in vars(value).items() if not k.startswith("_abc")}))
-            shared = [item for name, item in vars(value).items() if not name.startswith("__")]
-            return [*shared, *([] if value.__module__ == "__main__" else [vars(sys.modules[value.__module__])])]
+            members = {k: v for k, v in vars(value).items() if not k.startswith("_abc")} if _is_own(value) else {}
+            self._attributes += [(value, name, item) for name, item in members.items()]
+            shared = [item for name, item in members.items() if not name.startswith("__") or name == "__call__"]
+            return [*shared, *value.__bases__]
+        if isinstance(value, (types.MethodType, staticmethod, classmethod)):
+            return [value.__func__, getattr(value, "__self__", None)]
+        if isinstance(value, types.FunctionType):
+            return self._keep_function(value)
         if isinstance(value, torch.jit.ScriptModule):
             buffers = dict(value.named_buffers(recurse=False))
-            self._compiled += [(value, name, buffer) for name, buffer in buffers.items()]
+            self._attributes += [(value, name, buffer) for name, buffer in buffers.items()]
             return [*buffers.values(), *value.children()]
-        if isinstance(value, types.ModuleType) or not (isinstance(value, torch.nn.Module) or _is_users(type(value))):
-            return []
-        return [getattr(value, "__dict__", None), type(value)]
+        if isinstance(value, types.ModuleType):
+            return [vars(value)] * (value.__name__ != "__main__" and _is_own_file(vars(value).get("__file__") or ""))
+        if isinstance(value, (torch.nn.Module, types.SimpleNamespace)) or user_path(_file_of(type(value))):
+            return [getattr(value, "__dict__", None), type(value)]
+        return []
+
+    def _keep_array(self, array: Any) -> None:
+        if isinstance(array, np.ndarray):
+            if array.size <= _SMALL_TENSOR and array.flags.writeable:
+                self._tensors.append((array, array.copy()))
+        elif type(array) in (torch.Tensor, torch.nn.Parameter) and array.layout == torch.strided and not array.is_meta:
+            if type(array) is torch.nn.Parameter:
+                # Large ones are left out for their size, unless they look like an empty cache.
+                if array.numel() > _SMALL_TENSOR and (array.requires_grad or array.is_quantized or array.any()):
+                    return
+                self._addresses[id(array)] = array.data_ptr()
+            self._tensors.append((array, array.detach().clone()))
+
+    def _keep_function(self, function: types.FunctionType) -> list[Any]:
+        if not _is_own_file(function.__code__.co_filename):
+            return [getattr(function, "__wrapped__", None)]
+        cells = [cell for cell in function.__closure__ or () if _attribute(cell, "cell_contents") is not _ABSENT]
+        self._attributes += [(cell, "cell_contents", cell.cell_contents) for cell in cells]
+        shared = function.__globals__
+        held: list[Any] = [shared]
+        if shared.get("__name__") == "__main__":  # the script's other variables may hold anything
+            self._containers.append((shared, dict(shared)))
+            held = [shared[name] for name in function.__code__.co_names if name in shared]
+        return [*held, vars(function), function.__defaults__, *(cell.cell_contents for cell in cells)]
 
 
-def _is_users(cls: type) -> bool:
-    path = user_path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+def _item(container: dict[Any, Any], key: Any, original: Any) -> Slot:
+    def write(value: Any) -> None:
+        container.pop(key, None) if value is _ABSENT else container.__setitem__(key, value)
+
+    return Slot(partial(container.get, key, _ABSENT), write, original)
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    try:
+        return vars(owner)[name] if isinstance(owner, type) else getattr(owner, name)
+    except (AttributeError, KeyError, ValueError):
+        return _ABSENT
+
+
+def _refill(container: Any, content: list[Any]) -> None:
+    container.clear()
+    (container.update if isinstance(container, set) else container.extend)(content)
+
+
+def _overwrite(array: Any, content: Any) -> None:
+    if isinstance(array, np.ndarray):
+        array[...] = content
+    elif isinstance(array, torch.nn.Parameter):
+        array.data.copy_(content)
+    else:
+        array.data = content.clone()
+
+
+def _are_equal(array: Any, content: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return bool(array.tobytes() == content.tobytes())
+    return bool(array.shape == content.shape and torch.equal(array, content))
+
+
+@functools.lru_cache(maxsize=None)
+def _file_of(cls: type) -> str:
+    """A class that `runpy` or `importlib.util` loaded has no module in `sys.modules`."""
+    methods = (item.__code__.co_filename for item in vars(cls).values() if isinstance(item, types.FunctionType))
+    return getattr(sys.modules.get(cls.__module__), "__file__", None) or next(methods, "")
+
+
+def _is_own(cls: type) -> bool:
+    return _is_own_file(_file_of(cls))
+
+
+def _is_own_file(filename: str) -> bool:
+    path = user_path(filename)
     return path is not None and not is_installed(path)
-
-
-def _weights(model: Any) -> dict[str, torch.Tensor]:
-    if not isinstance(model, torch.nn.Module):
-        return {}
-    return {name: value for name, value in model.state_dict(keep_vars=True).items() if torch.is_tensor(value)}
-
-
-def save_weights(model: Any, path: str) -> None:
-    with open(path, "wb") as file:
-        for name, tensor in _weights(model).items():
-            pickle.dump((name, tensor.detach().cpu().clone()), file, protocol=4)
-
-
-def load_weights(model: Any, path: str) -> str:
-    """Give the model the weights that the original had. Returns what differs in its `state_dict`, if anything does."""
-    weights = _weights(model)
-    with open(path, "rb") as file, torch.no_grad():
-        while file.peek(1):
-            name, saved = pickle.load(file)
-            tensor = weights.pop(name, None)
-            if tensor is None or tensor.shape != saved.shape:
-                return f"the state_dict no longer has {name} as it was"
-            if tensor.layout == torch.strided and not torch.equal(tensor.cpu(), saved):
-                tensor.copy_(saved)
-    return f"the state_dict has a new key, {next(iter(weights))}" if weights else ""
-
-
-def zero_weights(model: Any) -> dict[str, torch.Tensor]:
-    """Parameters that switch off whatever they multiply. A bias of zero hides nothing."""
-    if not isinstance(model, torch.nn.Module):
-        return {}
-    return {
-        name: weight
-        for name, weight in model.named_parameters()
-        if weight.is_floating_point()
-        and weight.numel()
-        and not (weight.dim() == 1 and "bias" in name.rpartition(".")[2])
-        and float(weight.detach().abs().max()) < NEGLIGIBLE
-    }
-
-
-def perturb(weights: dict[str, torch.Tensor]) -> None:
-    generator = torch.Generator().manual_seed(0)
-    for weight in weights.values():
-        spread = 0.5 * (weight[0].numel() if weight.dim() > 1 else 1) ** -0.5
-        weight.data = (torch.randn(weight.shape, generator=generator) * spread).to(weight)

@@ -1,167 +1,308 @@
-"""Sizes that are aimed at the comparisons and divisions that the model was seen to make."""
+"""Accounts for what Python did with sizes.
+
+Each result that depends on a dynamic axis either varied between the probes, or is the same over the whole range that is
+served, or gets a probe where it turns. What is left is reported.
+"""
 
 from __future__ import annotations
 
 import itertools
 import math
-from typing import Iterator, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Iterator, NamedTuple
 
 from ..model.axes import Sizes
+from ..protocol import Stack
 from ..system import overlay
-from .pool import LARGE_TENSOR, Pool, moved_axes, probe_key
+from ..watch import checks
+from ..watch.tape import COMPARISONS, Node, Tape
+from .formulas import Point
+from .pool import LARGE_TENSOR, Aim, Pool, Tried, moved_axes
+from .terms import NOTABLE, RAISED, Grid, Term, Terms, change
+from .turning import Range
 
-_MOST_AIMED = 24
+_MOST_AIMED, _MOST_SUGGESTED, _MOST_TRIES, _MOST_COMBINED = 48, 16, 4, 6
 _SCANNED_SIZES = 33
-_LARGEST_TENSOR = 2**25
+_SMALL_TENSOR, _LARGEST_TENSOR = 2**18, 2**25
 _LIKELY_INPUT = 2**26
+UNREVERSED = "no probe's values made this go the other way"
 
 
 class Unreached(NamedTuple):
-    """Why a test always went one way."""
+    """A result that was the same on every probe, and may differ on other inputs."""
 
-    cause: str
-    is_likely: bool = False
-    """Inputs of a size that people do serve go the other way."""
+    stack: Stack
+    text: str
+    """Of its line, since fixes move lines."""
+    cause: str = UNREVERSED
+    bounds: str = ""
+    """The flags that would clear it."""
+    bars: bool = False
+    """Inputs of a size that people do serve give another result."""
+    needs_guard_at: Sizes | None = None
+    """With dynamo it is frozen only if the line has a guard that is false at these sizes."""
+
+
+@dataclass
+class _Goal:
+    """One step of the model, in all the runs that took it."""
+
+    node: Node
+    homes: list[tuple[Node, Tape, Point]] = field(default_factory=list)
+    change: float = 0.0
+    tries: int = 0
+    too_large: Point | None = None
+
+    @property
+    def is_met(self) -> bool:
+        return self.change >= NOTABLE or (self.change > 0 and (self.node.decides or not self.node.escaped))
 
 
 class Aiming:
     def __init__(self, pool: Pool) -> None:
-        self.pool, self.axes, self.example, self.sites = pool, pool.axes, pool.example, pool.sites
-        self._too_large: dict[int, Sizes] = {}
+        self.pool, self.axes, self.example = pool, pool.axes, pool.example
+        self._terms = Terms()
+        self._goals: dict[Any, _Goal] = {}
+        sides = [at for at, name in enumerate(self.axes) if not pool.is_batch(name)]
+        self._range = Range(list(self.axes.values()), sides)
+        self._learnt: set[Tried] = set()
+        self._counted: set[Tried] = set()
+        self._settled: set[Term] = set()
+        self._aimed = {False: 0, True: 0}
 
-    def aim(self, divisions: bool) -> None:
-        """For each pair of numbers that the model compared or divided, look for sizes that reverse their order."""
-        aimed = 0
-        for number, turn in self._goals():
-            site = self.sites[number]
-            for sizes in itertools.islice(self._solutions(number, turn), 9 * (site.divides == divisions)):
-                if aimed >= _MOST_AIMED:
-                    break
-                if self.pool.tried.get(probe_key(sizes, "redrawn")) not in self.pool.kept:
-                    aimed += self._reach(number, sizes)
+    def aim(self, suggestions: bool = False) -> None:
+        """Probe where a result turns that has not varied yet. `suggestions` are thresholds and remainders."""
+        most = _MOST_SUGGESTED if suggestions else _MOST_AIMED
+        while True:
+            before = len(self.pool.tried)
+            for goal in self._open_goals():
+                if goal.node.aids == suggestions and (self.pool.has_budget() or not suggestions):
+                    self._pursue(goal, may_run=self._aimed[suggestions] < most)
+            if len(self.pool.tried) == before:
+                return
 
-    def try_special_sizes(self) -> None:
-        """An empty axis where the model asks for that, and every item of a compared shape equal at once."""
-        equal: dict[int, Sizes] = {}
-        for number, turn in self._goals():
-            points = self._points(number, turn) if not self.sites[number].divides else []
-            for name, axis in self.axes.items() if len({first for _, first, _ in points}) > 1 else ():
-                if not axis.limited and all((first, second) == (sizes[name], 0) for sizes, first, second in points):
+    def combine(self) -> None:
+        """Two tests may each have gone both ways, and matter only together: `tall = ...`, `if tall and narrow`."""
+        if not any(map(self.pool.goes_one_way, self.pool.tests())):
+            return
+        tape, home = self.pool.kept[0].tapes[0], self._point(self.example)
+        terms = {self._terms.of(node): node for node in tape.nodes if node.decides and not self._is_check(node)}
+        turns = [self._turns(term, node, tape, home)[:1] for term, node in terms.items() if len(term.axes) == 1]
+        moves = [self._moves(point, home) for found in turns for point, _ in found]
+        pairs = [{**a, **b} for a, b in itertools.combinations(moves, 2) if a.keys().isdisjoint(b)]
+        for moved in pairs[:_MOST_COMBINED]:
+            result = self.pool.approach(self.pool.fit(moved), LARGE_TENSOR, keep=False)
+            if result is not None:
+                self.pool.try_values(result.plan.sizes, result.plan.values, only_if_new=True)
+
+    def try_empty_axes(self) -> None:
+        """An axis is 0 only where the model asks for that."""
+        for node in (goal.node for goal in self._open_goals() if goal.node.function in COMPARISONS):
+            first, second = map(self._terms.of, node.args)
+            if first.axis is not None and second.function is None and change(second.value, 0) == 0:
+                name = list(self.axes)[first.axis]
+                if not self.axes[name].limited and node.position.line in node.position.stack:
                     self.pool.try_values({**self.example, name: 0}, "redrawn", only_if_new=True)
-            for sizes in [sizes for sizes, first, second in points if first == second][:1]:
-                equal.setdefault(number, {}).update({name: sizes[name] for name in moved_axes(self.example, sizes)})
-        for number, moved in equal.items():
-            if len(moved) > 1 and self.pool.goes_one_way(self.pool.line(number)):
-                self._reach(number, self.pool.fit(moved))
 
     def scan(self, groups: list[list[str]]) -> None:
-        """Aiming follows comparisons and divisions. A test that gets its numbers in another way is met by trying."""
+        """A test that got its numbers in a way that was not followed is met by trying."""
         for step, group in itertools.product(range(2, _SCANNED_SIZES), groups):
-            if not self.pool.has_budget() or not self._has_one_way_test():
+            if not self.pool.has_budget() or not self._has_unexplained_test():
                 return
             self.pool.try_values(
                 self.pool.fit({name: self.example[name] + step for name in group}), "redrawn", only_if_new=True
             )
 
-    def unreached(self) -> dict[tuple[str, str], Unreached]:
-        """The tests that always went one way and might go the other, by file and text, since fixes move lines."""
-        found: dict[tuple[str, str], Unreached] = {}
-        for number in self.pool.kept[0].run.value_tests:
-            if not {(number, True), (number, False)} <= self.pool.covered:
-                found.setdefault(self._place(number), Unreached("no probe's values made this go the other way"))
-        for number, sizes in self._too_large.items():
-            if self.pool.goes_one_way(self.pool.line(number)):
-                moved = " ".join(f"{name}={sizes[name]}" for name in moved_axes(self.example, sizes))
-                growth = math.prod(sizes.values()) / max(1, math.prod(self.example.values()))
-                is_likely = growth * max(tensor.numel() for tensor in self.pool.call.example) <= _LIKELY_INPUT
-                cause = f"this should go the other way near {moved}, which is too large to probe"
-                found[self._place(number)] = Unreached(cause, is_likely)
+    def unreached(self) -> list[Unreached]:
+        pool, found = self.pool, []
+        usual = {node.key for tape in pool.kept[0].tapes for node in tape.nodes}
+        for goal in self._open_goals():
+            node, term = goal.node, self._terms.of(goal.node)
+            if node.aids or not (goal.too_large or term.is_unknown) or self._is_check(node):
+                continue
+            if node.key not in usual:  # it lies in an arm that the graph does not hold
+                found += [self._explain(goal, term)] * node.escaped
+            elif pool.call.dynamo:
+                sizes = goal.too_large and dict(zip(self.axes, goal.too_large))
+                found += [self._explain(goal, term)._replace(needs_guard_at=sizes)] if sizes else []
+            elif (node.decides or not term.needs_values) and pool.watcher.trace().froze(node):
+                found.append(self._explain(goal, term))
         return found
 
-    def _place(self, number: int) -> tuple[str, str]:
-        return self.pool.line(number)[0], overlay.text_at(self.pool.line(number))
+    def _explain(self, goal: _Goal, term: Term) -> Unreached:
+        stack, names = goal.node.position.stack, list(self.axes)
+        text = overlay.text_at(stack[0])
+        if term.needs_values:
+            return Unreached(stack, text)
+        if goal.too_large is None:
+            axes = [self.axes[names[axis]] for axis in sorted(term.axes)]
+            bounds = " ".join(f"--axis {axis.name}=MIN:MAX" for axis in axes)
+            cause = "a size goes into compiled code here, whose result is not known for other sizes"
+            return Unreached(stack, text, cause, bounds, not all(axis.is_bounded for axis in axes))
+        sizes = dict(zip(names, goal.too_large))
+        grown = [self.axes[name] for name in names if sizes[name] > self.example[name]]
+        alone = {
+            name: 1 if self.pool.is_batch(name) and size <= self.example[name] else size for name, size in sizes.items()
+        }
+        is_served = all(axis.is_bounded for axis in grown) or self.pool.input_elements(alone) <= _LIKELY_INPUT
+        bounds = " ".join(f"--axis {axis.name}={axis.least}:{sizes[axis.name] - 1}" for axis in grown)
+        cause = f"this turns at {self._text(goal.too_large)}, which is too large to probe"
+        return Unreached(stack, text, cause, bounds, is_served)
 
-    def _has_one_way_test(self) -> bool:
+    def _open_goals(self) -> Iterator[_Goal]:
+        self._learn()
+        for goal in list(self._goals.values()):
+            self._learn()
+            if not goal.is_met and goal.node.position.stack:
+                yield goal
+
+    def _learn(self) -> None:
+        """Any run shows how sizes follow the axes. Only one that is kept tests the graph."""
+        if len(self._learnt) + len(self._counted) == self.pool.accepted + len(self.pool.kept):
+            return
+        for result in filter(None, self.pool.tried.values()):
+            point = self._point(result.plan.sizes)
+            for tape in result.tapes if result not in self._learnt else ():
+                self._terms.learn(point, tape)
+            self._learnt.add(result)
+        for result in (result for result in self.pool.kept if result not in self._counted):
+            self._counted.add(result)
+            for tape in result.tapes:
+                for node in tape.nodes:
+                    goal = self._goals.setdefault(node.key, _Goal(node))
+                    if not goal.is_met:
+                        goal.change = max(goal.change, change(node.value, goal.node.value))
+                        goal.homes.append((node, tape, self._point(result.plan.sizes)))
+
+    def _pursue(self, goal: _Goal, may_run: bool) -> None:
+        if goal.tries >= _MOST_TRIES or goal.too_large:
+            return
+        if may_run and not goal.node.aids:
+            self._try_neighbours(goal)
+        ways = {self._terms.of(node): (node, tape, home) for node, tape, home in reversed(goal.homes)}
+        for term, (node, tape, home) in reversed(ways.items()):
+            if not term.axes or term.is_unknown or term in self._settled:
+                continue
+            turns = self._turns(term, node, tape, home)
+            enough = min(NOTABLE, max((amount for _, amount in turns), default=0) / 2) * (not node.decides)
+            point = self._untried([point for point, amount in turns if amount >= enough], home, goal.tries)
+            if point and (goal.change == 0 or goal.change < enough):
+                self._reach(goal, term, turns[0][0], point, may_run)
+                return
+
+    def _try_neighbours(self, goal: _Goal) -> None:
+        """Behind a rare branch, sizes have been seen too seldom to tell how they move."""
+        node, _, home = goal.homes[0]
+        for axis in sorted(self._terms.unmoved_axes(node)) if home != self._point(self.example) else ():
+            name, sizes = list(self.axes)[axis], dict(zip(self.axes, home))
+            for size in (sizes[name] + self.example[name], sizes[name] - 1, sizes[name] + 1):
+                if self.pool.has_budget() and axis in self._terms.unmoved_axes(node):
+                    self.pool.try_sizes(self.pool.fit({**sizes, name: size}), keep=False)
+                    self._learn()
+
+    def _turns(self, term: Term, node: Node, tape: Tape, home: Point) -> list[tuple[Point, float]]:
+        """The points at which the term changes, and by how much. First come the nearest that take the same path."""
+        changes = self._range.changes(term, home)
+        if not changes or self._is_check(node):
+            self._settled.update([term] * (not changes))
+            return []
+        grid, at_home = Grid(list(changes)), Grid([home])
+        departs: dict[Point, bool] = {}  # by point, whether it leaves the path before it gets to the node
+        refused: set[Point] = set()
+        tested: set[Term] = set()
+        is_before = True
+        for other in tape.nodes:
+            is_before &= other.key != node.key and not (node.aids and other.position is node.position)
+            test = self._terms.of(other) if other.decides and not other.aids else None
+            if test is None or not test.axes or test.is_unknown or test in tested:
+                continue
+            tested.add(test)
+            (usual,) = at_home.values(test)
+            is_check = checks.is_check(other.position.line)
+            if is_check and not (checks.must_hold(other.position.line) and type(usual) is bool):
+                continue
+            for point, value in zip(grid.points, grid.values(test)):
+                if value is not usual and point not in departs and point not in refused and change(value, usual):
+                    if is_check or value is RAISED:
+                        refused.add(point)
+                    else:
+                        departs[point] = is_before
+        later = self._breaking_checks(tape, grid, at_home)
+        ranked = sorted(
+            (point for point in changes if point not in refused),
+            key=lambda point: (point in later, departs.get(point, False), _distance(point, home)),
+        )
+        return [(point, changes[point]) for point in ranked]
+
+    def _breaking_checks(self, tape: Tape, grid: Grid, at_home: Grid) -> set[Point]:
+        """Another path most likely has the same checks."""
+        nodes = (node for node in tape.nodes if node.decides and type(node.value) is bool)
+        tests = {term: node for node in nodes if (term := self._terms.of(node)).axes and not term.is_unknown}
+        return {
+            point
+            for test, node in tests.items()
+            if checks.must_hold(node.position.line)
+            for point, value in zip(grid.points, grid.values(test))
+            if value is not at_home.values(test)[0]
+        }
+
+    def _untried(self, points: list[Point], home: Point, tries: int) -> Point | None:
+        """After a size that did not serve, one that is aligned as the accepted ones are, or more so."""
+        tried = {key[:-1] for key, result in self.pool.tried.items() if result is None or result in self.pool.kept}
+        points = [point for point in points if point not in tried]
+        learnt = [self.pool.stride(name) for name in self.axes]
+        for strides in (learnt, [8] * len(home), [32] * len(home), home)[max(0, tries - 1) :] if tries else ():
+            for point in points:
+                if all((size - old) % max(stride, 1) == 0 for size, old, stride in zip(point, home, strides)):
+                    return point
+        return points[0] if points else None
+
+    def _reach(self, goal: _Goal, term: Term, turn: Point, point: Point, may_run: bool) -> None:
+        pool, node, sizes = self.pool, goal.node, dict(zip(self.axes, point))
+        limit = _LARGEST_TENSOR if node.escaped and not node.aids else LARGE_TENSOR
+        is_near = pool.input_elements(sizes) <= 2 * pool.input_elements(self.example)
+        if not may_run:
+            goal.too_large = turn if not goal.tries and not is_near else None
+            return
+        if pool.input_elements(sizes) > limit:
+            limit = 0 if node.aids else _SMALL_TENSOR  # only far enough to be sure of the formula
+        before = len(pool.tried)
+        result = pool.try_sizes(sizes, keep=False) if is_near else limit and pool.approach(sizes, limit, keep=False)
+        self._aimed[node.aids] += len(pool.tried) > before
+        self._learn()
+        if result:
+            values = [other.value for tape in result.tapes for other in tape.nodes if other.key == node.key]
+            if any(change(value, node.value) for value in values):
+                line = node.position.stack[0]
+                result.plan.aim = result.plan.aim or Aim(node.position.stack, overlay.text_at(line), self._text(turn))
+                result.plan.watched |= not node.aids
+                pool.keep(result)
+                return
+            pool.try_values(sizes, result.plan.values, only_if_new=True)
+        elif not pool.rejects(sizes) and any(self._terms.of(one) is term for one, _, _ in goal.homes):
+            goal.too_large = turn
+        goal.tries += 1
+
+    def _has_unexplained_test(self) -> bool:
         """Whether a test has always gone one way, although a number in its statement follows the sizes."""
         moving = {self.pool.line(number) for number, axis in self.pool.changed if axis is None}
-        tests = {self.pool.line(n) for n in self.pool.kept[0].run.decisions if self.sites[n].role == "test"}
-        return any(map(self.pool.goes_one_way, moving & tests))
+        nodes = (node for tape in self.pool.kept[0].tapes for node in tape.nodes if node.decides)
+        followed = {self.pool.watcher.statement(node.position.line) for node in nodes}
+        return any(map(self.pool.goes_one_way, moving & self.pool.tests() - followed))
 
-    def _reach(self, number: int, sizes: Sizes) -> bool:
-        """Try sizes that are aimed at a site. Returns whether they were kept."""
-        before, divides = len(self.pool.covered), self.sites[number].divides
-        decides = not divides and self.pool.goes_one_way(self.pool.line(number))
-        result = self.pool.approach(sizes, _LARGEST_TENSOR if decides else LARGE_TENSOR)
-        if result is not None:
-            result.plan.watched |= len(self.pool.covered) > before and not divides
-        elif (
-            decides
-            and probe_key(sizes, "redrawn") not in self.pool.tried
-            and any(sizes[n] > 2 * s for n, s in self.example.items())
-        ):
-            self._too_large.setdefault(number, sizes)
-        return result is not None
+    def _is_check(self, node: Node) -> bool:
+        return checks.is_check(node.position.line)
 
-    def _goals(self) -> list[tuple[int, int]]:
-        found = {
-            (n, turn)
-            for result in self.pool.kept
-            for n, pairs in result.run.pairs.items()
-            for turn in range(len(pairs))
-        }
-        return sorted(found, key=lambda goal: (self.sites[goal[0]].divides, goal[1], goal[0]))
+    def _point(self, sizes: Sizes) -> Point:
+        return tuple(sizes[name] for name in self.axes)
 
-    def _points(self, number: int, turn: int) -> list[tuple[Sizes, float, float]]:
-        return [
-            (result.plan.sizes, *result.run.pairs[number][turn])
-            for result in self.pool.tried.values()
-            if result is not None and turn < len(result.run.pairs.get(number, ()))
-        ]
+    def _moves(self, point: Point, home: Point) -> Sizes:
+        sizes = dict(zip(self.axes, point))
+        return {name: sizes[name] for name in moved_axes(dict(zip(self.axes, home)), sizes)}
 
-    def _solutions(self, number: int, turn: int) -> Iterator[Sizes]:
-        """Sizes at which the pair should be in an order not seen yet. It looks again after each."""
-        divides = self.sites[number].divides
-        reached = self._points(number, turn)[0][0]
-        for name in reached if reached != self.example and not divides else ():
-            # It lies behind another test, so only sizes near the ones that got there tell how it moves.
-            if len({first - second for _, first, second in self._points(number, turn)}) < 2:
-                yield self.pool.fit({**reached, name: reached[name] + (1 if self.pool.is_batch(name) else 32)})
-        for wanted in (1, -1, 0):
-            points = self._points(number, turn)
-            if len({first - second for _, first, second in points}) < 2:
-                return
-            home, first, second = points[0]
-            moving = [
-                name
-                for name in home
-                if any(moved_axes(home, s) == [name] and a - b != first - second for s, a, b in points)
-            ]
-            for group in [[name] for name in moving] + ([moving] if len(moving) > 1 else []) or [list(home)]:
-                if (number, turn, wanted) in self.pool.covered or (divides and wanted == -1):
-                    break
-                if divides and wanted == 0:
-                    if isinstance(second, int) and second > 1 and all(b == second for _, _, b in points):
-                        yield self.pool.fit({name: -(-home[name] // second) * second for name in moving or home})
-                    break
-                line = [(s, a - b) for s, a, b in self._points(number, turn) if moved_axes(home, s) == group]
-                sizes = _extrapolate(home, first - second, line, wanted)
-                if sizes is not None and self.pool.fit(sizes) != home:
-                    yield self.pool.fit(sizes)
+    def _text(self, point: Point) -> str:
+        return " ".join(f"{name}={size}" for name, size in self._moves(point, self._point(self.example)).items())
 
 
-def _extrapolate(home: Sizes, gap: float, line: list[tuple[Sizes, float]], wanted: int) -> Sizes | None:
-    """Sizes on a line through `home` at which the gap between two numbers has the sign that is wanted."""
-    line = [(sizes, other) for sizes, other in line if other != gap and math.isfinite(other - gap)]
-    if not line:
-        return None
-    sizes, other = max(line, key=lambda point: abs(point[1] - gap))
-    share = gap / (gap - other)
-    margin = wanted * (1 if other > gap else -1)  # towards `sizes`, or away
-    goal = {}
-    for name, size in home.items():
-        exact = size + share * (sizes[name] - size)
-        direction = margin * ((sizes[name] > size) - (sizes[name] < size))
-        # A little beyond, and by a multiple of the example's own alignment, which the model may need.
-        unit = math.gcd(size, sizes[name], 32) if direction else 1
-        goal[name] = (round(exact * (1 + 0.05 * direction) / unit) + direction) * unit
-    return goal if min(goal.values()) > -32 and max(goal.values()) < 2**31 else None
+def _distance(point: Point, home: Point) -> float:
+    return sum(abs(math.log((size + 1) / (old + 1))) for size, old in zip(point, home))

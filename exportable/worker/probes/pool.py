@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
+import re
 import time
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import torch
 
 from ..model.axes import Sizes
 from ..model.call import ExportCall
-from ..protocol import Line
+from ..protocol import Line, Stack
 from ..system.frames import describe
 from ..system.isolation import OutOfTime, cpu_limit
+from ..watch.tape import Tape
 from ..watch.watcher import Run, Watcher
 from . import inputs
 from .compare import with_content
 
 LARGE_TENSOR = 2**22
+_OUT_OF_MEANS = re.compile(r"timed out|crashed|allocate|MemoryError")
+
+
+class Aim(NamedTuple):
+    """The line that a probe was chosen for."""
+
+    stack: Stack
+    text: str
+    """Of that line, since fixes move lines."""
+    turn: str
+    """The nearest sizes at which its result changes."""
 
 
 @dataclass
@@ -30,6 +45,7 @@ class Plan:
     perturbed: bool = False
     watched: bool = False
     """Among the few that later jobs watch."""
+    aim: Aim | None = None
 
 
 @dataclass(eq=False)
@@ -38,38 +54,43 @@ class Tried:
     run: Run
     work: float
     outcomes: set[Any]
-    """Pairs of a site and the way it went, and triples of a site, a turn and the order of its two numbers."""
+    """Pairs of a site and the way it went."""
     has_content: bool
     """Every output tells something."""
+    tapes: list[Tape]
+    """With the export guard off, and on where the model has one."""
 
 
 class Pool:
     def __init__(self, call: ExportCall, watcher: Watcher, announce: Callable[[Plan], bool]) -> None:
         """`announce` is told each plan before it runs, and says whether it may: an earlier try may have crashed."""
-        self.call, self._watcher, self._announce = call, watcher, announce
+        self.call, self.watcher, self._announce = call, watcher, announce
         self.axes, self.example, self.sites = call.axes, call.example_sizes, watcher.sites
         self.tried: dict[Any, Tried | None] = {}
+        self.accepted = 0
         self.kept: list[Tried] = []
         self.rejected: list[Plan] = []
         self.covered: set[Any] = set()
         self.changed: set[tuple[int, int | None]] = set()
         self._finite, self._work_limit = True, math.inf
         self._timeout: float | None = None
+        self._follows = bool(self.axes)
+        self._refusals: list[Sizes] = []
 
     def try_example(self) -> None:
         """Raises the model's own error if it fails."""
-        self._finite = _all_finite(self._watcher.run(self.call.example, exporting=False)[1][0])
+        self._finite = _all_finite(self.watcher.run(self.call.example, exporting=False)[1][0])
         started = time.process_time()
         self.try_values(self.example, "example", watched=True)
         self._timeout = 20 + 200 * (time.process_time() - started)  # only ends a probe that hangs
 
     def allow(self, work: float) -> float:
         """Set the budget from here on. Returns what was left of the last."""
-        left, self._work_limit = self._work_limit - self._watcher.work, self._watcher.work + work
+        left, self._work_limit = self._work_limit - self.watcher.work, self.watcher.work + work
         return left
 
     def has_budget(self) -> bool:
-        return self._watcher.work < self._work_limit
+        return self.watcher.work < self._work_limit
 
     def try_values(
         self, sizes: Sizes, values: str, watched: bool = False, only_if_new: bool = False, keep: bool = True
@@ -108,45 +129,47 @@ class Pool:
             if not self._announce(plan):
                 raise RuntimeError("it crashed the interpreter")
             tensors = inputs.make_inputs(self.call, plan.sizes, plan.values)
-            before = self._watcher.work
+            before = self.watcher.work
             with cpu_limit(self._timeout):
-                run, (outputs, _) = self._watcher.run(tensors, exporting=False, values=len(self.kept) < 6)
-                telling, work = with_content(outputs), self._watcher.work - before
-                result = Tried(plan, run, work, self._outcomes(run), len(telling) == len(outputs))
+                run, (outputs, _) = self._run(tensors, exporting=False)
+                telling, work = with_content(outputs), self.watcher.work - before
+                result = Tried(plan, run, work, self._outcomes(run), len(telling) == len(outputs), [run.tape])
                 if self.kept and plan.sizes == self.example:
                     result.outcomes |= _new_numbers(run, self.kept[0].run)
                 result.outcomes |= {("content", number) for number in telling}
-                if self._watcher.guard.consulted:
+                if self.watcher.guard.consulted:
                     self._watch_as_exported(result, tensors)
             if self._finite and not _all_finite(outputs):
                 raise ValueError("the output holds NaN or infinity")
         except (Exception, OutOfTime, SystemExit) as error:
             plan.rejected = "it timed out" if isinstance(error, OutOfTime) else describe(error)
             self.rejected += [plan] * listed
+            self._refusals += [plan.sizes] * (not _OUT_OF_MEANS.search(plan.rejected))
             return None
+        self.accepted += 1
         return result
+
+    def _run(self, tensors: list[torch.Tensor], exporting: bool) -> tuple[Run, Any]:
+        values = len(self.kept) < 6
+        if self._follows:
+            # Code that insists on a true int or bool must not count as rejecting the input.
+            with contextlib.suppress(Exception):
+                return self.watcher.run(tensors, exporting, values, follow=True)
+        return self.watcher.run(tensors, exporting, values)
 
     def _watch_as_exported(self, result: Tried, tensors: list[torch.Tensor]) -> None:
         try:
-            run = self._watcher.run(tensors, values=len(self.kept) < 6)[0]
+            run = self._run(tensors, exporting=True)[0]
         except Exception:
             return  # the graph will show this
-        run.pairs = {**result.run.pairs, **run.pairs}
+        result.tapes.append(run.tape)
         result.run = run
         result.outcomes |= self._outcomes(run)
 
     def _outcomes(self, run: Run) -> set[Any]:
-        sites = self.sites
-        taken = {(n, way) for n, ways in run.decisions.items() if sites[n].role != "loop" for way in ways}
-        orders = {
-            (number, turn, order)
-            for number, pairs in run.pairs.items()
-            for turn, (first, second) in enumerate(pairs)
-            for order in _orders(first, second, sites[number].divides)
-        }
-        return {*taken, *orders}
+        return {(n, way) for n, ways in run.decisions.items() if self.sites[n].role != "loop" for way in ways}
 
-    def approach(self, goal: Sizes, most_elements: int, settle: bool = False) -> Tried | None:
+    def approach(self, goal: Sizes, most_elements: int, settle: bool = False, keep: bool = True) -> Tried | None:
         """Try `goal`, by way of doublings that show whether it fits in memory. `settle` keeps the last that does."""
         base = previous = self.kept[0]
         limit, growth = (
@@ -155,12 +178,12 @@ class Pool:
         )
         best, sizes = None, self.example
         while self.has_budget():
-            last, sizes = sizes, self.fit({name: min(goal[name], 2 * max(size, 1)) for name, size in sizes.items()})
+            last, sizes = sizes, self.fit({name: min(goal[name], self._doubled(name, sizes[name])) for name in sizes})
             if sizes == last:
                 break
             if best is not None and previous.run.largest * growth > limit:
                 break
-            result = self.try_sizes(sizes, keep=sizes == goal)
+            result = self.try_sizes(sizes, keep=keep and sizes == goal)
             if result is None and best is not None:
                 growth *= 4
             elif result is not None:
@@ -169,9 +192,34 @@ class Pool:
             elif best is None and math.prod(sizes.values()) > 64 * math.prod(self.example.values()):
                 break
         if best is not None and (settle or best.plan.sizes == goal):
-            self.keep(best)
+            if keep:
+                self.keep(best)
             return best
         return None
+
+    def _doubled(self, name: str, size: int) -> int:
+        stride = self.stride(name)
+        return size + max(size // stride, 1) * stride
+
+    def stride(self, name: str) -> int:
+        """The step between the sizes that the model has accepted."""
+        steps = (result.plan.sizes[name] - self.example[name] for result in self.tried.values() if result)
+        return functools.reduce(math.gcd, steps, 0) or 1
+
+    def rejects(self, sizes: Sizes) -> bool:
+        """Whether the model raised at these sizes, or twice on the way there and took nothing larger."""
+        name = max(sizes, key=lambda name: sizes[name] / max(self.example[name], 1))
+        most = max(result.plan.sizes[name] for result in self.tried.values() if result)
+        beyond = {other[name] for other in self._refusals if 1.5 * most < other[name] <= sizes[name]}
+        return sizes in self._refusals or len(beyond) > 1
+
+    def input_elements(self, sizes: Sizes) -> float:
+        """Of the largest input."""
+        counts = [float(tensor.numel()) for tensor in self.call.example]
+        for name, axis in self.axes.items():
+            for use in axis.uses:
+                counts[use.tensor] *= sizes[name] / max(axis.example, 1)
+        return max(counts)
 
     def fit(self, sizes: Sizes) -> Sizes:
         return {name: axis.nearest(sizes.get(name, axis.example)) for name, axis in self.axes.items()}
@@ -181,6 +229,10 @@ class Pool:
 
     def line(self, number: int) -> Line:
         return self.sites[number].path, self.sites[number].statement
+
+    def tests(self) -> set[Line]:
+        """The statements with a test that the example reached."""
+        return {self.line(number) for number in self.kept[0].run.decisions if self.sites[number].role == "test"}
 
     def goes_one_way(self, line: Line) -> bool:
         """Whether a statement holds a test, `min` or `max` that no kept probe has reversed."""
@@ -209,11 +261,6 @@ def _changes(run: Run, example: Run) -> set[tuple[int, int | None]]:
             elif ours.value != theirs.value:
                 found.add((number, None))
     return found
-
-
-def _orders(first: float, second: float, divides: bool) -> list[int]:
-    order = (first > second) - (first < second)
-    return [order, 0] if divides and second and first % second == 0 else [order]
 
 
 def moved_axes(home: Sizes, sizes: Sizes) -> list[str]:

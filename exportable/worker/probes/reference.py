@@ -15,6 +15,7 @@ from ..model import state
 from ..model.axes import Sizes
 from ..model.call import ExportCall
 from ..model.guard import Guard
+from ..model.weights import load_weights, perturb, save_weights, zero_weights
 from ..protocol import Stack
 from ..system.frames import causes, describe, stack_in_text, traceback_stack
 from ..system.isolation import Crashed, isolated, isolated_stream, tell_parent
@@ -48,9 +49,10 @@ class Reference:
     folder: str
     plans: list[Plan] = field(default_factory=list)
     """A probe's number is its place here. The example comes first."""
-    unreached: dict[tuple[str, str], Unreached] = field(default_factory=dict)
+    unreached: list[Unreached] = field(default_factory=list)
     zero_weights: list[str] = field(default_factory=list)
     random: bool = False
+    changes_state: bool = False
     tolerance: float = compare.TOLERANCE
     """The default for the model's precision."""
     in_training: list[Any] | None = None
@@ -94,7 +96,7 @@ class Reference:
         chosen = dict(call.model.named_parameters()) if perturbed else {}
         chosen = {name: chosen[name] for name in self.zero_weights if name in chosen}
         before = [(weight, weight.data) for weight in chosen.values()]
-        state.perturb(chosen)
+        perturb(chosen)
         try:
             yield
         finally:
@@ -116,7 +118,12 @@ def record_reference(call: ExportCall, folder: str) -> tuple[Reference, Watched]
     return reference, watched
 
 
-def _search(call: ExportCall) -> tuple[list[Plan], dict[tuple[str, str], Unreached], Watched]:
+def find_unreached(call: ExportCall) -> list[Unreached]:
+    """Of source that has been rewritten since the recording."""
+    return _search(call)[1]
+
+
+def _search(call: ExportCall) -> tuple[list[Plan], list[Unreached], Watched]:
     fatal: list[Plan] = []
     while True:
         current = None
@@ -152,7 +159,7 @@ def _explore(call: ExportCall, fatal: list[Plan]) -> Iterator[Any]:
 
 
 def _record(call: ExportCall, reference: Reference, plans: list[Plan]) -> Reference:
-    state.save_weights(call.model, os.path.join(reference.folder, "weights"))
+    save_weights(call.model, os.path.join(reference.folder, "weights"))
     snapshot = state.Snapshot(call.model)
     with Guard().installed() as guard:
         for plan in plans:
@@ -160,7 +167,7 @@ def _record(call: ExportCall, reference: Reference, plans: list[Plan]) -> Refere
                 reference.plans.append(plan)
             else:
                 reference.add(call, plan)
-                snapshot.restore()
+                reference.changes_state |= snapshot.restore()
     if reference.plans[0].rejected:
         return reference
     example = reference.record(0)
@@ -171,7 +178,7 @@ def _record(call: ExportCall, reference: Reference, plans: list[Plan]) -> Refere
         snapshot.restore()
         reference.random |= compare.difference(again, record.outputs).error > reference.tolerance
     reference.in_training = _run_in_training(call, example.inputs, snapshot)
-    reference.zero_weights = list(state.zero_weights(call.model))
+    reference.zero_weights = list(zero_weights(call.model))
     if reference.zero_weights:
         chosen = sorted((reference.plans[number] for number in reference.accepted()), key=lambda plan: not plan.watched)
         with reference.weights(call, perturbed=True):
@@ -196,7 +203,7 @@ def _run_in_training(call: ExportCall, tensors: list[torch.Tensor], snapshot: st
 
 
 def adopt_weights(call: ExportCall, reference: Reference) -> str:
-    return state.load_weights(call.model, os.path.join(reference.folder, "weights"))
+    return load_weights(call.model, os.path.join(reference.folder, "weights"))
 
 
 def behaviour_change(call: ExportCall, reference: Reference, tolerance: float) -> str:

@@ -16,8 +16,8 @@ AIMING_BUDGET = 10.0
 _CHEAP_RUN = 0.05
 
 
-def search(pool: Pool) -> dict[tuple[str, str], Unreached]:
-    """Fill the pool, and give the tests that no probe reversed. Raises the model's error if it fails on the example."""
+def search(pool: Pool) -> list[Unreached]:
+    """Fill the pool, and give what no probe made vary. Raises the model's error if it fails on the example."""
     patterns, aiming = Patterns(pool), Aiming(pool)
     singles, groups = [[name] for name in pool.axes], patterns.groups()
     pool.try_example()
@@ -31,15 +31,16 @@ def search(pool: Pool) -> dict[tuple[str, str], Unreached]:
     patterns.mixed(slice(2))
 
     pool.allow(AIMING_BUDGET)
-    aiming.aim(divisions=False)
+    aiming.aim()
     _try_extreme_values(pool)
     spare = pool.allow(PATTERN_BUDGET)
     for step in _further_steps(patterns, aiming, singles, groups):
         if pool.has_budget():
             step()
     pool.allow(spare)
-    aiming.aim(divisions=False)
-    aiming.try_special_sizes()
+    aiming.aim()
+    aiming.combine()
+    aiming.try_empty_axes()
     pool.allow(min(pool.allow(0), PATTERN_BUDGET))
     aiming.scan(singles + groups[:1])
 
@@ -49,6 +50,7 @@ def search(pool: Pool) -> dict[tuple[str, str], Unreached]:
             patterns.first([name], lambda n: 0)
         if axis.is_bounded:
             pool.approach(pool.fit({name: axis.most}), LARGE_TENSOR, settle=True)
+    aiming.aim()
     return aiming.unreached()
 
 
@@ -61,7 +63,7 @@ def _further_steps(
     yield from (partial(patterns.double, group) for group in groups[1:2] + singles)
     yield partial(patterns.mixed, slice(2, None))
     yield from (partial(step, group) for group in groups[1:] for step in (patterns.grow, patterns.shrink))
-    yield partial(aiming.aim, divisions=True)
+    yield partial(aiming.aim, suggestions=True)
     yield from (partial(patterns.double, group) for group in groups)
     yield from (partial(patterns.go_far, name) for name in pool.axes)
 

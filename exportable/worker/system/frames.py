@@ -42,6 +42,7 @@ def user_path(filename: str) -> str | None:
     return None if package in _MACHINERY or path.startswith(torch_folder) else path
 
 
+@functools.lru_cache(maxsize=None)
 def is_workers(filename: str) -> bool:
     return os.path.realpath(filename).startswith(_WORKER)
 

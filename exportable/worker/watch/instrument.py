@@ -14,8 +14,10 @@ from typing import Any, Iterator
 from ..protocol import Span
 from ..system import overlay
 from ..system.frames import user_path
+from .checks import is_check
+from .following import OPERATORS
 
-PROBE = "__exportable_see__"
+PROBE, OPERATE, CALLEE = "__exportable_see__", "__exportable_operate__", "__exportable_callee__"
 
 _UNWRAPPED = (ast.Constant, ast.Starred, ast.Slice, ast.FormattedValue, ast.Lambda, ast.GeneratorExp)
 _READERS = ("item", "tolist", "numpy", "equal", "allclose", "nonzero", "unique", "where", "masked_select", "numel")
@@ -32,8 +34,7 @@ class Site:
     role: str = ""
     """`function`; `test` (its truth picks a branch); `loop` (its length counts the turns); or `choice` (min, max)."""
     pair: tuple[Any, Any] | None = None
-    """Two operands whose order may change what happens: each a constant, or a list that holds a site's number."""
-    divides: bool = False
+    """The operands of a choice: each a constant, or a list that holds a site's number."""
     leaves_torch: bool = False
     """It gives Python a tensor's values, or a tensor whose size depends on them."""
 
@@ -99,14 +100,14 @@ class _Prober:
     def _block(self, parent: ast.AST, statements: list[ast.stmt]) -> list[ast.stmt]:
         block = []
         for statement in statements:
-            self._statement, self._in_assert = statement.lineno, _only_validates(statement)
+            self._statement, self._in_assert = statement.lineno, is_check((self._path, statement.lineno))
             for line in range(statement.lineno, (statement.end_lineno or 0) + 1):
                 self._owner.statement_of[self._path, line] = statement.lineno
             if not isinstance(parent, (ast.Module, ast.ClassDef)):
                 block.append(self._mark(statement, ""))
             if not isinstance(parent, (ast.Module, ast.ClassDef)) or hasattr(statement, "body"):
                 self.descend(statement)
-            block.append(statement)
+            block.append(_followed_update(statement))
         self._in_assert = False
         if isinstance(parent, (ast.FunctionDef, ast.AsyncFunctionDef)):
             block.insert(0, self._mark(parent, "function"))
@@ -129,21 +130,61 @@ class _Prober:
         site = Site(self._path, self._statement, span, role)
         if not self._in_assert:
             site.leaves_torch = isinstance(node, ast.Attribute) and node.attr in _READERS
-            _find_pair(node, site)
-        return self._probe(site, node)
+            _find_choice(node, site)
+        return self._probe(site, _followed(node, len(self._owner.sites)))
 
     def _probe(self, site: Site, node: ast.expr) -> ast.expr:
         self._owner.sites.append(site)
-        number = ast.copy_location(ast.Constant(len(self._owner.sites) - 1), node)
-        name = ast.copy_location(ast.Name(PROBE, ast.Load()), node)
-        return ast.copy_location(ast.Call(name, [number, node], []), node)
+        return _hook(PROBE, node, len(self._owner.sites) - 1, node)
 
 
-def _only_validates(statement: ast.stmt) -> bool:
-    """Its other way leads to inputs that the model rejects."""
-    if isinstance(statement, ast.If):
-        return not statement.orelse and isinstance(statement.body[-1], ast.Raise)
-    return isinstance(statement, ast.Assert)
+def _followed_update(statement: ast.stmt) -> ast.stmt:
+    """`scale *= n` would drop a size where `scale` is an ordinary float."""
+    if not isinstance(statement, ast.AugAssign) or not isinstance(statement.target, ast.Name):
+        return statement
+    old = ast.copy_location(ast.Name(statement.target.id, ast.Load()), statement.target)
+    new = _hook(OPERATE, statement, -1, f"Aug{type(statement.op).__name__}", old, statement.value)
+    is_followed = f"Aug{type(statement.op).__name__}" in OPERATORS
+    return ast.copy_location(ast.Assign([statement.target], new), statement) if is_followed else statement
+
+
+def _hook(name: str, place: ast.expr | ast.stmt, *arguments: Any) -> ast.expr:
+    nodes = [one if isinstance(one, ast.expr) else ast.copy_location(ast.Constant(one), place) for one in arguments]
+    return ast.copy_location(ast.Call(ast.copy_location(ast.Name(name, ast.Load()), place), nodes, []), place)
+
+
+def _followed(node: ast.expr, site: int) -> ast.expr:
+    """The expression, with its operator or function behind the hook that follows sizes through it."""
+    if isinstance(node, ast.Call):
+        node.func = _hook(CALLEE, node.func, site, node.func, bool(node.args or node.keywords))
+        return node
+    kind: ast.AST = getattr(node, "op", node)
+    operands: list[ast.expr] = []
+    if isinstance(node, ast.BinOp):
+        operands = [node.left, node.right]
+    elif isinstance(node, ast.UnaryOp):
+        operands = [node.operand]
+    elif isinstance(node, ast.Compare) and len(node.ops) == 1:
+        kind, operands = node.ops[0], [node.left, *node.comparators]
+    elif isinstance(node, ast.Subscript):
+        operands = [node.value, _as_value(node.slice)]
+    elif isinstance(node, ast.JoinedStr):
+        fields = [part for part in node.values if isinstance(part, ast.FormattedValue)]
+        if all(part.conversion < 0 and part.format_spec is None for part in fields):
+            operands = [part.value if isinstance(part, ast.FormattedValue) else part for part in node.values]
+    name = type(kind).__name__
+    return _hook(OPERATE, node, site, name, *operands) if operands and name in OPERATORS else node
+
+
+def _as_value(index: ast.expr) -> ast.expr:
+    if type(index).__name__ in ("Index", "ExtSlice"):  # before Python 3.9
+        inner = getattr(index, "value", None) or ast.Tuple(getattr(index, "dims", []), ast.Load())
+        return _as_value(inner)
+    if isinstance(index, ast.Slice):
+        return _hook(OPERATE, index, -1, "Slice", index.lower, index.upper, index.step)
+    if isinstance(index, ast.Tuple):
+        return ast.copy_location(ast.Tuple([_as_value(item) for item in index.elts], ast.Load()), index)
+    return index
 
 
 def _role(parent: ast.AST, field: str) -> str:
@@ -152,21 +193,13 @@ def _role(parent: ast.AST, field: str) -> str:
     return "loop" if field == "iter" else ""
 
 
-def _find_pair(node: ast.expr, site: Site) -> None:
-    operands: list[ast.expr] = []
-    if isinstance(node, ast.Compare):
-        operands = [node.left, *node.comparators][-2:]
-    elif isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Mod, ast.FloorDiv, ast.Div)):
-        operands, site.divides = [node.left, node.right], True
-    elif isinstance(node, ast.Call):
-        name = getattr(_unwrapped(node.func), "id", "")
-        if name in ("min", "max") and len(node.args) == 2:
-            operands, site.role = node.args, site.role or "choice"
-        elif (name, len(node.args)) in (("range", 3), ("divmod", 2)):
-            operands, site.divides = node.args[-2:], True
-    if operands:
-        first, second = (_operand(operand) for operand in operands)
-        site.pair = (first, second)
+def _find_choice(node: ast.expr, site: Site) -> None:
+    if (
+        isinstance(node, ast.Call)
+        and len(node.args) == 2
+        and getattr(_unwrapped(node.func), "id", "") in ("min", "max")
+    ):
+        site.role, site.pair = site.role or "choice", (_operand(node.args[0]), _operand(node.args[1]))
 
 
 def _unwrapped(node: ast.expr) -> ast.expr:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import collections
 import contextlib
-import io
 import math
 import sys
 import weakref
@@ -16,18 +15,20 @@ from typing import Any, Iterator
 
 import torch
 
-from ..model import builders, scripted, trees
+from ..model import builders, scripted
 from ..model.call import ExportCall
 from ..model.guard import Guard
 from ..model.state import Snapshot
 from ..protocol import FileRun, Line, Seen, Span
 from ..system.frames import user_path
 from ..system.isolation import patched
-from .instrument import PROBE, Instrumenter, Site
+from . import following
+from .instrument import CALLEE, OPERATE, PROBE, Instrumenter, Site
 from .seen import Sample, is_finite, sample, summarise
+from .tape import Tape, plain
+from .trace import Trace, watch_trace
 
 _MOST_SAMPLES = 200
-_MOST_PAIRS = 6
 # Seconds on a typical core. Work is counted, not timed, so that the machine's load cannot change the probes.
 _CALL, _EXPRESSION, _ELEMENT, _MULTIPLICATION = 1e-3, 5e-6, 1e-9, 3e-11
 
@@ -39,12 +40,10 @@ class Run:
     exporting: bool = True
     samples: dict[int, list[Sample]] = field(default_factory=dict)
     decisions: dict[int, list[Any]] = field(default_factory=dict)
-    pairs: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
+    tape: Tape = field(default_factory=Tape)
     not_finite: set[int] = field(default_factory=set)
     scripted: set[int] = field(default_factory=set)
     first_arguments: dict[torch.nn.Module, list[Sample]] = field(default_factory=dict)
-    value_tests: set[int] = field(default_factory=set)
-    """The branches that a tensor decided."""
     reads_values: bool = False
     """Python may have read a tensor's values, or a size that depends on them."""
     largest: int = 0
@@ -68,15 +67,20 @@ class Watched:
     statement_of: dict[Line, int]
     unguarded: set[int]
     """The probes that ran only with the export guard off. Their paths differ at every use of the guard."""
+    traced: set[Line]
+    """The statements that the TorchScript exporter ran."""
+
+    def statement(self, line: Line) -> Line:
+        return line[0], self.statement_of.get(line, line[1])
+
+    def went_both_ways(self, line: Line) -> bool:
+        decisions = (path.decisions.get(self.statement(line)) for path in self.paths.values())
+        return len({tuple(found[1]) for found in decisions if found}) > 1
 
     def only_the_guard_stops(self, probes: Iterable[int]) -> bool:
         """Whether the example runs with the export guard on, and those of these that ran did so only with it off."""
         ran = self.paths.keys() & set(probes)
         return bool(ran) and ran <= self.unguarded and 0 not in self.unguarded
-
-
-class _Traced(BaseException):
-    """Ends an export once the model has been traced."""
 
 
 class Watcher:
@@ -93,10 +97,11 @@ class Watcher:
         self._checked: dict[int, tuple[weakref.ref[torch.Tensor], bool]] = {}
         self._check_finite = True
         self._files: set[str] = set()
+        self._trace: tuple[int, Trace] | None = None
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[Watcher]:
-        setattr(builtins, PROBE, self._see)
+        vars(builtins).update({PROBE: self._see, OPERATE: following.operate, CALLEE: following.callee})
         with scripted.transparent(), self.guard.installed():
             try:
                 yield self
@@ -104,19 +109,22 @@ class Watcher:
                 self._instrumenter.undo()
                 self._snapshot.restore()
 
-    def run(self, tensors: list[torch.Tensor], exporting: bool = True, values: bool = True) -> tuple[Run, Any]:
-        """The record and the result of one call. Without `values`, tensors are not checked for NaN."""
+    def run(
+        self, tensors: list[torch.Tensor], exporting: bool = True, values: bool = True, follow: bool = False
+    ) -> tuple[Run, Any]:
+        """The record and the result of one call. `values` checks tensors for NaN, and `follow` fills the tape."""
         self._check_finite, self.guard.on = values, exporting
         self.work += _CALL + _ELEMENT * sum(tensor.numel() for tensor in tensors)
         while True:
             self._snapshot.restore()
-            self._run = Run(exporting)
+            self._run = Run(exporting, tape=Tape(exporting))
             self._checked.clear()
             previous = sys.gettrace()
             sys.settrace(self._note_file)
             try:
-                with patched(torch.nn.Module, "__call__", self._noting_first_argument):
-                    result = self._call.run(tensors)
+                followed = following.following(self._run.tape) if follow else contextlib.nullcontext()
+                with patched(torch.nn.Module, "__call__", self._noting_first_argument), followed:
+                    result = plain(self._call.run(tensors))
             finally:
                 sys.settrace(previous)
             new = {path for path in map(user_path, self._files) if path} - self._instrumenter.done
@@ -125,7 +133,7 @@ class Watcher:
             self._instrumenter.instrument(new)
 
     def report(self, runs: dict[int, Run]) -> Watched:
-        traced = self._traced_sites()
+        traced = self.trace().tensors
         files: dict[str, FileRun] = collections.defaultdict(lambda: FileRun({}, [], [], []))
         for number in sorted({number for run in runs.values() for number in run.samples}):
             site = self.sites[number]
@@ -143,30 +151,40 @@ class Watcher:
             files[path].expressions[span] = seen
         paths = {number: self._path(run) for number, run in runs.items()}
         unguarded = {number for number, run in runs.items() if not run.exporting}
-        return Watched(dict(files), paths, self._instrumenter.statement_of, unguarded)
+        statements = {statement for statement, _ in self.trace().statements}
+        return Watched(dict(files), paths, self._instrumenter.statement_of, unguarded, statements)
+
+    def statement(self, line: Line) -> Line:
+        return line[0], self._instrumenter.statement_of.get(line, line[1])
+
+    def trace(self) -> Trace:
+        if self._trace is None or self._trace[0] < len(self.sites):
+            self._snapshot.restore()
+            self._trace = len(self.sites), watch_trace(self._call, self._instrumenter)
+        return self._trace[1]
 
     def _note_file(self, frame: FrameType, event: str, argument: Any) -> None:
         if frame.f_code.co_name != "<module>":
             self._files.add(frame.f_code.co_filename)
 
-    def _noting_first_argument(self, plain: Any) -> Any:
+    def _noting_first_argument(self, unwatched: Any) -> Any:
         def call(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
             first = next(iter((*args, *kwargs.values())), None)
-            self._run.first_arguments.setdefault(module, []).append(sample(first))
-            before, result = self.work, plain(module, *args, **kwargs)
+            self._run.first_arguments.setdefault(module, []).append(sample(plain(first)))
+            before, result = self.work, unwatched(module, *args, **kwargs)
             self.work += _layer_work(module, result, is_opaque=self.work == before)
             return result
 
         return call
 
-    def _see(self, number: int, value: Any) -> Any:
-        run, site = self._run, self.sites[number]
+    def _see(self, number: int, given: Any) -> Any:
+        run, site, value = self._run, self.sites[number], plain(given)
         samples = run.samples.setdefault(number, [])
         self.work += _EXPRESSION
         if scripted.depth:
             run.scripted.add(number)
         if site.span is None:
-            return value
+            return given
         one = sample(value)
         if len(samples) < _MOST_SAMPLES or one not in samples[-8:]:
             samples.append(one)
@@ -176,16 +194,15 @@ class Watcher:
             if value.numel() == 1 and not scripted.depth:
                 run.reads_values = True
                 self._latest[number] = value
-                run.value_tests.update([number] * (site.role == "test"))
             run.largest = max(run.largest, value.numel())
             self.work += _ELEMENT * value.numel()
             if self._check_finite and not self._is_finite(value):
                 run.not_finite.add(number)
         if site.pair:
-            self._note_pair(number, site)
+            self._note_choice(number, site)
         if site.role in ("test", "loop"):
             run.decisions.setdefault(number, []).append(_decision(site.role, value))
-        return value
+        return given
 
     def _is_finite(self, tensor: torch.Tensor) -> bool:
         known = self._checked.get(id(tensor))
@@ -193,17 +210,11 @@ class Watcher:
             known = self._checked[id(tensor)] = (weakref.ref(tensor), is_finite(tensor))
         return known[1]
 
-    def _note_pair(self, number: int, site: Site) -> None:
+    def _note_choice(self, number: int, site: Site) -> None:
         first, second = (self._latest.get(one[0]) if isinstance(one, list) else one for one in site.pair or ())
         if site.role == "choice" and first is not None and second is not None:
             with contextlib.suppress(TypeError, RuntimeError):
                 self._run.decisions.setdefault(number, []).append(bool(first < second))
-        are_shapes = isinstance(first, tuple) and isinstance(second, tuple)
-        given: Any = zip(first, second) if are_shapes else [(first, second)]  # type: ignore[arg-type]
-        for one, other in given:
-            if type(one) in (int, float) and type(other) in (int, float):
-                pairs = self._run.pairs.setdefault(number, [])
-                pairs += [(one, other)] * (len(pairs) < _MOST_PAIRS)
 
     def _path(self, run: Run) -> Path:
         path = Path({}, {})
@@ -233,31 +244,6 @@ class Watcher:
             if any(arguments):
                 seen = seen._replace(called_with=summarise([run for run in arguments if run], False, True))
             yield builder, seen
-
-    def _traced_sites(self) -> set[int]:
-        """The sites that hold a tensor while the TorchScript exporter traces."""
-        call = self._call
-        found: set[int] = set()
-        if call.dynamo or scripted.plain_version(call.model) is not call.model:
-            return found
-        if not isinstance(call.model, torch.nn.Module) or isinstance(call.model, torch.jit.ScriptModule):
-            return found
-
-        def see(number: int, value: Any) -> Any:
-            if not scripted.depth and isinstance(value, (torch.Tensor, list, tuple)) and trees.tensors(value):
-                found.add(number)
-            return value
-
-        def stop(*_: Any) -> None:
-            raise _Traced
-
-        self._snapshot.restore()
-        setattr(builtins, PROBE, see)
-        hook = call.model.register_forward_hook(stop)
-        with contextlib.suppress(_Traced, Exception):  # what was traced before an error still counts
-            call.export(call.model, call.fresh_args(), io.BytesIO(), **call.options)
-        hook.remove()
-        return found
 
 
 def _layer_work(module: torch.nn.Module, result: Any, is_opaque: bool) -> float:

@@ -1,0 +1,171 @@
+"""Values and writes that the exporter lost, where no probe's values showed it.
+
+Each suspect is altered on purpose. If no output then changes, it is cleared.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any, Callable, Iterator
+
+import torch
+
+from ..export.exporting import attempt_export
+from ..export.runtime import Runner
+from ..model import scripted
+from ..model.guard import Guard
+from ..model.state import Snapshot
+from ..probes import compare
+from ..probes.reference import Record
+from ..protocol import Fault, Line, Place, Stack
+from ..system.frames import distinct
+from ..system.isolation import Crashed, OutOfTime, cpu_limit, isolated
+from ..watch import checks, dataflow
+from ..watch.dataflow import AlteredEscape, AlteredWrites, Dataflow, Escape
+from ..watch.watcher import Watched, Watcher
+from .evidence import MOST_PLACES, Evidence
+
+_TIMEOUT = 60  # an altered number may count a loop's turns
+_ALTERATIONS: tuple[Callable[[torch.Tensor], torch.Tensor], ...] = (
+    lambda x: x + 1,
+    lambda x: x * 0,
+    lambda x: (x.abs() + 1) * (1e12 if x.is_floating_point() else 1000),
+    lambda x: (x.abs() + 1) * (-1e12 if x.is_floating_point() else -1000),
+)
+
+
+def check_escapes(evidence: Evidence, graph_folder: str) -> list[Stack]:
+    """Adds the faults. Returns the tests of values that no probe reversed."""
+    call = evidence.call
+    if scripted.plain_version(call.model) is not call.model or call.is_compiled:
+        return []  # TorchScript keeps values and writes in the graph
+    watched = evidence.watch([])
+    try:
+        lost, frozen, tests = isolated(lambda: _Examination(evidence, watched, graph_folder).run())
+    except Crashed as crash:
+        evidence.add(Fault("untested", f"the model crashed while its values and writes were followed ({crash})"))
+        return []
+    if lost:
+        places = distinct(Place.at(stack, "the exporter does not record this write") for stack in lost)
+        message = "the graph lacks a write that an output reads, so it is wrong wherever that write changes a value"
+        advice = "Compute a new tensor and use that, in place of the write through a view, .data or NumPy."
+        evidence.add(Fault("lost-write", message, places[:MOST_PLACES], advice))
+    if frozen:
+        places = distinct(Place.at(stack, "the input's values leave torch here") for stack in frozen)
+        message = "an output depends on values that the graph holds as the example's"
+        evidence.add(Fault("frozen-value", message, places[:MOST_PLACES], "Keep the value a tensor."))
+    return tests
+
+
+class _Examination:
+    def __init__(self, evidence: Evidence, watched: Watched, folder: str) -> None:
+        self._evidence, self._call, self._watched, self._folder = evidence, evidence.call, watched, folder
+        self._inputs = evidence.reference.record(0).inputs
+        self._snapshot = Snapshot(self._call.model)
+        self._usual: list[Any] = []
+
+    def run(self) -> tuple[list[Stack], list[Stack], list[Stack]]:
+        """The lost writes, the frozen values, and the tests."""
+        flow = Dataflow(self._inputs)
+        self._usual = self._outputs(flow) or []
+        # The dynamo exporter follows views, and either keeps a value in the graph or fails.
+        writes = [one.stack for one in flow.aliased_writes if one.how or not self._call.dynamo]
+        lost = self._lost(writes)
+        escapes = [] if self._call.dynamo else list(filter(self._is_frozen, flow.escapes))
+        tests = [one.stack for one in escapes if one.how in dataflow.TRUTHS]
+        frozen = []
+        for escape in (one for one in escapes if one.how not in dataflow.TRUTHS and one.stack not in lost):
+            if escape.how in dataflow.ARRAYS and self._is_written(escape):
+                lost.append(escape.stack)
+            elif (steered := self._steered_tests(escape)) is None:
+                frozen.append(escape.stack)
+            else:
+                tests += [[line] for line in steered]
+        return lost, frozen, [stack for stack in tests if not self._watched.went_both_ways(stack[0])]
+
+    def _outputs(self, mode: Any) -> list[Any] | None:
+        """As during export. None where the model raises."""
+        try:
+            with scripted.transparent(), Guard().installed() as guard, mode:
+                guard.on = True
+                return self._call.run(self._inputs)[0]
+        except Exception:
+            return None
+        finally:
+            self._snapshot.restore()
+
+    def _differs(self, outputs: list[Any]) -> bool:
+        return compare.difference(outputs, self._usual).error > self._evidence.tolerance
+
+    def _is_frozen(self, escape: Escape) -> bool:
+        """A helper may read a value in an eager run, and keep the tensor in a trace."""
+        statement = self._watched.statement
+        if checks.is_check(escape.stack[0]):
+            return False
+        if escape.how in dataflow.UNWARNED:
+            return statement(escape.stack[0]) in self._watched.traced
+        return statement(escape.stack[0]) in set(map(statement, self._evidence.frozen))
+
+    def _lost(self, writes: list[Stack]) -> list[Stack]:
+        if not writes or self._is_recorded({stack[0] for stack in writes}):
+            return []
+        alone = (stack for stack in writes[: 2 * MOST_PLACES] if len(writes) > 1 and not self._is_recorded({stack[0]}))
+        return list(alone) or writes
+
+    def _is_recorded(self, lines: set[Line]) -> bool:
+        """Or else unread. The model is exported again with these writes made plain to see."""
+        outputs = self._outputs(AlteredWrites(lines))
+        if outputs is not None and not self._differs(outputs):
+            return True
+        path = os.path.join(self._folder, "altered.onnx")
+        with _during_calls(self._call.model, AlteredWrites(lines)):
+            attempt = attempt_export(self._call, path, self._call.options)
+        self._snapshot.restore()
+        try:
+            got = Runner(self._call, path, Record(self._inputs, outputs or [], None)).run(self._inputs)
+        except Exception:
+            got = None
+        if attempt.error or got is None or outputs is None:
+            return got is None or self._differs(got)  # only a graph that is as before has surely missed them
+        moved = compare.difference(self._usual, outputs).error
+        return compare.difference(got, outputs).error <= max(self._evidence.tolerance, min(moved, 1.0) / 100)
+
+    def _is_written(self, escape: Escape) -> bool:
+        """An array shares its memory with the tensor."""
+        return self._outputs(AlteredEscape(escape, None)) is None
+
+    def _steered_tests(self, escape: Escape) -> set[Line] | None:
+        """The tests that other values would reverse. None where they change an output in any other way."""
+        steered: set[Line] = set()
+        with Watcher(self._call).installed() as watcher:
+            usual = watcher.run(self._inputs, values=False)[0].decisions
+            for alter in _ALTERATIONS:
+                with contextlib.suppress(Exception, OutOfTime):
+                    with cpu_limit(_TIMEOUT), AlteredEscape(escape, _keeping_type(alter)):
+                        run, (outputs, _) = watcher.run(self._inputs, values=False)
+                    sites = [watcher.sites[n] for n, ways in usual.items() if run.decisions.get(n, ways) != ways]
+                    tests = {(site.path, site.statement) for site in sites if site.role == "test"}
+                    if self._differs(outputs) and not tests:
+                        return None
+                    steered |= tests
+        return steered
+
+
+def _keeping_type(alter: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[torch.Tensor], torch.Tensor]:
+    return lambda x: ~x if x.dtype == torch.bool else alter(x).to(x.dtype)
+
+
+@contextlib.contextmanager
+def _during_calls(model: torch.nn.Module, mode: Any) -> Iterator[None]:
+    """The exporter's own tensor operations must stay as they are."""
+
+    def enter(*_: Any) -> None:
+        mode.__enter__()
+
+    hooks = [model.register_forward_pre_hook(enter), model.register_forward_hook(lambda *_: mode.__exit__(*[None] * 3))]
+    try:
+        yield
+    finally:
+        for hook in hooks:
+            hook.remove()

@@ -1,0 +1,180 @@
+"""Expressions of the dynamic axes. They can be evaluated at thousands of sizes without running the model."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import operator
+import warnings
+from typing import Any, Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+
+from ..watch.following import unknown
+from ..watch.tape import SMALL, Node, Tape, is_small_array, pack
+from .formulas import Point, fit
+
+NOTABLE = 0.1
+"""A number that changed by less may have hidden in the tolerance."""
+RAISED, LARGE = object(), object()
+_LARGEST_EXPONENT = 4096
+
+
+class Term:
+    """Equal expressions are one object. `function` is None for a constant."""
+
+    def __init__(self, function: Any, args: Sequence[Term], value: Any = None, axis: int | None = None) -> None:
+        self.function, self.args, self.value, self.axis = function, args, value, axis
+        self.axes: frozenset[int] = frozenset([] if axis is None else [axis]).union(*(arg.axes for arg in args))
+        self.is_unknown: bool = function is unknown or any(arg.is_unknown for arg in args)
+        self.needs_values: bool = any(arg.needs_values for arg in args)
+        """It holds a size that the inputs' values decide."""
+
+    def parts(self) -> list[Term]:
+        found = [self]
+        for term in found:
+            found += [arg for arg in dict.fromkeys(term.args) if arg not in found]
+        return found
+
+    def numbers(self) -> Iterator[Term]:
+        """The term, or else its items, where it is a sequence or a table."""
+        if self.function is pack:
+            yield from (number for arg in self.args for number in arg.numbers())
+        elif self.axes:
+            yield self
+        else:
+            yield from (Term(None, (), number) for number in _numbers_in(self.value))
+
+
+def _numbers_in(value: Any) -> list[Any]:
+    if isinstance(value, (np.ndarray, np.generic, torch.Tensor)):
+        return _numbers_in(value.reshape(-1)[:SMALL].tolist())
+    if isinstance(value, range):
+        return [value.start, value.stop]
+    if isinstance(value, (list, tuple, dict, set, frozenset)):
+        return [number for item in list(value)[:SMALL] for number in _numbers_in(item)]
+    return [value] if type(value) in (int, float) else []
+
+
+class Terms:
+    """Turns the nodes of tapes into terms."""
+
+    def __init__(self) -> None:
+        self._known: dict[Any, Term] = {}
+        self._seen: dict[Any, list[tuple[Point, int]]] = {}
+        self._of_node: dict[Node, Term] = {}
+        self._of_size: dict[Any, Term] = {}
+
+    def learn(self, point: Point, tape: Tape) -> None:
+        for key, size in tape.sizes.items():
+            self._seen.setdefault(key, []).append((point, size))
+        self._of_node.clear()
+        self._of_size.clear()
+
+    def unmoved_axes(self, node: Node) -> set[int]:
+        """The axes that had one size in all runs that read some size behind this node."""
+        if node.function is not None:
+            return {axis for arg in node.args if type(arg) is Node for axis in self.unmoved_axes(arg)}
+        columns = zip(*(point for point, _ in self._seen[node.key]))
+        return {axis for axis, column in enumerate(columns) if len(set(column)) == 1}
+
+    def of(self, node: Any) -> Term:
+        if type(node) is not Node:
+            return self._constant(node)
+        if node.function is None:
+            if node.key not in self._of_size:
+                self._of_size[node.key] = self._size(tuple(self._seen[node.key]))
+            return self._of_size[node.key]
+        if node not in self._of_node:
+            args = [self.of(arg) for arg in node.args]
+            is_constant = not any(arg.axes or arg.needs_values for arg in args)
+            self._of_node[node] = self._constant(node.value) if is_constant else self.call(node.function, *args)
+        return self._of_node[node]
+
+    def call(self, function: Any, *args: Term) -> Term:
+        if (function, args) not in self._known:
+            self._known[function, args] = Term(function, args)
+        return self._known[function, args]
+
+    def axis(self, number: int) -> Term:
+        return self._known.setdefault(number, Term(int, (), axis=number))
+
+    def _size(self, seen: tuple[tuple[Point, int], ...]) -> Term:
+        if all(size == seen[0][1] for _, size in seen):
+            return self._constant(seen[0][1])
+        for axis in range(len(seen[0][0])):
+            if all(point[axis] == size for point, size in seen):
+                return self.axis(axis)
+        if formula := fit(seen):
+            return self.call(formula, *map(self.axis, formula.axes))
+        term = Term(unknown, ())
+        term.needs_values = True
+        return term
+
+    def _constant(self, value: Any) -> Term:
+        is_plain = isinstance(value, (int, float, str, tuple, list, set)) or is_small_array(value)
+        return self._known.setdefault((type(value), repr(value) if is_plain else id(value)), Term(None, (), value))
+
+
+class Grid:
+    """Many points, at which terms are evaluated together."""
+
+    def __init__(self, points: Sequence[Point]) -> None:
+        self.points = points
+        self._columns: dict[Term, list[Any]] = {}
+
+    def values(self, term: Term) -> list[Any]:
+        """With `RAISED` where Python would raise."""
+        if term not in self._columns:
+            if term.axis is not None:
+                self._columns[term] = [point[term.axis] for point in self.points]
+            elif term.function is None:
+                return [term.value] * len(self.points)
+            else:
+                self._columns[term] = _evaluated(term.function, [self.values(arg) for arg in term.args])
+        return self._columns[term]
+
+
+def _evaluated(function: Callable[..., Any], columns: list[list[Any]]) -> list[Any]:
+    is_simple = getattr(function, "__module__", "") == "_operator" and function not in (operator.pow, operator.lshift)
+    if is_simple and not any(object in set(map(type, column)) for column in columns):
+        with contextlib.suppress(Exception):  # perhaps only at some points
+            return list(map(function, *columns))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [_result(function, args) for args in zip(*columns)]
+
+
+def _result(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    for arg in args:
+        if arg is RAISED or arg is LARGE:
+            return arg
+    try:
+        if function in (pow, operator.pow, operator.lshift) and np.max(args[1]) > _LARGEST_EXPONENT:
+            return LARGE
+        result = function(*args)
+    except Exception:
+        return RAISED
+    return LARGE if isinstance(result, (np.ndarray, torch.Tensor)) and not is_small_array(result) else result
+
+
+def change(one: Any, other: Any) -> float:
+    """0 for equal results, the relative difference for numbers, and else 1."""
+    if one is other:
+        return 0.0
+    if isinstance(one, (np.ndarray, np.generic, torch.Tensor)) and isinstance(other, type(one)):
+        if not (is_small_array(one) and is_small_array(other)):
+            return float(one.shape != other.shape or not bool((one == other).all()))  # type: ignore[attr-defined]
+        return change(one.tolist(), other.tolist())  # type: ignore[attr-defined]
+    if isinstance(one, (int, float, np.number)) and isinstance(other, (int, float, np.number)):
+        if one == other or (one != one and other != other):
+            return 0.0
+        try:
+            difference = abs(float(one) - float(other)) / max(abs(float(one)), abs(float(other)))
+        except OverflowError:
+            return 1.0
+        return min(difference, 1.0) if math.isfinite(difference) else 1.0
+    if isinstance(one, (list, tuple)) and isinstance(other, (list, tuple)):
+        return max(map(change, one, other), default=0.0) if len(one) == len(other) else 1.0
+    return float(not (isinstance(one, (str, range, dict, set)) and type(one) is type(other) and one == other))
