@@ -14,6 +14,7 @@ import torch
 from ..export.exporting import attempt_export
 from ..export.runtime import Runner
 from ..model import scripted
+from ..model.call import ExportCall
 from ..model.guard import Guard
 from ..model.state import Snapshot
 from ..probes import compare
@@ -58,6 +59,33 @@ def check_escapes(evidence: Evidence, graph_folder: str) -> list[Stack]:
     return tests
 
 
+def outside_writes(evidence: Evidence) -> list[Stack]:
+    """The writes to what the dynamo exporter takes for a constant."""
+
+    def find() -> list[Stack]:
+        inputs = evidence.reference.record(0).inputs
+        flow = Dataflow(inputs)
+        _outputs(evidence.call, inputs, Snapshot(evidence.call.model), flow)
+        return [write.stack for write in flow.outside_writes]
+
+    try:
+        return isolated(find)
+    except Crashed:
+        return []
+
+
+def _outputs(call: ExportCall, inputs: list[torch.Tensor], snapshot: Snapshot, mode: Any) -> list[Any] | None:
+    """As during export. None where the model raises."""
+    try:
+        with scripted.transparent(), Guard().installed() as guard, mode:
+            guard.on = True
+            return call.run(inputs)[0]
+    except Exception:
+        return None
+    finally:
+        snapshot.restore()
+
+
 class _Examination:
     def __init__(self, evidence: Evidence, watched: Watched, folder: str) -> None:
         self._evidence, self._call, self._watched, self._folder = evidence, evidence.call, watched, folder
@@ -85,15 +113,7 @@ class _Examination:
         return lost, frozen, [stack for stack in tests if not self._watched.went_both_ways(stack[0])]
 
     def _outputs(self, mode: Any) -> list[Any] | None:
-        """As during export. None where the model raises."""
-        try:
-            with scripted.transparent(), Guard().installed() as guard, mode:
-                guard.on = True
-                return self._call.run(self._inputs)[0]
-        except Exception:
-            return None
-        finally:
-            self._snapshot.restore()
+        return _outputs(self._call, self._inputs, self._snapshot, mode)
 
     def _differs(self, outputs: list[Any]) -> bool:
         return compare.difference(outputs, self._usual).error > self._evidence.tolerance

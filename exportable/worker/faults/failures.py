@@ -17,6 +17,7 @@ from ..system.frames import distinct
 from ..system.isolation import Crashed, isolated
 from . import blame
 from .divergence import first_divergence
+from .escapes import outside_writes
 from .evidence import MOST_PLACES, Evidence
 
 _NOTABLE_ERROR, _NOTABLE_FACTOR = 1e-5, 100
@@ -25,6 +26,9 @@ _NOTABLE_ERROR, _NOTABLE_FACTOR = 1e-5, 100
 def explain_export_error(evidence: Evidence, attempt: Attempt) -> None:
     evidence.error = attempt.error
     places = list(attempt.places)
+    if not places and "is mutated" in attempt.error:
+        cause = "this writes to a tensor that the exporter takes for a constant"
+        places = [Place.at(stack, cause) for stack in outside_writes(evidence)]
     if not places:
         places = [Place.at(guard.stack, f"the exporter assumed {guard} here") for guard in _broken(evidence, attempt)]
         places += [Place.at(stack, blame.warning_cause(message)) for message, stack in attempt.frozen]

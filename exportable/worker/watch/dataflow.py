@@ -58,6 +58,8 @@ class Dataflow(TorchFunctionMode):
         self.escapes: list[Escape] = []
         self.aliased_writes: list[Escape] = []
         """Made through one tensor and read through another. `how` is `data` where that attribute was involved."""
+        self.outside_writes: list[Escape] = []
+        """To a tensor that the call did not make and was not given, or through `.data`."""
         self._aliases: dict[int, _Alias] = {}
         for tensor in inputs:
             self._alias(tensor).memory.from_input = True
@@ -76,6 +78,8 @@ class Dataflow(TorchFunctionMode):
         result, target = run_and_find_write(function, args, kwargs)
         if target is not None:
             alias = self._alias(target)
+            if alias.memory.is_detached or not (alias.memory.is_new or alias.memory.from_input):
+                self._note(self.outside_writes, Escape(current_stack(), name))
             alias.memory.from_input |= from_input
             alias.memory.is_detached |= name == "data="
             alias.memory.writes.append(_Write(current_stack(), None if name == "data=" else alias.tensor))
@@ -124,17 +128,14 @@ class AlteredWrites(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, name_of(function)
-        if name in _READS_NO_VALUES or not args or not torch.is_tensor(args[0]) or not _is_at(self._lines):
-            return function(*args, **kwargs)
-        if name == "data=":
-            return function(args[0], _other_values(args[1]))
-        # One write must stay one: the exporter records the first through a slice, and no second.
-        copy = args[0].clone()
-        result, target = run_and_find_write(function, (copy, *args[1:]), kwargs)
-        if target is None:
-            return function(*args, **kwargs)
-        (args[0] if target is copy else target).copy_(_other_values(target))
-        return args[0] if result is copy else result
+        if name not in _READS_NO_VALUES and args and torch.is_tensor(args[0]) and _is_at(self._lines):
+            copy = args[0].clone()
+            if name == "data=":
+                args = (args[0], _other_values(args[1]))
+            elif (target := run_and_find_write(function, (copy, *args[1:]), kwargs)[1]) is not None:
+                function, args, kwargs = torch.Tensor.copy_, (kwargs.get("out", args[0]), _other_values(target)), {}
+        # The exporter records one write through a slice, and only if both have the same stack. So all is called here.
+        return function(*args, **kwargs)
 
 
 class AlteredEscape(TorchFunctionMode):

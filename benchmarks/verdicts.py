@@ -1,0 +1,65 @@
+"""How often `verify` is mistaken about small models that are drawn at random.
+
+    python benchmarks/verdicts.py [--count 1000] [--first 0] [--dynamo 0.02]
+
+The truth comes from a separate export, run on inputs that each model knows to be telling. The status is 1 for any false
+confirmation, or for false alarms on more than 2% of the right graphs.
+"""
+
+import argparse
+import contextlib
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+import torch
+
+from exportable.verify import conclusion, trials
+from exportable.verify.process import Worker
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.drawn_models import draw
+from support.runs import Repo
+
+MOST_FALSE_ALARMS = 0.02
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--dynamo", type=float, default=0.02, help="the share that the dynamo exporter exports")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    counts: Counter[tuple[bool, bool, bool]] = Counter()
+    with (
+        Worker(sys.executable, 900, lambda step: None) as worker,
+        mock.patch.object(trials, "Worker", lambda *_: contextlib.nullcontext(worker)),
+        mock.patch.object(conclusion, "_needs_advice", lambda *_: False),
+    ):
+        for seed in range(args.first, args.first + args.count):
+            drawn = draw(seed, args.dynamo)
+            with tempfile.TemporaryDirectory() as folder:
+                verification = drawn.verify(Repo(Path(folder).resolve()))
+            is_right = drawn.is_right()
+            counts[drawn.dynamo, is_right, verification.confirmed] += 1
+            if verification.confirmed != is_right:
+                why = [fault.message for fault in verification.faults]
+                print(f"seed {seed}: {'false alarm' if is_right else 'FALSE CONFIRMATION'} {why}", flush=True)
+
+    print("| exporter | wrong graphs | confirmed falsely | right graphs | refused falsely |")
+    print("| --- | --- | --- | --- | --- |")
+    for name, dynamo in (("TorchScript", False), ("dynamo", True)):
+        wrong, right = (counts[dynamo, truth, True] + counts[dynamo, truth, False] for truth in (False, True))
+        print(f"| {name} | {wrong} | {counts[dynamo, False, True]} | {right} | {counts[dynamo, True, False]} |")
+    total = Counter[tuple[bool, bool]]()
+    for (_, is_right, confirmed), count in counts.items():
+        total[is_right, confirmed] += count
+    alarms = total[True, False] / max(1, total[True, False] + total[True, True])
+    return int(total[False, True] > 0 or alarms > MOST_FALSE_ALARMS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
