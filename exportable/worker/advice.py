@@ -11,6 +11,7 @@ import torch
 from .export.exporting import TIMED_OUT, attempt_export
 from .export.graph import Graph
 from .export.runtime import DoesNotLoad, run_probes
+from .export.size_guards import spelled
 from .faults import targets
 from .model import scripted
 from .model.call import ExportCall
@@ -58,6 +59,10 @@ def _alternatives(call: ExportCall) -> Iterator[tuple[str, dict[str, Any]]]:
         yield f"opset_version={_NEWEST_OPSET}", {**options, "opset_version": _NEWEST_OPSET}
     if call.dynamo and can_choose and not options.get("dynamic_shapes"):
         yield "dynamo=False", {**options, "dynamo": False}
+    elif call.dynamo and can_choose and not call.lengths:
+        named = _as_dynamic_axes(call)
+        change = f"dynamo=False, input_names={named['input_names']} and dynamic_axes={named['dynamic_axes']}"
+        yield f"{change} in place of dynamic_shapes", {**options, **named, "dynamo": False, "dynamic_shapes": None}
     if call.dynamo and options.get("optimize", True):
         yield "optimize=False", {**options, "optimize": False}
     is_compiled = isinstance(call.model, torch.jit.ScriptModule) or scripted.plain_version(call.model) is not call.model
@@ -67,3 +72,13 @@ def _alternatives(call: ExportCall) -> Iterator[tuple[str, dict[str, Any]]]:
     if call.axes:
         fixed = {name: value for name, value in options.items() if name not in ("dynamic_axes", "dynamic_shapes")}
         yield "fixed sizes, one graph for each size that you serve", fixed
+
+
+def _as_dynamic_axes(call: ExportCall) -> dict[str, Any]:
+    """What `dynamic_shapes` says, for the exporter that does not read it."""
+    given = list(call.options.get("input_names") or ())
+    names = [*given, *call.argument_names()[len(given) :]]
+    axes: dict[str, dict[int, str]] = {}
+    for dimension in call.layout.dimensions():
+        axes.setdefault(names[dimension.tensor], {})[dimension.dim] = spelled(dimension).strip("()")
+    return {"input_names": names, "dynamic_axes": axes}

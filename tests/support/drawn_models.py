@@ -228,14 +228,17 @@ class Drawn:
     def _agrees(self, session, witness):
         net, x = self._build(), self._input(witness)
         try:
-            want = [net(x) for _ in range(witness.calls)][-1].numpy()
+            wanted = [net(x).numpy() for _ in range(witness.calls)]
         except AssertionError:  # another construct's check refuses it
             return True
         try:
             (got,) = session.run(None, {"x": x.numpy()})
         except Exception:
             return False
-        return got.shape == want.shape and np.allclose(got, want, rtol=1e-3, atol=1e-3 * np.abs(want).mean())
+        return all(
+            got.shape == want.shape and np.allclose(got, want, rtol=1e-3, atol=1e-3 * np.abs(want).mean())
+            for want in wanted
+        )
 
 
 def draw(seed, dynamo_share=0.0):

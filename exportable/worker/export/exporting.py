@@ -18,6 +18,7 @@ from ..protocol import Place, Stack
 from ..system.frames import causes, current_stack, describe, distinct, stack_in_text, user_path
 from ..system.isolation import Crashed, OutOfTime, cpu_limit, isolated, patched
 from . import size_guards
+from .library_frames import library_frame
 
 TIMED_OUT = "the export took too long"
 _CAUSES = (
@@ -107,6 +108,7 @@ def _explain(error: BaseException, model: Any) -> tuple[str, tuple[Place, ...]]:
         raised_in = "".join(traceback.format_tb(one.__traceback__))
         for trace in (raised_in, _trace_of(node), str(one)):
             if stack_in_text(trace):
+                cause += f", inside {frame}" if (frame := library_frame(trace)) else ""
                 places = [Place.at(stack_in_text(trace), cause), *layer_places(model, trace)]
                 return message, distinct(places + (_operand_places(node) if "unknown" in message else []))
     return message, distinct([Place.at(_suspect_node(error), cause)])

@@ -16,7 +16,7 @@ from typing import Any, Iterator
 
 import torch
 
-from ..model.axes import Sizes
+from ..model.axes import Sizes, Sum
 from ..model.builders import layer_places
 from ..model.call import ExportCall
 from ..protocol import Place, Stack
@@ -48,24 +48,30 @@ _MOST_WANTED = 8
 @dataclass
 class SizeGuard:
     expression: str
-    symbols: dict[str, tuple[str, int, int]]
-    """Each symbol's axis, with the scale and offset that give its value."""
+    symbols: dict[str, Sum]
+    """The dimension that each symbol stands for."""
     stack: Stack
     layers: list[Place]
     """Where the layer that needed it was built."""
 
     def holds(self, sizes: Sizes) -> bool:
-        values = {symbol: sizes[axis] * scale + offset for symbol, (axis, scale, offset) in self.symbols.items()}
+        values = {symbol: dimension.at(sizes) for symbol, dimension in self.symbols.items()}
         try:
             return bool(eval(_compiled(self.expression), dict(_FUNCTIONS), values))
         except (ArithmeticError, NameError, SyntaxError, TypeError):
             return True
 
     def __str__(self) -> str:
-        text = _SYMBOL.sub(lambda match: self.symbols[match[0]][0], self.expression)
+        text = _SYMBOL.sub(lambda match: spelled(self.symbols[match[0]]), self.expression)
         text = re.sub(r"(?:Python)?Mod\((\w+), (\w+)\)", r"\1 % \2", text)
         match = re.fullmatch(r"(Eq|Ne)\(([^,]*), ([^,]*)\)", text)
         return f"{match[2]} {'==' if match[1] == 'Eq' else '!='} {match[3]}" if match else text
+
+
+def spelled(dimension: Sum) -> str:
+    parts = [name if factor == 1 else f"{factor}*{name}" for name, factor in dimension.terms.items()]
+    text = " + ".join(parts + [str(dimension.offset)] * bool(dimension.offset))
+    return text if text in dimension.terms else f"({text})"
 
 
 @functools.lru_cache(maxsize=None)
@@ -109,16 +115,16 @@ def _stack() -> Stack:
     )
 
 
-def _axis_of(call: ExportCall, environment: Any, symbol: Any) -> tuple[str, int, int]:
+def _axis_of(call: ExportCall, environment: Any, symbol: Any) -> Sum:
     source = environment.var_to_sources[symbol][0]
     known = environment.backed_var_to_val if hasattr(environment, "backed_var_to_val") else environment.var_to_val
-    found = [
-        (axis.name, use.scale, use.offset)
-        for axis in call.axes.values()
-        for use in axis.uses
-        if use.dim == source.idx and call.example[use.tensor].shape[use.dim] == int(known[symbol])
-    ]
-    return found[0]
+    dim = getattr(source, "idx", None)  # a dynamic Python int has none
+    return next(
+        one
+        for one in call.layout.dimensions()
+        if (one.tensor in call.lengths if dim is None else one.dim == dim and one.tensor not in call.lengths)
+        and one.at(call.example_sizes) == int(known[symbol])
+    )
 
 
 def breaking_sizes(call: ExportCall, guards: list[SizeGuard], probed: list[Sizes], tried: list[Sizes]) -> list[Sizes]:
@@ -126,7 +132,7 @@ def breaking_sizes(call: ExportCall, guards: list[SizeGuard], probed: list[Sizes
     example, wanted = call.example_sizes, []  # type: Sizes, list[Sizes]
     for guard in guards:
         if len(wanted) < _MOST_WANTED and all(guard.holds(sizes) for sizes in [*probed, *wanted]):
-            names = list(dict.fromkeys(axis for axis, _, _ in guard.symbols.values()))
+            names = list(dict.fromkeys(axis for dimension in guard.symbols.values() for axis in dimension.terms))
             for sizes in _candidates(call, names, guard):
                 if not guard.holds(sizes):
                     wanted += [sizes] * (sizes not in tried and sizes != example)

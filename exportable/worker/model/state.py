@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 import operator
 import sys
 import types
@@ -191,7 +190,6 @@ def _are_equal(array: Any, content: Any) -> bool:
     return bool(array.shape == content.shape and torch.equal(array, content))
 
 
-@functools.lru_cache(maxsize=None)
 def _file_of(cls: type) -> str:
     """A class that `runpy` or `importlib.util` loaded has no module in `sys.modules`."""
     methods = (item.__code__.co_filename for item in vars(cls).values() if isinstance(item, types.FunctionType))

@@ -202,9 +202,11 @@ class Aiming:
 
     def _turns(self, term: Term, node: Node, tape: Tape, home: Point) -> list[tuple[Point, float]]:
         """The points at which the term changes, and by how much. First come the nearest that take the same path."""
+        if self._is_check(node):
+            return []
         changes = self._range.changes(term, home)
-        if not changes or self._is_check(node):
-            self._settled.update([term] * (not changes))
+        if not changes:
+            self._settled.add(term)
             return []
         grid, at_home = Grid(list(changes)), Grid([home])
         departs: dict[Point, bool] = {}  # by point, whether it leaves the path before it gets to the node
@@ -277,11 +279,24 @@ class Aiming:
                 result.plan.aim = result.plan.aim or Aim(node.position.stack, overlay.text_at(line), self._text(turn))
                 result.plan.watched |= not node.aids
                 pool.keep(result)
+                if node.decides and not node.aids:
+                    self._go_beyond(node, result)
                 return
             pool.try_values(sizes, result.plan.values, only_if_new=True)
         elif not pool.rejects(sizes) and any(self._terms.of(one) is term for one, _, _ in goal.homes):
             goal.too_large = turn
         goal.tries += 1
+
+    def _go_beyond(self, node: Node, reached: Tried) -> None:
+        """At the threshold itself the two arms often agree, as `min(n, 512)` and `n` nearly do at 513."""
+        pool, sizes = self.pool, dict(reached.plan.sizes)
+        for name in moved_axes(self.example, sizes):
+            step = pool.stride(name) * math.ceil(sizes[name] / 4 / pool.stride(name))
+            sizes[name] += step if sizes[name] > self.example[name] else -step
+        sizes, term = pool.fit(sizes), self._terms.of(node)
+        here, there = Grid([self._point(reached.plan.sizes), self._point(sizes)]).values(term)
+        if not term.is_unknown and not change(here, there) and (result := pool.try_sizes(sizes, watched=True)):
+            result.plan.aim = result.plan.aim or reached.plan.aim
 
     def _has_unexplained_test(self) -> bool:
         """Whether a test has always gone one way, although a number in its statement follows the sizes."""

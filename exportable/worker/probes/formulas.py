@@ -51,16 +51,24 @@ class Formula:
     extra: int | None = None
     """What is added to the product of the axes' parts. None for a sum."""
 
-    def __call__(self, *sizes: int) -> int:
-        parts = [along(size) for along, size in zip(self.along, sizes)]
-        if self.extra is None:
-            size = sum(parts) - self.base * (len(parts) - 1)
-        else:
-            product = math.prod(part - self.extra for part in parts)
-            size = product // (self.base - self.extra) ** (len(parts) - 1) + self.extra
-        if size < 0:
-            raise ValueError("the input is too small")
-        return size
+    def sizes(self, columns: list[list[int]]) -> list[int]:
+        """For a column of sizes of each of its axes. Negative where the input is too small."""
+        parts = [
+            list(map({size: along(size) for size in set(column)}.__getitem__, column))
+            for along, column in zip(self.along, columns)
+        ]
+        others, extra = len(parts) - 1, self.extra
+        if not others:
+            return parts[0]
+        if extra is None:
+            return [sum(row) - self.base * others for row in zip(*parts)]
+        products = [part - extra for part in parts[0]]
+        for column in parts[1:]:
+            products = [
+                product * (part - extra) if part >= 0 <= product else -1 for product, part in zip(products, column)
+            ]
+        divisor = (self.base - extra) ** others
+        return [product // divisor + extra for product in products]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -91,10 +99,8 @@ def _moves_only(axis: int, point: Point, home: Point) -> bool:
 
 
 def _error(formula: Formula, seen: tuple[tuple[Point, int], ...]) -> float:
-    try:
-        return sum(abs(formula(*(point[axis] for axis in formula.axes)) - value) / (value + 1) for point, value in seen)
-    except ValueError:
-        return math.inf
+    sizes = formula.sizes([[point[axis] for point, _ in seen] for axis in formula.axes])
+    return sum(abs(size - value) / (value + 1) for size, (_, value) in zip(sizes, seen))
 
 
 def _curve(values: dict[int, int]) -> Callable[[int], int]:

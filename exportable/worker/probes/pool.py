@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 import re
@@ -74,7 +73,7 @@ class Pool:
         self.changed: set[tuple[int, int | None]] = set()
         self._finite, self._work_limit = True, math.inf
         self._timeout: float | None = None
-        self._follows = bool(self.axes)
+        self._own_errors: set[str] = set()
         self._refusals: list[Sizes] = []
 
     def try_example(self) -> None:
@@ -151,11 +150,19 @@ class Pool:
 
     def _run(self, tensors: list[torch.Tensor], exporting: bool) -> tuple[Run, Any]:
         values = len(self.kept) < 6
-        if self._follows:
-            # Code that insists on a true int or bool must not count as rejecting the input.
-            with contextlib.suppress(Exception):
-                return self.watcher.run(tensors, exporting, values, follow=True)
-        return self.watcher.run(tensors, exporting, values)
+        if not self.axes:
+            return self.watcher.run(tensors, exporting, values)
+        try:
+            return self.watcher.run(tensors, exporting, values, follow=True)
+        except Exception as error:
+            gist = re.sub(r"\d+", "", describe(error))
+            if gist in self._own_errors:
+                raise
+        try:  # code that insists on a true int or bool must not count as rejecting the input
+            return self.watcher.run(tensors, exporting, values)
+        except Exception as error:
+            self._own_errors.add(re.sub(r"\d+", "", describe(error)))
+            raise
 
     def _watch_as_exported(self, result: Tried, tensors: list[torch.Tensor]) -> None:
         try:
@@ -216,9 +223,8 @@ class Pool:
     def input_elements(self, sizes: Sizes) -> float:
         """Of the largest input."""
         counts = [float(tensor.numel()) for tensor in self.call.example]
-        for name, axis in self.axes.items():
-            for use in axis.uses:
-                counts[use.tensor] *= sizes[name] / max(axis.example, 1)
+        for dimension in self.call.layout.dimensions():
+            counts[dimension.tensor] *= dimension.at(sizes) / max(dimension.at(self.example), 1)
         return max(counts)
 
     def fit(self, sizes: Sizes) -> Sizes:

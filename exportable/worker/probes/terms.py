@@ -12,13 +12,23 @@ import numpy as np
 import torch
 
 from ..watch.following import unknown
-from ..watch.tape import SMALL, Node, Tape, is_small_array, pack
-from .formulas import Point, fit
+from ..watch.tape import COMPARISONS, SMALL, Node, Tape, is_small_array, pack
+from .formulas import Formula, Point, fit
 
 NOTABLE = 0.1
 """A number that changed by less may have hidden in the tolerance."""
 RAISED, LARGE = object(), object()
 _LARGEST_EXPONENT = 4096
+_QUICK: set[Any] = {
+    *COMPARISONS,
+    operator.add,
+    operator.sub,
+    operator.mul,
+    operator.floordiv,
+    operator.truediv,
+    operator.mod,
+}
+_QUICK |= {bool, int, float, min, max, pack}
 
 
 class Term:
@@ -136,9 +146,10 @@ class Grid:
         return self._columns[term]
 
 
-def _evaluated(function: Callable[..., Any], columns: list[list[Any]]) -> list[Any]:
-    is_simple = getattr(function, "__module__", "") == "_operator" and function not in (operator.pow, operator.lshift)
-    if is_simple and not any(object in set(map(type, column)) for column in columns):
+def _evaluated(function: Any, columns: list[list[Any]]) -> list[Any]:
+    if isinstance(function, Formula):
+        return [size if size >= 0 else RAISED for size in function.sizes(columns)]
+    if function in _QUICK and not any(object in set(map(type, column)) for column in columns):
         with contextlib.suppress(Exception):  # perhaps only at some points
             return list(map(function, *columns))
     with warnings.catch_warnings():
@@ -165,8 +176,8 @@ def change(one: Any, other: Any) -> float:
         return 0.0
     if isinstance(one, (np.ndarray, np.generic, torch.Tensor)) and isinstance(other, type(one)):
         if not (is_small_array(one) and is_small_array(other)):
-            return float(one.shape != other.shape or not bool((one == other).all()))  # type: ignore[attr-defined]
-        return change(one.tolist(), other.tolist())  # type: ignore[attr-defined]
+            return float(one.shape != other.shape or not np.array_equal(one, other))
+        return change(one.tolist(), other.tolist())
     if isinstance(one, (int, float, np.number)) and isinstance(other, (int, float, np.number)):
         if one == other or (one != one and other != other):
             return 0.0

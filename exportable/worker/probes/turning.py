@@ -9,6 +9,7 @@ import operator
 from typing import Any, Iterator, Sequence
 
 from ..model.axes import Axis
+from ..watch.tape import pack
 from .formulas import Point
 from .terms import RAISED, Grid, Term, change
 
@@ -31,6 +32,8 @@ class Range:
 
     def changes(self, term: Term, home: Point) -> dict[Point, float]:
         """The points at which the term differs from its value at `home`, and by how much."""
+        if term.function in _EXACT and term.args[0] is term.args[1]:
+            return {}
         (usual,) = Grid([home]).values(term)
         found = {}
         for grid in self._grids(term, home):
@@ -64,7 +67,11 @@ class Range:
         count = math.ceil(math.log(max(most / _DENSE, 1), _RATIO))
         far = (round(_DENSE * _RATIO**power / home[group[0]]) * home[group[0]] for power in range(count))
         sizes = (*range(1, min(most, _DENSE) + 1), *(far if home[group[0]] else ()), most)
-        return Grid(sorted({self._moved(home, group, size) for size in sizes}))
+        columns = [
+            list(map(axis.nearest, sizes)) if at in group else [old] * len(sizes)
+            for at, (axis, old) in enumerate(zip(self._axes, home))
+        ]
+        return Grid(sorted(set(zip(*columns))))
 
     def _moved(self, home: Point, group: Sequence[int], size: int) -> Point:
         return tuple(self._axes[axis].nearest(size) if axis in group else old for axis, old in enumerate(home))
@@ -80,9 +87,14 @@ class Range:
     def _off_the_lines(self, term: Term, home: Point) -> Iterator[Point]:
         """`rows * columns == 1365` holds on no line through the example, so each of many columns is given its rows."""
         for part in term.parts():
-            if part.function in _EXACT and part.args[0] is not part.args[1] and len(part.axes) > 1:
+            if (
+                part.function in _EXACT
+                and pack not in (part.args[0].function, part.args[1].function)
+                and part.args[0] is not part.args[1]
+                and len(part.axes) > 1
+            ):
                 moving, other = sorted(part.axes)[-2:]
-                sizes = {*range(1, _MOST_ROWS // 2), *range(1, _DENSE, 2 * _DENSE // _MOST_ROWS)}
+                sizes = {*range(1, _MOST_ROWS // 2), *range(_MOST_ROWS // 2, _DENSE, 2 * _DENSE // _MOST_ROWS)}
                 homes = list(dict.fromkeys(self._moved(home, [other], size) for size in sorted(sizes)))
                 ends = [(self._axes[moving].least, self._axes[moving].most)] * len(homes)
                 yield from self._bisect(part.args[0], part.args[1], (moving,), homes, ends)

@@ -18,7 +18,19 @@ from ..system.frames import is_workers, user_path
 from .tape import Flag, Followed, Tape, is_small_array, plain
 
 _NUMBERS = (int, float, np.number, np.bool_)
-_DATA = (*_NUMBERS, str, tuple, list, dict, set, frozenset, range, type(None), type({}.keys()), type({}.values()))
+_DATA: tuple[type, ...] = (
+    *_NUMBERS,
+    str,
+    tuple,
+    list,
+    dict,
+    set,
+    frozenset,
+    range,
+    type(None),
+    type({}.keys()),
+    type({}.values()),
+)
 _PURE_BUILTINS = (int, float, bool, str, abs, round, pow, sum, range, bin, format, functools.reduce)
 _PURE_MODULES = ("math", "_operator", "_bisect", "statistics", "numpy", "scipy")
 _IMPURE = ("rand", "save", "seed", "insort", "set", "del", "put", "copyto", "fill", "factorial", "comb", "perm")

@@ -86,7 +86,10 @@ def test_outputs_that_are_always_empty_confirm_nothing(repo):
 
 def test_state_is_not_carried_from_probe_to_probe(repo):
     forward = "self.calls += 1\nself.seen.append(1)\nreturn x * self.calls + len(self.seen)"
-    assert repo.model(forward, init="self.calls, self.seen = 0, []").verify().confirmed
+    verification = repo.model(forward, init="self.calls, self.seen = 0, []").verify()
+    assert kinds(verification) == ["carried-state"]
+    assert {probe.outcome for probe in verification.exports[0].probes} == {"right"}
+    assert repo.blamed(verification) == ["self.calls += 1", "self.seen.append(1)"]
 
 
 def test_a_misspelt_input_name_does_not_pass_as_dynamic(repo):
