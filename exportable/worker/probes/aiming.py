@@ -17,8 +17,9 @@ from ..system import overlay
 from ..watch import checks
 from ..watch.tape import COMPARISONS, Node, Tape
 from .formulas import Point
+from .paths import ranked
 from .pool import LARGE_TENSOR, Aim, Pool, Tried, moved_axes
-from .terms import NOTABLE, RAISED, Grid, Term, Terms, change
+from .terms import NOTABLE, Grid, Term, Terms, change
 from .turning import Range
 
 _MOST_AIMED, _MOST_SUGGESTED, _MOST_TRIES, _MOST_COMBINED = 48, 16, 4, 6
@@ -208,45 +209,7 @@ class Aiming:
         if not changes:
             self._settled.add(term)
             return []
-        grid, at_home = Grid(list(changes)), Grid([home])
-        departs: dict[Point, bool] = {}  # by point, whether it leaves the path before it gets to the node
-        refused: set[Point] = set()
-        tested: set[Term] = set()
-        is_before = True
-        for other in tape.nodes:
-            is_before &= other.key != node.key and not (node.aids and other.position is node.position)
-            test = self._terms.of(other) if other.decides and not other.aids else None
-            if test is None or not test.axes or test.is_unknown or test in tested:
-                continue
-            tested.add(test)
-            (usual,) = at_home.values(test)
-            is_check = checks.is_check(other.position.line)
-            if is_check and not (checks.must_hold(other.position.line) and type(usual) is bool):
-                continue
-            for point, value in zip(grid.points, grid.values(test)):
-                if value is not usual and point not in departs and point not in refused and change(value, usual):
-                    if is_check or value is RAISED:
-                        refused.add(point)
-                    else:
-                        departs[point] = is_before
-        later = self._breaking_checks(tape, grid, at_home)
-        ranked = sorted(
-            (point for point in changes if point not in refused),
-            key=lambda point: (point in later, departs.get(point, False), _distance(point, home)),
-        )
-        return [(point, changes[point]) for point in ranked]
-
-    def _breaking_checks(self, tape: Tape, grid: Grid, at_home: Grid) -> set[Point]:
-        """Another path most likely has the same checks."""
-        nodes = (node for node in tape.nodes if node.decides and type(node.value) is bool)
-        tests = {term: node for node in nodes if (term := self._terms.of(node)).axes and not term.is_unknown}
-        return {
-            point
-            for test, node in tests.items()
-            if checks.must_hold(node.position.line)
-            for point, value in zip(grid.points, grid.values(test))
-            if value is not at_home.values(test)[0]
-        }
+        return [(point, changes[point]) for point in ranked(list(changes), node, tape, home, self._terms)]
 
     def _untried(self, points: list[Point], home: Point, tries: int) -> Point | None:
         """After a size that did not serve, one that is aligned as the accepted ones are, or more so."""
@@ -317,7 +280,3 @@ class Aiming:
 
     def _text(self, point: Point) -> str:
         return " ".join(f"{name}={size}" for name, size in self._moves(point, self._point(self.example)).items())
-
-
-def _distance(point: Point, home: Point) -> float:
-    return sum(abs(math.log((size + 1) / (old + 1))) for size, old in zip(point, home))

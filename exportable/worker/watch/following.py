@@ -14,6 +14,7 @@ from typing import Any, Callable, Iterator
 import numpy as np
 import torch
 
+from ..model.call import ExportCall
 from ..system.frames import is_workers, user_path
 from .tape import Flag, Followed, Tape, is_small_array, plain
 
@@ -38,6 +39,7 @@ _PURE_METHODS = ("get", "index", "count", "__contains__", "__getitem__")
 _READS_FRAMES = (super, eval, exec, vars, dir, sys._getframe)
 _TENSOR_MAKERS = ("tensor", "as_tensor", "scalar_tensor", "asarray", "from_numpy", "new_tensor")
 _SHAPE = torch.Tensor.shape
+_AS_GIVEN = ExportCall._as_given.__code__
 
 
 def unknown(*_: Any) -> Any:
@@ -78,8 +80,9 @@ def following(tape: Tape) -> Iterator[None]:
 
 
 def _asked_by_worker() -> bool:
+    """The worker also reads sizes on the model's behalf: in a call, and to hand it a dynamic Python int."""
     code = sys._getframe(2).f_code
-    return is_workers(code.co_filename) and code is not _call.__code__
+    return is_workers(code.co_filename) and code is not _call.__code__ and code is not _AS_GIVEN
 
 
 def _shape(tape: Tape, tensor: torch.Tensor) -> Any:
