@@ -242,7 +242,7 @@ class Aiming:
                 result.plan.aim = result.plan.aim or Aim(node.position.stack, overlay.text_at(line), self._text(turn))
                 result.plan.watched |= not node.aids
                 pool.keep(result)
-                if node.decides and not node.aids:
+                if (node.decides or type(node.value) is bool) and not node.aids:
                     self._go_beyond(node, result)
                 return
             pool.try_values(sizes, result.plan.values, only_if_new=True)
@@ -264,7 +264,7 @@ class Aiming:
     def _has_unexplained_test(self) -> bool:
         """Whether a test has always gone one way, although a number in its statement follows the sizes."""
         moving = {self.pool.line(number) for number, axis in self.pool.changed if axis is None}
-        nodes = (node for tape in self.pool.kept[0].tapes for node in tape.nodes if node.decides)
+        nodes = (goal.node for goal in self._goals.values() if goal.node.decides)
         followed = {self.pool.watcher.statement(node.position.line) for node in nodes}
         return any(map(self.pool.goes_one_way, moving & self.pool.tests() - followed))
 

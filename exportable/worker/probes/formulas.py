@@ -110,7 +110,9 @@ def _curve(values: dict[int, int]) -> Callable[[int], int]:
     if rise % span == 0 and all(values[size] == least + (size - sizes[0]) * (rise // span) for size in sizes):
         return _Steps(rise // span, 0, 1, least - sizes[0] * (rise // span))
     common = functools.reduce(math.gcd, (value - least for value in values.values()))
-    for scale in dict.fromkeys((common, 1)) if rise > 0 else ():
+    factors = [one for one in range(1, math.isqrt(common) + 1) if common % one == 0]
+    # The finest steps that fit: coarser ones would skip sizes that the model may test for.
+    for scale in sorted({*factors, *(common // one for one in factors)}) if rise > 0 else ():
         count = rise // scale
         strides = range(max(1, span // (count + 1)), span // max(count - 1, 1) + 2)
         example = next(iter(values))

@@ -237,8 +237,8 @@ class Pool:
         return self.sites[number].path, self.sites[number].statement
 
     def tests(self) -> set[Line]:
-        """The statements with a test that the example reached."""
-        return {self.line(number) for number in self.kept[0].run.decisions if self.sites[number].role == "test"}
+        """The statements with a test that some kept probe reached."""
+        return {self.line(n) for result in self.kept for n in result.run.decisions if self.sites[n].role == "test"}
 
     def goes_one_way(self, line: Line) -> bool:
         """Whether a statement holds a test, `min` or `max` that no kept probe has reversed."""

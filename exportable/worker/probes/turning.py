@@ -35,11 +35,12 @@ class Range:
         if term.function in _EXACT and term.args[0] is term.args[1]:
             return {}
         (usual,) = Grid([home]).values(term)
-        found = {}
-        for grid in self._grids(term, home):
-            for point, value in zip(grid.points, grid.values(term)):
-                if value is not usual and value is not RAISED and (amount := change(value, usual)):
-                    found[point] = amount
+        found = {point: amount for grid in self._grids(term, home) for point, amount in _changed(grid, term, usual)}
+        if found:  # between two points of the geometric series lies the very size
+            differs, zero = Term(change, (term, Term(None, (), usual))), Term(None, (), 0)
+            for group in [(axis,) for axis in term.axes if any(point[axis] > _DENSE for point in found)]:
+                exact = [self._moved(home, group, size) for size in self._find_crossings(differs, zero, home, group)]
+                found.update(_changed(Grid(exact), term, usual))
         return found
 
     def _grids(self, term: Term, home: Point) -> Iterator[Grid]:
@@ -115,6 +116,12 @@ class Range:
                 for (low, high), middle, order, usual in zip(ends, middles, orders(middles), before)
             ]
         return [self._moved(home, group, high) for home, (_, high) in zip(homes, ends)]
+
+
+def _changed(grid: Grid, term: Term, usual: Any) -> Iterator[tuple[Point, float]]:
+    for point, value in zip(grid.points, grid.values(term)):
+        if value is not usual and value is not RAISED and (amount := change(value, usual)):
+            yield point, amount
 
 
 def _orders(grid: Grid, first: Term, second: Term) -> list[int | None]:

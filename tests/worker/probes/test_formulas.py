@@ -5,6 +5,7 @@ import pytest
 from exportable.worker.probes.formulas import fit
 
 SEEN = [(64, 96), *((h, 96) for h in (65, 42, 128, 33, 257)), *((64, w) for w in (97, 63, 192, 35, 385)), (67, 101)]
+SEEN.append((128, 192))
 
 
 @pytest.mark.parametrize(
