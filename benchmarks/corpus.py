@@ -20,18 +20,8 @@ from collections import Counter
 from pathlib import Path
 
 import torch
-from pinned import copy_of, fetch
+from pinned import PACKAGES, TIMM, TORCHVISION, copy_of, fetch
 
-TIMM, TORCHVISION = "timm==1.0.32", "torchvision==0.29.1"
-PACKAGES = (
-    TIMM,
-    TORCHVISION,
-    "kornia==0.9.2",
-    "monai==1.6.2",
-    "spandrel==0.4.2",
-    "mmdet==3.3.0",
-    "transformers==5.27.1",
-)
 RECORDER = Path(__file__).with_name("corpus_models.py")
 
 

@@ -9,6 +9,17 @@ import tempfile
 from pathlib import Path
 
 CACHE = Path(tempfile.gettempdir()) / "exportable-benchmarks"
+TIMM, TORCHVISION = "timm==1.0.32", "torchvision==0.29.1"
+PACKAGES = (
+    TIMM,
+    TORCHVISION,
+    "kornia==0.9.2",
+    "monai==1.6.2",
+    "spandrel==0.4.2",
+    "mmdet==3.3.0",
+    "transformers==5.27.1",
+)
+"""The corpus: a million lines of model code."""
 
 
 def fetch(requirement: str, cache: Path = CACHE) -> Path:

@@ -1,0 +1,130 @@
+"""Exports every operator of torch's database on both exporters, and appends what happened to a file of JSON lines.
+
+    python benchmarks/census/measure.py RESULTS.jsonl [--part 1/2] [--only REGEX] [--exporter NAME] [--quick]
+
+Operators that the file already holds are skipped, so a run can be stopped and resumed. It takes about half an hour.
+"""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import json
+import logging
+import os
+import re
+import signal
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from exports import EXPORTERS, FAILS, OPSETS, Outcome, keep_tables_between_exports
+
+from samples import Sample, database, is_same_on_dynamo, seeded
+
+SECONDS, GROUP = 400, 12
+ALIKE = r"^(special|signal|fft)\.|^linalg\.(?!.*norm)|svd|polygamma|_window|^nn\.[A-Z]"
+
+
+def in_a_fork(work: Callable[[], Any]) -> Any:
+    """The result, through JSON. None if the process crashed or ran out of time."""
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        try:
+            signal.alarm(SECONDS)
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+            with os.fdopen(writer, "w") as pipe:
+                json.dump(work(), pipe)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with os.fdopen(reader) as pipe:
+        text = pipe.read()
+    os.waitpid(child, 0)
+    return json.loads(text) if text else None
+
+
+def is_undefined(name: str) -> bool:
+    return "empty" in name or "resize_" in name
+
+
+def outcomes(name: str, exporter: str, samples: list[Sample], opsets: tuple[int, ...]) -> list[dict[int, Outcome]]:
+    """Each sample's, by opset."""
+    found = {id(sample): {} for sample in samples}
+    for sample, opset, outcome in EXPORTERS[exporter](samples, is_undefined(name), opsets) if samples else ():
+        found[id(sample)][opset] = outcome
+    return list(found.values())
+
+
+def measured(group: dict[str, list[Sample]], exporter: str, opsets: tuple[int, ...]) -> dict[str, list[Any]]:
+    """One process serves a group of operators. If it crashes, each operator gets one, and then each sample."""
+    if found := in_a_fork(lambda: {name: outcomes(name, exporter, samples, opsets) for name, samples in group.items()}):
+        return found
+    if len(group) > 1:
+        return {name: measured({name: samples}, exporter, opsets)[name] for name, samples in group.items()}
+    [(name, samples)] = group.items()
+    if len(samples) > 1:
+        return {name: [measured({name: [sample]}, exporter, opsets)[name][0] for sample in samples]}
+    return {name: [dict.fromkeys(opsets, (FAILS, "crashed, or ran out of time"))]}
+
+
+def fewer(name: str, samples: list[Sample]) -> list[Sample]:
+    """The float32 samples, and only one of a function of each element or a factorisation."""
+    usual = [sample for sample in samples if sample.dtype == samples[0].dtype]
+    return usual[: 1 if re.search(ALIKE, name) else 4]
+
+
+def warm_up() -> None:
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    torch.set_num_threads(1)
+    keep_tables_between_exports()
+    sample = Sample(lambda x: x.softmax(1) @ x.t() + 1, (torch.randn(3, 4),), {}, dynamic={(0, 0)})
+    for export in EXPORTERS.values():
+        list(export([sample], undefined=False))
+    torch.export.export(torch.nn.ReLU(), (torch.ones(2),), strict=True)
+    gc.freeze()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--part", default="1/1", metavar="K/N", help="measure every Nth operator, from the Kth")
+    parser.add_argument("--only", default="", metavar="REGEX", help="measure these again")
+    parser.add_argument("--exporter", choices=EXPORTERS)
+    parser.add_argument(
+        "--quick", action="store_true", help="on dynamo: fewer samples, in float32, at the default opset alone"
+    )
+    arguments = parser.parse_args()
+    part, parts = map(int, arguments.part.split("/"))
+    arguments.results.touch()
+    done = {(row["name"], row["exporter"]) for row in map(json.loads, arguments.results.read_text().splitlines())}
+    operators = database()
+    warm_up()
+    for exporter in [arguments.exporter] if arguments.exporter else EXPORTERS:
+        quick = arguments.quick and exporter == "dynamo"
+        opsets = OPSETS[-1:] if quick else OPSETS
+        names = [
+            name
+            for name in list(operators)[part - 1 :: parts]
+            if (name, exporter) not in done or (arguments.only and re.search(arguments.only, name))
+            if exporter == "torchscript" or not is_same_on_dynamo(name, operators)
+        ]
+        for start in range(0, len(names), GROUP):
+            group = {name: seeded(operators[name]) for name in names[start : start + GROUP]}
+            group = {name: fewer(name, samples) for name, samples in group.items()} if quick else group
+            for name, found in measured(group, exporter, opsets).items():
+                rows = [
+                    {"call": str(sample), "dtype": sample.dtype, "dynamic": sorted(sample.dynamic), "outcomes": outcome}
+                    for sample, outcome in zip(group[name], found, strict=True)
+                ]
+                with arguments.results.open("a") as results:
+                    line = {"name": name, "exporter": exporter, "torch": torch.__version__, "samples": rows}
+                    results.write(json.dumps(line) + "\n")
+
+
+if __name__ == "__main__":
+    main()
