@@ -3,17 +3,12 @@
 import ast
 from dataclasses import replace
 
-from exportable.authoring import Code, Edit, Fix, Helper, Replace, Report, assumed, safe
+from exportable.authoring import Code, Edit, Helper, Replace, Report
 from exportable.facts.references import exact_type_test
 
 
 def swap(reference: ast.expr, helper: Helper) -> Edit:
     return Replace(reference, "{helper}", helper=helper)
-
-
-def fix_if_needed(code: Code, title: str, needed_when: str, edit: Edit) -> Fix:
-    """Only a run tells the exporter and the opset. Without one, the rewrite may not be needed at all."""
-    return safe(title, edit) if code.exporter else assumed(title, needed_when, edit)
 
 
 def layer_report(report: Report, layer: str, code: Code) -> Report:

@@ -8,7 +8,7 @@ from exportable.engine.registry import RULES_FOLDER
 
 RULE_TREES = {path: ast.parse(path.read_text()) for path in RULES_FOLDER.rglob("*.py") if path.parent.name != "helpers"}
 RULE_NODES = [(path.name, node) for path, tree in RULE_TREES.items() for node in ast.walk(tree)]
-TITLE_POSITIONS = {"safe": 0, "assumed": 0, "fix_if_needed": 1, "keeping_dynamic": 2}
+TITLE_POSITIONS = {"safe": 0, "assumed": 0, "keeping_dynamic": 2}
 
 
 def titles(node):

@@ -8,7 +8,7 @@ from exportable.syntax.nodes import last_name
 
 rule = Rule("bool-operand", Harm.FAILS)
 
-_OPERANDS = {
+OPERANDS = {
     **dict.fromkeys(("max", "min", "maximum", "minimum"), slice(0, 2)),
     **dict.fromkeys(("amax", "amin", "sort", "cumsum", "masked_fill"), slice(0, 1)),
     "where": slice(1, 3),
@@ -17,13 +17,13 @@ _OPERANDS = {
 _ASSUMES = "the operand is always a tensor of truth values"
 
 
-@rule.on_call(*_OPERANDS)
+@rule.on_call(*OPERANDS)
 def operator(call: ast.Call, code: Code) -> Reports:
     qualified = code.qualified(call.func)
     name = (qualified or last_name(call.func) or "").rpartition(".")[2]
     arguments = [*([] if qualified else [getattr(call.func, "value", call.func)]), *call.args]
-    masks = [node for node in arguments[_OPERANDS.get(name, slice(0))] if _is_mask(code, node)]
-    if not masks or (name == "where" and not qualified) or not code.is_torch_call(call, *_OPERANDS):
+    masks = [node for node in arguments[OPERANDS.get(name, slice(0))] if _is_mask(code, node)]
+    if not masks or (name == "where" and not qualified) or not code.is_torch_call(call, *OPERANDS):
         return
     gives_counts = name == "cumsum"
     edits = [Replace(mask, "{mask}.long()" if gives_counts else "{mask}.int()", mask=mask) for mask in masks]
@@ -31,7 +31,7 @@ def operator(call: ast.Call, code: Code) -> Reports:
         edits.append(Replace(arguments[-1], "{fill}", fill=int(fill)))
     numbers = Edited(call, *edits)
     new = numbers if gives_counts else Template("{f}({it})", f=Helper("truth_values", "_as_truth"), it=numbers)
-    edit = Replace(call, "{new} if {exporting}() else {call}", new=new, call=call)
+    edit = Replace(call, "{new} if not {torch}.jit.is_scripting() and {exporting}() else {call}", new=new, call=call)
     fix = assumed("Compute on integers during export", _ASSUMES, edit)
     yield Report(call, f"ONNX Runtime has no `{name}` for truth values", fix, hint=True)
 

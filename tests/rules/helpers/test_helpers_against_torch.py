@@ -12,22 +12,22 @@ import torchvision
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from exportable_rules.helpers import correlation, max_unpool, size_indexing, size_math, size_rounding
-from exportable_rules.helpers.affine_grid import _affine_grid
+from exportable_rules.helpers import correlation, size_indexing, size_math, size_rounding
 from exportable_rules.helpers.block_mean import _block_mean
 from exportable_rules.helpers.deform_attention import _deform_attention
 from exportable_rules.helpers.deform_conv import _deform_conv
 from exportable_rules.helpers.dynamic_layers import _grouped_conv2d, _standardized
-from exportable_rules.helpers.fold import _fold
-from exportable_rules.helpers.inverse import _inverse, _solve
 from exportable_rules.helpers.linspace import _linspace
 from exportable_rules.helpers.local_response_norm import _local_response_norm
 from exportable_rules.helpers.pooling import _adaptive_max, _adaptive_mean, _plain_pool, _window_pool
 from exportable_rules.helpers.real_parts import _parts
+from exportable_rules.helpers.sampling import _plain_grid
 from exportable_rules.helpers.scaled_resize import _resize_by, _zoom
 from exportable_rules.helpers.select_tensor import _select
 from exportable_rules.helpers.size_tensor import _stacked_sizes
+from exportable_rules.helpers.small_matrices import _invert, _solve_small
 from exportable_rules.helpers.squeeze import _drop_axis
+from exportable_rules.helpers.windows import _add_windows, _place_maxima, _unpool_by
 from support.kernels import attention_inputs, attention_reference, flownet_reference, sampler_reference
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -92,7 +92,7 @@ def test_unfold_and_fold(x, kernel, gap, padding, stride):
     window = kernel, gap, padding, stride
     agree(lambda: size_indexing._image_unfold(x, *window), lambda: F.unfold(x, *window))
     columns = F.unfold(x, *window)
-    agree(lambda: _fold(columns, x.shape[2:], *window), lambda: F.fold(columns, x.shape[2:], *window))
+    agree(lambda: _add_windows(columns, x.shape[2:], *window), lambda: F.fold(columns, x.shape[2:], *window))
 
 
 @quick
@@ -103,7 +103,8 @@ def test_max_unpool(x, kernel, sized):
     assume(sized or (x.shape[2] % kernel[0], x.shape[3] % kernel[1]) == (0, 0))
     options = {"output_size": x.shape[2:]} if sized else {}
     agree(
-        lambda: max_unpool._max_unpool2d(*pooled, kernel, **options), lambda: F.max_unpool2d(*pooled, kernel, **options)
+        lambda: _place_maxima(*pooled, x.shape, 2) if sized else _unpool_by(*pooled, 2, kernel),
+        lambda: F.max_unpool2d(*pooled, kernel, **options),
     )
 
 
@@ -124,7 +125,7 @@ def test_layers(x, size, corners):
     agree(lambda: _standardized(x, len(x.shape[1:])), lambda: F.layer_norm(x, x.shape[1:]))
     agree(lambda: _linspace(-1, size, x.shape[3]), lambda: torch.linspace(-1, size, x.shape[3]))
     assume(min(x.shape[2:]) > 1)
-    agree(lambda: _affine_grid(theta, x.shape, corners), lambda: F.affine_grid(theta, x.shape, corners))
+    agree(lambda: _plain_grid(theta, x.shape, corners), lambda: F.affine_grid(theta, x.shape, corners))
 
 
 @quick
@@ -171,8 +172,8 @@ def test_deformable_attention(batch, queries, sizes):
 def test_inverse(batch, order, data):
     rows = list(data.draw(st.permutations(range(order))))
     matrix, right = (noise(batch, order, order) + 5 * torch.eye(order))[:, rows], noise(batch, order, 2)
-    agree(lambda: _inverse(matrix), lambda: torch.inverse(matrix))
-    agree(lambda: _solve(matrix, right), lambda: torch.linalg.solve(matrix, right))
+    agree(lambda: _invert(matrix), lambda: torch.inverse(matrix))
+    agree(lambda: _solve_small(matrix, right), lambda: torch.linalg.solve(matrix, right))
 
 
 @quick

@@ -1,0 +1,75 @@
+"""Products of tensors and powers of matrices."""
+# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
+
+import torch
+
+
+def _of_one_type(tensors: "list[torch.Tensor]") -> "list[torch.Tensor]":
+    """The tensors in the type that torch promotes them to."""
+    dtype = tensors[0].dtype
+    for tensor in tensors:
+        dtype = torch.promote_types(dtype, tensor.dtype)
+    return [tensor.to(dtype) for tensor in tensors]
+
+
+def _inner(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """torch.inner, as a matrix product."""
+    if input.dim() == 0 or other.dim() == 0:
+        return input * other
+    product = input @ other.reshape(-1, other.shape[-1]).t()
+    return product.reshape(list(input.shape[:-1]) + list(other.shape[:-1])) if other.dim() > 1 else product[..., 0]
+
+
+def _kron(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """torch.kron, as a product over interleaved axes."""
+    rank = max(input.dim(), other.dim())
+    left, right = ([1] * (rank - x.dim()) + list(x.shape) for x in (input, other))
+    product = input.reshape([n for size in left for n in (size, 1)]) * other.reshape(
+        [n for size in right for n in (1, size)]
+    )
+    return product.reshape([a * b for a, b in zip(left, right)])
+
+
+def _multi_dot(tensors: "list[torch.Tensor]") -> torch.Tensor:
+    """torch.linalg.multi_dot, from left to right."""
+    product = tensors[0]
+    for tensor in tensors[1:]:
+        product = product @ tensor
+    return product
+
+
+def _matrix_power(input: torch.Tensor, n: int) -> torch.Tensor:
+    """torch.linalg.matrix_power, by squaring."""
+    if n < 2:
+        return input.clone() if n else torch.ones_like(input).tril().triu()
+    even = _matrix_power(input @ input, n // 2)
+    return even @ input if n % 2 else even
+
+
+def _matrix_exp(input: torch.Tensor) -> torch.Tensor:
+    """torch.matrix_exp in float64: a short series for a small share of the matrix, squared up again."""
+    share = input.double() / 2**20
+    excess = share  # over the identity, which would swamp it
+    for divisor in (5, 4, 3, 2):
+        excess = share + share @ excess / divisor
+    for _ in range(20):
+        excess = 2 * excess + excess @ excess
+    steps = torch.arange(input.shape[-1], device=input.device)
+    return (excess + (steps[:, None] == steps).double()).to(input.dtype)
+
+
+def _vander(x: torch.Tensor, N: "int | None" = None, increasing: bool = False) -> torch.Tensor:
+    """torch.vander."""
+    powers = torch.arange(x.shape[-1] if N is None else N, device=x.device)
+    return x.unsqueeze(-1) ** (powers if increasing else powers.flip(0)).to(x.dtype)
+
+
+def _bilinear(
+    input1: torch.Tensor, input2: torch.Tensor, weight: torch.Tensor, bias: "torch.Tensor | None" = None
+) -> torch.Tensor:
+    """F.bilinear, as two matrix products."""
+    half = (input1 @ weight.transpose(0, 1).flatten(1)).reshape(
+        list(input1.shape[:-1]) + [weight.shape[0], weight.shape[2]]
+    )
+    product = (half @ input2.unsqueeze(-1))[..., 0]
+    return product if bias is None else product + bias

@@ -1,0 +1,93 @@
+"""Layers that compute as torch's own do, except during export."""
+# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
+
+import torch
+
+from .guard import _exporting
+from .products import _bilinear
+
+
+class _Threshold(torch.nn.Threshold):
+    """nn.Threshold that exports with any threshold and value."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            output = input.masked_fill(input <= self.threshold, self.value)
+            return input.zero_().add_(output) if self.inplace else output
+        return torch.nn.functional.threshold(input, self.threshold, self.value, self.inplace)
+
+
+class _ChannelShuffle(torch.nn.ChannelShuffle):
+    """nn.ChannelShuffle, as a transposition during export."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting():
+            return input.unflatten(1, (self.groups, -1)).transpose(1, 2).flatten(1, 2)
+        return torch.nn.functional.channel_shuffle(input, self.groups)
+
+
+class _Bilinear(torch.nn.Bilinear):
+    """nn.Bilinear, as two matrix products during export."""
+
+    def forward(self, input1: torch.Tensor, input2: torch.Tensor) -> torch.Tensor:
+        if not torch.jit.is_scripting() and _exporting():
+            return _bilinear(input1, input2, self.weight, self.bias)
+        return torch.nn.functional.bilinear(input1, input2, self.weight, self.bias)
+
+
+def _rms_norm(
+    x: torch.Tensor, axes: int, weight: "torch.Tensor | None" = None, eps: "float | None" = None
+) -> torch.Tensor:
+    """F.rms_norm over the last axes."""
+    wide = x.to(torch.promote_types(x.dtype, torch.float))
+    power = (wide * wide).mean(list(range(-axes, 0)), keepdim=True)
+    unit = wide * (power + (torch.finfo(wide.dtype).eps if eps is None else eps)).rsqrt()
+    return (unit if weight is None else unit * weight).to(x.dtype)
+
+
+class _RMSNorm(torch.nn.RMSNorm):
+    """nn.RMSNorm, in plain arithmetic with dynamo=False."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if not torch.jit.is_scripting() and _exporting() and torch.jit.is_tracing():
+            return _rms_norm(x, len(self.normalized_shape), self.weight, self.eps)
+        return torch.nn.functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
+class _Conv1d(torch.nn.Conv1d):
+    """nn.Conv1d that pads by itself during export, since ONNX Runtime cannot dilate with padding="same"."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if not torch.jit.is_scripting() and _exporting() and isinstance(self.padding, str):
+            mode = self.padding_mode.replace("zeros", "constant")
+            padded = torch.nn.functional.pad(input, self._reversed_padding_repeated_twice, mode)
+            return torch.nn.functional.conv1d(
+                padded, self.weight, self.bias, self.stride, 0, self.dilation, self.groups
+            )
+        return self._conv_forward(input, self.weight, self.bias)
+
+
+class _Conv2d(torch.nn.Conv2d):
+    """nn.Conv2d that pads by itself during export, since ONNX Runtime cannot dilate with padding="same"."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if not torch.jit.is_scripting() and _exporting() and isinstance(self.padding, str):
+            mode = self.padding_mode.replace("zeros", "constant")
+            padded = torch.nn.functional.pad(input, self._reversed_padding_repeated_twice, mode)
+            return torch.nn.functional.conv2d(
+                padded, self.weight, self.bias, self.stride, 0, self.dilation, self.groups
+            )
+        return self._conv_forward(input, self.weight, self.bias)
+
+
+class _Conv3d(torch.nn.Conv3d):
+    """nn.Conv3d that pads by itself during export, since ONNX Runtime cannot dilate with padding="same"."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if not torch.jit.is_scripting() and _exporting() and isinstance(self.padding, str):
+            mode = self.padding_mode.replace("zeros", "constant")
+            padded = torch.nn.functional.pad(input, self._reversed_padding_repeated_twice, mode)
+            return torch.nn.functional.conv3d(
+                padded, self.weight, self.bias, self.stride, 0, self.dilation, self.groups
+            )
+        return self._conv_forward(input, self.weight, self.bias)

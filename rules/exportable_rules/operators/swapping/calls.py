@@ -1,0 +1,79 @@
+"""Reads the use of an operator out of a node, however it is spelled."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from exportable.authoring import Code, Kind
+from exportable.syntax.guard import mentions_guard
+from exportable.syntax.nodes import dotted
+from exportable_rules.operators import census
+
+OPERATORS: dict[type, str] = {
+    ast.FloorDiv: "__floordiv__",
+    ast.Pow: "__pow__",
+    ast.BitOr: "__or__",
+    ast.BitXor: "__xor__",
+    ast.Invert: "__invert__",
+}
+ATTRIBUTES = ("mT", "mH", "H")
+
+
+class Use(NamedTuple):
+    node: ast.expr
+    operator: str
+    """As the census names it."""
+    args: list[ast.expr]
+    """A method's receiver comes first."""
+    keywords: dict[str | None, ast.expr]
+    in_place: bool = False
+    certain: bool = True
+    """False for a method of something that only may be a tensor."""
+
+
+def use_of(node: ast.expr, code: Code) -> Use | None:
+    if isinstance(node, ast.Call):
+        keywords = {keyword.arg: keyword.value for keyword in node.keywords}
+        if qualified := code.qualified(node.func):
+            name = census.short_name(qualified)
+            return Use(node, _out_of_place(name), node.args, keywords, name != _out_of_place(name)) if name else None
+        if not isinstance(node.func, ast.Attribute) or code.meaning(node.func):
+            return None
+        name = _out_of_place(node.func.attr)
+        use = Use(node, name, [node.func.value, *node.args], keywords, name != node.func.attr)
+        return use if census.may_be_method(name, use.in_place) else None
+    if isinstance(node, ast.Attribute):
+        return Use(node, node.attr, [node.value], {}) if isinstance(node.ctx, ast.Load) else None
+    if isinstance(node, (ast.BinOp, ast.UnaryOp)) and type(node.op) in OPERATORS:
+        operands = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
+        return Use(node, OPERATORS[type(node.op)], operands, {})
+    return None
+
+
+def on_tensor(use: Use, code: Code) -> Use | None:
+    """The use, unless it is a method, attribute or operator of something else. This is the dear part, so ask last."""
+    if use.operator.startswith("nn.") or (isinstance(use.node, ast.Call) and code.qualified(use.node.func)):
+        return use
+    receiver = use.args[0]
+    if dotted(receiver) == "self" or (value := code.value(receiver)).kind not in (Kind.TENSOR, Kind.UNKNOWN):
+        return None
+    if value.seen and "tensor" not in value.seen.types:
+        return None
+    return use._replace(certain=value.is_tensor)
+
+
+def is_replaced(node: ast.expr, code: Code) -> bool:
+    """Whether this is the original beside a replacement, whose guard also tests the arguments."""
+    child: ast.AST = node
+    for holder in code.ancestors(node):
+        if isinstance(holder, ast.IfExp) and child is holder.orelse and mentions_guard(holder.test):
+            return True
+        if isinstance(holder, ast.If):
+            return holder.orelse == [child] and isinstance(child, ast.Expr) and mentions_guard(holder.test)
+        child = holder
+    return False
+
+
+def _out_of_place(name: str) -> str:
+    return name if name.endswith("__") else name.removesuffix("_")

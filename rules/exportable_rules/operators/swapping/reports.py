@@ -1,0 +1,176 @@
+"""Makes a rule out of entries of the table."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from exportable.authoring import Code, Fix, Harm, Helper, Report, Reports, Rule, assumed, safe
+from exportable.facts.references import LAYER_PLACES, layer_references
+from exportable_rules.operators import census
+from exportable_rules.operators.swapping import faults
+from exportable_rules.operators.swapping.calls import ATTRIBUTES, OPERATORS, Use, is_replaced, on_tensor, use_of
+from exportable_rules.operators.swapping.conditions import Given, unproven
+from exportable_rules.operators.swapping.rewriting import Rewrite
+from exportable_rules.operators.swapping.swap import Swap
+from exportable_rules.swaps import layer_report, swap
+
+_NO_FIX = "No fix covers these arguments. The table of operators has the forms that have one."
+_FOR_TRAINING = ("loss", "Loss", "cross_entropy", "dropout")
+
+
+class Match(NamedTuple):
+    swap: Swap
+    use: Use
+    given: Given
+    tests: list[ast.expr]
+    """The conditions that are left for the guard."""
+
+
+class Table:
+    def __init__(self, swaps: Iterable[Swap]) -> None:
+        self.swaps: dict[str, list[Swap]] = {}
+        for each in swaps:
+            for operator in each.operators.split():
+                self.swaps.setdefault(operator, []).append(each)
+
+    def match(self, use: Use | None, code: Code) -> Match | None:
+        """The first entry that fits, and is needed on this exporter."""
+        if use is None or None in use.keywords:
+            return None
+        for each in self.swaps.get(use.operator, ()):
+            given = each.bind(use.args, {str(name): value for name, value in use.keywords.items()})
+            if given is None or any(isinstance(node, ast.Starred) for node in given.values()):
+                continue
+            if faults.in_this_export(faults.of_swap(each, use.operator), code):
+                tests = unproven(each, given, code)
+                if tests is not None and (certain := on_tensor(use, code)):
+                    return Match(each, certain, given, tests)
+        return None
+
+
+def serve(rule: Rule, swaps: Sequence[Swap], watched: bool = False, advice: str = _NO_FIX) -> None:
+    """Have a rule report and fix these. With `watched`, only after a run, since only that shows types and ranks.
+
+    `advice` is for a call of an operator that never exports, where no entry fits its arguments.
+    """
+    table = Table(swaps)
+    layers = {name.removeprefix("nn."): each for name, each in table.swaps.items() if name.startswith("nn.")}
+    names = {name.rpartition(".")[2] for name in table.swaps if not name.startswith("nn.")}
+
+    def check(node: ast.expr, code: Code) -> Reports:
+        use = use_of(node, code) if code.watched or not watched else None
+        if match := table.match(use, code):
+            yield from report(match, code)
+        elif use and use.operator in table.swaps:
+            yield from report_without_fix(use, code, advice)
+
+    def check_attribute(node: ast.Attribute, code: Code) -> Reports:
+        return check(node, code) if node.attr in ATTRIBUTES else iter(())
+
+    def check_layers(node: ast.AST, code: Code) -> Reports:
+        for reference, name in layer_references(node, code):
+            if (operator := census.short_name(name) or "").startswith("nn."):
+                call = node if isinstance(node, ast.Call) and node.func is reference else None
+                yield from _layer_reports(table.swaps.get(operator, ()), operator, reference, call, code)
+
+    rule.on_call(*names, *(f"{name}_" for name in names))(check)
+    if names & set(ATTRIBUTES):
+        rule.on(ast.Attribute)(check_attribute)
+    if names & set(OPERATORS.values()):
+        rule.on(ast.BinOp, ast.UnaryOp, watched=True)(check)
+    if layers:
+        words = {each[0].word or name for name, each in layers.items() if "Loss" not in name}
+        rule.on(*LAYER_PLACES, anywhere=sorted(words))(check_layers)
+        rule.on(*LAYER_PLACES, anywhere=sorted(layers), watched=True)(check_layers)
+
+
+def report(match: Match, code: Code, way_out: bool = True) -> Reports:
+    """Without `way_out`, nothing is known of the exporters that the entry does not name."""
+    entry, use = match.swap, match.use
+    if is_replaced(use.node, code):
+        return
+    everywhere = faults.of_swap(entry, use.operator)
+    here = faults.in_this_export(everywhere, code)
+    way_out = way_out and faults.others_are_right(use.operator, everywhere)
+    message = faults.message(f"`{_spelled(use.operator)}` {entry.case}".strip(), everywhere, way_out)
+    hint = _is_hint(use, here, code) or (entry.rare and not code.blamed(use.node))
+    finding = Report(use.node, message, hint=hint, harm=faults.worst(here), exporters=tuple(here))
+    rewrite = Rewrite(entry, use, match.given, match.tests, code)
+    if code.exporter and (code.opset or census.DEFAULT_OPSET) < entry.opset:
+        yield replace(finding, advice=f"There is a fix from opset {entry.opset}.")
+    elif rewrite.is_guarded and code.scripted(use.node):
+        yield replace(finding, advice="The fix acts only during export, which scripted code cannot tell. Trace this.")
+    else:
+        yield replace(finding, fix=_fix(match, rewrite, everywhere, code))
+
+
+def report_without_fix(use: Use, code: Code, advice: str) -> Reports:
+    everywhere = faults.whatever_the_arguments(use.operator)
+    here = faults.in_this_export(everywhere, code)
+    if here and (certain := on_tensor(use, code)) and certain.certain and not is_replaced(use.node, code):
+        message = faults.message(f"`{use.operator}`", everywhere, faults.others_are_right(use.operator, everywhere))
+        yield Report(use.node, message, advice=advice, hint=_is_hint(certain, here, code), exporters=tuple(here))
+
+
+def _is_hint(use: Use, here: faults.Faults, code: Code) -> bool:
+    """A call that ran need not be in the graph, and a late opset or a training step may never be asked for."""
+    if code.watched:
+        return faults.worst(here) is Harm.FAILS and not code.failed()
+    for_training = any(word in use.operator for word in _FOR_TRAINING)
+    return for_training or not use.certain or not any(fault.at_default_opset for fault in here.values())
+
+
+def _spelled(operator: str) -> str:
+    return {"__floordiv__": "//", "__pow__": "**", "__or__": "|", "__xor__": "^", "__invert__": "~"}.get(
+        operator, operator
+    )
+
+
+def _fix(match: Match, rewrite: Rewrite, everywhere: faults.Faults, code: Code) -> Fix:
+    entry, use = match.swap, match.use
+    # Where dynamo has the operator, it is given only the plainest replacements.
+    is_plain = not (entry.cost or entry.assumes or rewrite.calls_helper)
+    edits = rewrite.edits(only_torchscript=not is_plain and "dynamo" not in everywhere)
+    title = "Use plain operators during export" if rewrite.is_guarded else "Use the plain spelling"
+    title += f"; the graph {entry.cost}" * bool(entry.cost)
+    assumptions = [entry.assumes] * bool(entry.assumes)
+    assumptions += [f"working out `{code.text(node)}` again changes nothing" for node in rewrite.repeated]
+    if rewrite.writes:
+        assumptions.append(f"`{code.text(use.args[0])}` is not a view of a tensor that is read later")
+    if not use.certain or (not rewrite.is_guarded and not _is_proven(use, code)):
+        assumptions.append(f"`{code.text(use.args[0])}` is a tensor")
+    if not code.exporter and entry.opset:
+        assumptions.append(f"the opset is {entry.opset} or later")
+    if not code.exporter and rewrite.is_guarded and not assumptions:
+        assumptions.append("your exporter and opset need it")
+    return assumed(title, ", and ".join(assumptions), *edits) if assumptions else safe(title, *edits)
+
+
+def _is_proven(use: Use, code: Code) -> bool:
+    return (isinstance(use.node, ast.Call) and bool(code.qualified(use.node.func))) or code.value(use.args[0]).proven
+
+
+def _layer_reports(
+    entries: Sequence[Swap], operator: str, reference: ast.expr, call: ast.Call | None, code: Code
+) -> Reports:
+    """The subclass tests its own settings, so it may be built where they cannot be read."""
+    for entry in entries:
+        everywhere = faults.of_swap(entry, operator)
+        here = faults.in_this_export(everywhere, code)
+        keywords = {str(each.arg): each.value for each in call.keywords} if call else {}
+        given = entry.bind(call.args, keywords) if call else None
+        shown = not entry.conditions or (given is not None and unproven(entry, given, code) is not None)
+        if not here or not (shown or (code.failed() and entry.word in code.source.text)):
+            continue
+        way_out = faults.others_are_right(operator, everywhere)
+        message = faults.message(f"`{operator}` {entry.case}".strip(), everywhere, way_out)
+        title, edit = "Build a subclass that exports", swap(reference, Helper(*entry.replacement.split(".")))
+        assumes = entry.assumes or ("" if code.exporter else "your exporter and opset need it")
+        fix = assumed(title, assumes, edit) if assumes else safe(title, edit)
+        hint = not shown or not code.watched or (faults.worst(here) is Harm.FAILS and not code.failed())
+        finding = Report(reference, message, fix, hint=hint, harm=faults.worst(here), exporters=tuple(here))
+        yield layer_report(finding, operator, code)
+        return

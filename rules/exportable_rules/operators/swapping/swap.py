@@ -1,0 +1,85 @@
+"""One entry of the table."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+class Condition(NamedTuple):
+    test: ast.expr
+    must_be_shown: bool
+    joins_guard: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Swap:
+    """Operators, and plain torch that gives the same. Of an operator's entries, the first that fits a call is taken.
+
+    `replacement` and the conditions are Python expressions over the parameters, `torch`, `F` and `math`.
+    A condition that the source does not prove joins the export guard, so other arguments keep the original call.
+    TorchScript compiles the guard, so `when` and `serves` have to be written in its subset of Python.
+    `conditions.py` has the questions that they can ask about the source or the run.
+    """
+
+    operators: str
+    """Names below `torch`, with spaces between. `diag` is also the method, and `cumprod` also `cumprod_`.
+    `F.fold` and `nn.Fold` are what they seem, `mT` is an attribute and `__or__` an operator.
+    """
+    parameters: str
+    """As in a `def`. A call with other arguments does not fit."""
+    replacement: str
+    """`module._name` is a helper. `same(input=...)` is the call itself with that argument changed.
+    For a layer it is the subclass to build.
+    """
+    serves: str = ""
+    """The arguments for which this replacement is right."""
+    when: str = ""
+    """The arguments for which the export goes wrong, if not all. The source or a run has to show them."""
+    needed: str = ""
+    """Like `when`, where the replacement is right for other arguments too. So it never joins the guard."""
+    case: str = ""
+    """`when` and `needed` in words, to follow the operator's name."""
+    fails: str = ""
+    """The exporters that fail in this case, as in `torchscript<20 dynamo`. The census gives those that always do."""
+    wrong: str = ""
+    """Likewise those that give a wrong graph."""
+    assumes: str = ""
+    cost: str = ""
+    """In what way the graph is dearer than the operator, to follow "the graph"."""
+    opset: int = 0
+    """The least at which the replacement is right."""
+    identity: bool = False
+    """It is the same in every respect, so it needs no guard."""
+    scripts: bool = True
+    """Whether TorchScript can compile the replacement. It is never asked to where that calls a helper."""
+    rare: bool = False
+    """The fault needs values that are seldom given, so only a faulty export makes it a finding."""
+    word: str = ""
+    """For a layer: text without which a file is not searched, where the layer's name is too common for that."""
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(eval(f"lambda {self.parameters}: None"))
+
+    def bind(self, args: list[Any], keywords: dict[str, Any]) -> dict[str, Any] | None:
+        """The arguments that were given, by parameter."""
+        try:
+            return self.signature.bind(*args, **{_NUMPY_KEYWORDS.get(k, k): v for k, v in keywords.items()}).arguments
+        except TypeError:
+            return None
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        found = []
+        for text, shown, guards in (self.needed, True, False), (self.when, True, True), (self.serves, False, True):
+            if text:
+                test = ast.parse(text, mode="eval").body
+                parts = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
+                found += [Condition(part, shown, guards) for part in parts]
+        return found

@@ -1,0 +1,37 @@
+"""Draws from distributions. They follow the same law as torch's, but are other numbers, as in any graph."""
+
+from exportable_rules.operators.swapping.swap import Swap
+
+_UNIFORM = "torch.rand_like(input)"
+
+SWAPS = [
+    Swap("uniform", "input, low=0, to=1", f"low + (to - low) * {_UNIFORM}"),
+    Swap("exponential", "input, lambd=1", f"-(1 - {_UNIFORM}).log() / lambd"),
+    Swap("cauchy", "input, median=0, sigma=1", f"median + sigma * (math.pi * ({_UNIFORM} - 0.5)).tan()"),
+    Swap("log_normal", "input, mean=1, std=2", "(mean + std * torch.randn_like(input)).exp()"),
+    Swap("geometric", "input, p", f"((1 - {_UNIFORM}).log() / math.log(1 - p)).floor() + 1"),
+    *(
+        Swap(
+            "randint_like",
+            form,
+            f"({span} * torch.rand_like(input.float())).floor().to(input.dtype)",
+            fails="torchscript",
+        )
+        for form, span in (("input, high", "high"), ("input, low, high", "low + (high - low)"))
+    ),
+    Swap("randperm", "n, *, device=None", "torch.rand(n, device=device).argsort()"),
+    Swap(
+        "multinomial",
+        "input, num_samples, replacement=False",
+        f"(input / -{_UNIFORM}.clamp(min=1e-20).log()).topk(num_samples)[1]",
+        when="not replacement",
+        needed="num_samples > 1",
+        case="without replacement",
+        fails="torchscript",
+    ),
+    Swap(
+        "F.gumbel_softmax",
+        "logits, tau=1, hard=False, eps=1e-10, dim=-1",
+        "losses._gumbel_softmax(logits, tau=tau, hard=hard, dim=dim)",
+    ),
+]

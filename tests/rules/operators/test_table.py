@@ -1,0 +1,241 @@
+"""Each entry of the table against the operator that it stands for, on the samples of torch's own database.
+
+benchmarks/census/cure.py also exports them.
+"""
+
+import ast
+import importlib
+import math
+import sys
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from exportable_rules.operators import census
+from exportable_rules.operators.swapping import faults
+from exportable_rules.operators.table import every_swap, random_numbers
+
+sys.path.append(str(Path(__file__).parents[3] / "benchmarks" / "census"))
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+SWAPS = [swap for swap in every_swap() if swap not in random_numbers.SWAPS]
+QUESTIONS = {
+    "tensor": torch.is_tensor,
+    "sized": lambda _: True,
+    "length": lambda x, axis: x.shape[axis],
+    "shape": lambda x: x.shape,
+    "mixed": lambda tensors: len({x.dtype for x in tensors}) > 1,
+}
+# Where equal values tie, torch does not say which index it gives.
+ANY_INDEX = {"kthvalue", "mode"}
+
+
+def name_of(swap):
+    return f"{swap.operators.split()[0]} {swap.needed} {swap.when} {swap.serves}"[:70].strip()
+
+
+@cache
+def samples_by_operator():
+    found = defaultdict(list)
+    for name, samples in importlib.import_module("samples").database(count=12).items():
+        found[name.partition("/")[0].replace("nn.functional.", "F.")].append(samples)
+    return found
+
+
+@cache
+def samples_of(operator):
+    makers = samples_by_operator().get(operator, ())
+    torch.manual_seed(0)
+    with mock.patch("samples.find_dynamic_axes"):
+        return [sample for samples in makers for sample in samples()]
+
+
+def evaluate(text, swap, function, given):
+    def same(**changed):
+        bound = swap.signature.bind_partial()
+        bound.arguments.update({**given, **changed})
+        named = {name: bound.arguments.pop(name) for name in list(bound.arguments)[1:] if name in given.keywords}
+        return function(*bound.args, **bound.kwargs, **named)
+
+    defaults = {
+        name: each.default for name, each in swap.signature.parameters.items() if each.default is not each.empty
+    }
+    modules = {
+        node.value.id: importlib.import_module(f"exportable_rules.helpers.{node.value.id}")
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Attribute) and node.attr.startswith("_")
+    }
+    names = {"torch": torch, "F": torch.nn.functional, "math": math, "same": same, "rest": (), **QUESTIONS, **modules}
+    return eval(text, {**names, **defaults, **given})
+
+
+class Given(dict):
+    keywords = ()
+
+
+def bound(swap, sample, change):
+    """The arguments by parameter, or None if the entry is not for them."""
+    args, kwargs = tree_map_only(torch.Tensor, change, (sample.args, sample.kwargs))
+    if (arguments := swap.bind(args, kwargs)) is None:
+        return None, args, kwargs
+    given = Given(arguments)
+    given.keywords = kwargs
+    # Which of two right entries is chosen for a size is no concern here.
+    tests = [text for test, *_ in swap.conditions if "length(" not in (text := ast.unparse(test))]
+    try:
+        fits = all(evaluate(test, swap, None, given) for test in tests)
+    except TypeError:
+        fits = False
+    return given if fits else None, args, kwargs
+
+
+def tied(x):
+    return (x / 4).round() if x.is_floating_point() else x.clone()
+
+
+def with_values(*values):
+    def change(x):
+        x = x.clone()
+        for index, value in enumerate(values if x.is_floating_point() and x.numel() > 3 else ()):
+            x.view(-1)[(index * 7 + x.dim()) % x.numel()] = value
+        return x
+
+    return change
+
+
+def emptied(x):
+    return x[:0].clone() if x.dim() > 1 else x.clone()
+
+
+def compared(swap, change):
+    """How many samples the entry is for. Those that torch refuses once they are changed do not count."""
+    count = 0
+    for operator in swap.operators.split():
+        for sample in samples_of(operator):
+            if sample.dtype == "bool" and "bool" not in swap.serves:
+                continue
+            given, *_ = bound(swap, sample, change)
+            _, args, kwargs = bound(swap, sample, change)
+            if given is None or (operator == "chunk" and len(sample.function(*args, **kwargs)) < given["chunks"]):
+                continue
+            try:
+                expected = sample.function(*args, **kwargs)
+            except (RuntimeError, IndexError, ValueError):
+                continue
+            got = evaluate(swap.replacement, swap, sample.function, given)
+            assert getattr(got, "n_fields", None) == getattr(expected, "n_fields", None)
+            got, expected = (tree_leaves(each)[: 1 if operator in ANY_INDEX else None] for each in (got, expected))
+            message = f"{operator}{sample}: {{}}".format
+            torch.testing.assert_close(got, expected, rtol=2e-4, atol=5e-4, equal_nan=True, msg=message)
+            count += 1
+    return count
+
+
+LAYERS = [swap for swap in SWAPS if swap.operators.startswith("nn.")]
+# The database has no call in these spellings. test_swapping.py has.
+FUNCTIONS = [
+    swap
+    for swap in SWAPS
+    if swap not in LAYERS and swap.operators != "__floordiv__" and not swap.parameters.endswith(("*dims", "*rest"))
+]
+# With an infinity or NaN, what torch gives for these is an accident of its kernel.
+UNDEFINED_IF_NOT_FINITE = {"cdist", "mode", "F.grid_sample", "F.conv1d", "F.multi_margin_loss"}
+
+
+@pytest.mark.parametrize("swap", FUNCTIONS, ids=name_of)
+def test_same_results(swap):
+    assert compared(swap, torch.Tensor.clone)
+    operator = swap.operators.split()[0]
+    # The changes below leave nothing sorted or invertible.
+    if operator in ("searchsorted", "gradient", "matrix_exp") or "matrices" in swap.assumes:
+        return
+    compared(swap, tied)
+    if "no batch" not in swap.case:
+        compared(swap, emptied)
+    if "infinity" not in swap.cost and operator not in UNDEFINED_IF_NOT_FINITE:
+        compared(swap, with_values(math.inf, -math.inf))
+        compared(swap, with_values(math.nan))
+
+
+def test_search_among_ties_infinities_and_nan():
+    values = torch.tensor([-math.inf, -1, 0, 0.5, 1, 2, math.inf, math.nan])
+    for swap in (swap for swap in SWAPS if swap.operators == "searchsorted"):
+        for edges in ([], [1.0], [-math.inf, 0, 0, 1, 1, 1, math.inf]):
+            for right in (False, True):
+                given = swap.bind([torch.tensor(edges), values], {"right": right})
+                if all(evaluate(ast.unparse(test), swap, None, given) for test, *_ in swap.conditions):
+                    expected = torch.searchsorted(torch.tensor(edges), values, right=right)
+                    assert torch.equal(evaluate(swap.replacement, swap, None, given), expected)
+
+
+def scripted(layer, sample):
+    try:
+        return torch.jit.script(layer)(*sample.args, **sample.kwargs)
+    except RuntimeError:
+        return None
+
+
+@pytest.mark.parametrize("swap", LAYERS, ids=name_of)
+def test_layers(swap):
+    module, name = swap.replacement.split(".")
+    subclass = getattr(importlib.import_module(f"exportable_rules.helpers.{module}"), name)
+    assert samples_of(swap.operators)
+    for sample in samples_of(swap.operators):
+        layer = subclass(*sample.made[0], **sample.made[1])
+        layer.load_state_dict(sample.function.state_dict())
+        expected = sample.function(*tree_map_only(torch.Tensor, torch.clone, sample.args), **sample.kwargs)
+        if (original := scripted(sample.function, sample)) is not None:
+            torch.testing.assert_close(scripted(layer, sample), original)
+        torch.testing.assert_close(layer(*sample.args, **sample.kwargs), expected, rtol=0, atol=0)
+        with (
+            mock.patch("torch.onnx.is_in_onnx_export", return_value=True),
+            mock.patch("torch.jit.is_tracing", return_value=True),
+        ):
+            torch.testing.assert_close(layer(*sample.args, **sample.kwargs), expected, rtol=2e-4, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("operator", "arguments"),
+    [
+        ("uniform", (-1, 3)),
+        ("exponential", (2.0,)),
+        ("cauchy", (1.0, 0.5)),
+        ("log_normal", (0.5, 0.25)),
+        ("geometric", (0.3,)),
+    ],
+)
+def test_draws_follow_the_same_law(operator, arguments):
+    torch.manual_seed(0)
+    [swap] = [swap for swap in random_numbers.SWAPS if swap.operators == operator]
+    blank, shares = torch.empty(40_000), torch.tensor([0.1, 0.4, 0.6, 0.8])
+    drawn = evaluate(swap.replacement, swap, None, swap.bind([blank, *arguments], {}))
+    expected = getattr(blank, f"{operator}_")(*arguments)
+    torch.testing.assert_close(drawn.quantile(shares), expected.quantile(shares), rtol=0.05, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("operator", "function", "arguments"),
+    [
+        ("multinomial", torch.multinomial, (2,)),
+        ("F.gumbel_softmax", torch.nn.functional.gumbel_softmax, (0.5, False)),
+        ("F.gumbel_softmax", torch.nn.functional.gumbel_softmax, (0.5, True)),
+    ],
+)
+def test_choices_follow_the_same_law(operator, function, arguments):
+    torch.manual_seed(0)
+    [swap] = [swap for swap in random_numbers.SWAPS if swap.operators == operator]
+    weights = torch.tensor([0.1, 0.0, 2.0, 0.7]).expand(20_000, 4)
+    drawn = evaluate(swap.replacement, swap, None, swap.bind([weights, *arguments], {}))
+    torch.testing.assert_close(drawn.float().mean(0), function(weights, *arguments).float().mean(0), rtol=0, atol=0.03)
+
+
+def test_every_entry_is_for_a_fault_that_the_census_shows():
+    measured = {row.operator for row in census.rows().values()}
+    assert [name_of(swap) for swap in every_swap() if not measured & set(swap.operators.split())] == []
+    assert [name_of(s) for s in every_swap() if not any(faults.of_swap(s, name) for name in s.operators.split())] == []
