@@ -133,6 +133,7 @@ CALLS = {
         for axes in (1, 3)
     },
     "index_add/negative": ["(floats(3, 4), -1, whole(4, 6), floats(3, 6))"],
+    "full/truth": ["((2, 3), True)"],
     "inverse": ["(definite(2, 3, 3),)"],
     "det": ["(floats(2, 3, 3),)"],
     "slogdet": ["(floats(2, 3, 3),)"],

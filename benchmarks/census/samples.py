@@ -173,11 +173,15 @@ def of_operator(info: Any, count: int = FLOAT32_SAMPLES) -> list[Sample]:
             )
             if info.name == "einsum":  # The database has the operands first.
                 args = (args[1], *args[0])
+            elif info.name == "nn.functional.embedding":  # And the weights.
+                args = args[::-1]
             yield Sample(function, args, kwargs, str(dtype).removeprefix("torch."))
 
     # The database seeds random operators in a wrapper, which cannot be traced.
     wrapped = "wrapper_set_seed" in getattr(getattr(info.op, "__code__", None), "co_names", ())
-    function = public_function(info.name) or info.op if wrapped or info.name == "einsum" else info.op
+    function = (
+        public_function(info.name) or info.op if wrapped or info.name.endswith(("einsum", ".embedding")) else info.op
+    )
     supported = info.supported_dtypes("cpu")
     samples = most_varied(candidates(torch.float32), count) if torch.float32 in supported else []
     # Integers tie, and torch does not say in which order it sorts ties.

@@ -8,16 +8,15 @@ import torch
 
 
 def _invert(matrix: torch.Tensor) -> torch.Tensor:
-    """torch.linalg.inv, by Gauss-Jordan elimination with row pivoting, unrolled for this order."""
-    order = len(matrix.unbind(-1))
-    rows = torch.arange(order, device=matrix.device)[:, None]
+    """torch.linalg.inv, by Gauss-Jordan elimination with pivoting, for this order alone."""
+    rows = torch.arange(len(matrix.unbind(-1)), device=matrix.device)[:, None]
     work = torch.cat([matrix, (rows == rows.t()).to(matrix.dtype).expand_as(matrix)], -1)
-    for step in range(order):
+    for step in range(len(matrix.unbind(-1))):
         best = rows == work[..., step:, step : step + 1].abs().argmax(-2, keepdim=True) + step
         pivot = (work * best).sum(-2, keepdim=True) / (work[..., step : step + 1] * best).sum(-2, keepdim=True)
         work = torch.where(best, work[..., step : step + 1, :], work)
         work = torch.where(rows == step, pivot, work - work[..., step : step + 1] * pivot)
-    return work[..., order:]
+    return work[..., step + 1 :]
 
 
 def _invert_ex(A: torch.Tensor) -> "torch.return_types.linalg_inv_ex":

@@ -8,27 +8,17 @@ import torch
 from .guard import _exporting
 
 
-def _add_windows(
-    x: torch.Tensor,
-    output_size: object,
-    kernel_size: object,
-    dilation: object = 1,
-    padding: object = 0,
-    stride: object = 1,
-) -> torch.Tensor:
-    """F.fold. Along one axis and then the other, each pixel gathers and adds what the windows hold for it."""
-    axes = list(zip(*map(torch.nn.modules.utils._pair, (output_size, kernel_size, dilation, padding, stride))))
+def _add_windows(x: torch.Tensor, *settings: object) -> torch.Tensor:
+    """F.fold(x, size, kernel, dilation, padding, stride), as a gather along each axis."""
+    axes = list(zip(*map(torch.nn.modules.utils._pair, settings)))
     counts = [(size + 2 * pad - gap * (kernel - 1) - 1) // step + 1 for size, kernel, gap, pad, step in axes]
     planes = x.reshape([-1, axes[0][1], axes[1][1]] + counts).transpose(2, 3)
-    for (size, kernel, gap, pad, step), count in zip(axes, counts):
+    for (size, kernel, gap, pad, step), count in zip(axes[::-1], counts[::-1]):
         taps = torch.arange(kernel, device=x.device)[:, None]
-        start = torch.arange(size, device=x.device) + pad - taps * gap
-        index = torch.where(
-            (start >= 0) & (start % step == 0) & (start < count * step), taps * count + start // step, -1
-        )
-        planes = (
-            torch.cat([planes.flatten(1, 2), torch.zeros_like(planes[:, :1, 0])], 1)[:, index].sum(1).movedim(1, -1)
-        )
+        start = torch.arange(size, device=x.device) + pad - taps * gap  # of the window whose tap is on the pixel
+        missed = (start < 0) | (start % step != 0) | (start >= count * step)
+        index = (taps * count + start // step).masked_fill(missed, 0)
+        planes = planes.flatten(-2)[..., index].masked_fill(missed, 0).sum(-2).movedim(planes.dim() - 2, 1)
     return planes.reshape(list(x.shape[:-2]) + [x.shape[-2] // (axes[0][1] * axes[1][1]), axes[0][0], axes[1][0]])
 
 

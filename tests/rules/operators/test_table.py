@@ -6,6 +6,7 @@ benchmarks/census/cure.py also exports them.
 import ast
 import importlib
 import math
+import re
 import sys
 from collections import defaultdict
 from functools import cache
@@ -87,7 +88,7 @@ def bound(swap, sample, change):
     given = Given(arguments)
     given.keywords = kwargs
     # Which of two right entries is chosen for a size is no concern here.
-    tests = [text for test, *_ in swap.conditions if "length(" not in (text := ast.unparse(test))]
+    tests = [text for test, *_ in swap.conditions if not re.search(r"length\(|None in", text := ast.unparse(test))]
     try:
         fits = all(evaluate(test, swap, None, given) for test in tests)
     except TypeError:
@@ -118,7 +119,7 @@ def compared(swap, change):
     count = 0
     for operator in swap.operators.split():
         for sample in samples_of(operator):
-            if sample.dtype == "bool" and "bool" not in swap.serves:
+            if sample.dtype == "bool" and "bool" not in swap.serves and "truth" not in swap.case:
                 continue
             given, *_ = bound(swap, sample, change)
             _, args, kwargs = bound(swap, sample, change)

@@ -127,7 +127,7 @@ def unproven(swap: Swap, given: Given, code: Code) -> list[ast.expr] | None:
             truth = _truth(
                 test, {**asked, **{name: given.get(name, ast.Constant(literals.get(name))) for name in names}}
             )
-        else:
+        elif (truth := _compared_with_none(test, given)) is None:
             choices = [[literals[name]] if name in literals else _proven(code, given.get(name)) for name in names]
             if (truth := _ever(test, names, choices)) is None:
                 left += [test] * joins_guard
@@ -136,6 +136,16 @@ def unproven(swap: Swap, given: Given, code: Code) -> list[ast.expr] | None:
         if truth is False or (truth is None and must_be_shown):
             return None
     return left
+
+
+def _compared_with_none(test: ast.expr, given: Given) -> bool | None:
+    """The truth of `name is None` or `name is not None`, where the argument's spelling shows that it is something."""
+    if not (isinstance(test, ast.Compare) and ast.unparse(test).endswith(" None") and isinstance(test.left, ast.Name)):
+        return None
+    node = given.get(test.left.id)
+    is_slice = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
+    known = is_slice or isinstance(node, (ast.Tuple, ast.List, ast.BinOp))
+    return isinstance(test.ops[0], ast.IsNot) if known else None
 
 
 def _proven(code: Code, node: Any) -> list[Any]:

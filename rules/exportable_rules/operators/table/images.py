@@ -1,5 +1,7 @@
 """Resizing, pooling, convolving and padding."""
 
+from typing import Any
+
 from exportable_rules.operators.swapping.swap import Swap
 
 _INTERPOLATE = (
@@ -8,11 +10,24 @@ _INTERPOLATE = (
 )
 _SCALING = "size=size, scale_factor=scale_factor, recompute_scale_factor=recompute_scale_factor"
 _DENSE = "multiplies by a matrix of weights along each axis, so an infinity spreads along its row and column"
-_ANTIALIAS = {"when": "antialias", "case": "with `antialias=True`", "fails": "torchscript", "cost": _DENSE}
-_EXACT = {"when": "mode == 'nearest-exact'", "case": "in the mode `nearest-exact`", "fails": "torchscript"}
+_ANTIALIAS: dict[str, Any] = {
+    "when": "antialias",
+    "case": "with `antialias=True`",
+    "fails": "torchscript",
+    "cost": _DENSE,
+}
+_EXACT: dict[str, Any] = {
+    "when": "mode == 'nearest-exact'",
+    "case": "in the mode `nearest-exact`",
+    "fails": "torchscript",
+}
 _POOL = "kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None"
-_DIVISOR = {"when": "divisor_override is not None", "case": "with `divisor_override`", "wrong": "torchscript dynamo"}
-_SAME = {
+_DIVISOR: dict[str, Any] = {
+    "when": "divisor_override is not None",
+    "case": "with `divisor_override`",
+    "wrong": "torchscript dynamo",
+}
+_SAME: dict[str, Any] = {
     "when": "str(padding) == 'same'",
     "needed": "dilation not in (1, (1,), (1, 1), (1, 1, 1))",
     "case": "with a dilation and `padding='same'`",
@@ -20,9 +35,7 @@ _SAME = {
 }
 _GRID = ("theta, size, align_corners=None", "sampling._plain_grid(theta, size, align_corners=align_corners)")
 _FOLD = "output_size, kernel_size, dilation=1, padding=0, stride=1"
-_ADD_WINDOWS = (
-    "windows._add_windows(input, output_size, kernel_size, dilation=dilation, padding=padding, stride=stride)"
-)
+_ADD_WINDOWS = "windows._add_windows(input, output_size, kernel_size, dilation, padding, stride)"
 _UNPOOL = "input, indices, kernel_size, stride=None, padding=0, output_size=None"
 
 AFFINE_GRID = [
@@ -53,12 +66,14 @@ MAX_UNPOOL = [
             _UNPOOL,
             f"windows._place_maxima(input, indices, output_size, {axes})",
             serves="output_size is not None",
+            fails="torchscript",
         ),
         Swap(
             f"F.max_unpool{axes}d",
             _UNPOOL,
             f"windows._unpool_by(input, indices, {axes}, kernel_size, stride=stride, padding=padding)",
             serves="output_size is None",
+            fails="torchscript",
         ),
         Swap(f"nn.MaxUnpool{axes}d", "*args, **options", f"windows._MaxUnpool{axes}d", fails="torchscript"),
     )

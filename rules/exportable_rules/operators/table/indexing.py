@@ -1,11 +1,28 @@
 """Operators that move, pick and place elements."""
 
+from typing import Any
+
 from exportable_rules.operators.swapping.swap import Swap
 
 _SCATTER = "input, dim, index, src, reduce, *, include_self=True"
-_NEGATIVE = {"case": "with a negative axis", "fails": "torchscript"}
-_TRUTH = {"when": "fill_value is True or fill_value is False", "case": "with a truth value", "fails": "torchscript"}
-_WITHOUT_SELF = {"when": "not include_self", "case": "with `include_self=False`", "fails": "torchscript"}
+_NEGATIVE: dict[str, Any] = {"case": "with a negative axis", "fails": "torchscript"}
+_TRUTH: dict[str, Any] = {
+    "when": "fill_value is True or fill_value is False",
+    "case": "with a truth value",
+    "fails": "torchscript",
+}
+_WITHOUT_SELF: dict[str, Any] = {
+    "when": "not include_self",
+    "case": "with `include_self=False`",
+    "fails": "torchscript",
+}
+_MEAN: dict[str, Any] = {
+    "when": "reduce == 'mean'",
+    "case": "with the mean",
+    "fails": "torchscript",
+    "wrong": "dynamo",
+    "opset": 16,
+}
 
 SWAPS = [
     Swap("mT", "input", "input.transpose(-2, -1)", serves="input.dim() != 0"),
@@ -205,13 +222,12 @@ SWAPS = [
     Swap(
         "scatter_reduce",
         _SCATTER,
-        "placing._scatter_mean(input, dim, index, src, include_self)",
-        when="reduce == 'mean'",
-        case="with the mean",
-        fails="torchscript",
-        wrong="dynamo",
-        opset=16,
+        "input.scatter(dim, index, 0).scatter_add(dim, index, src) "
+        "/ torch.zeros_like(input).scatter_add(dim, index, torch.ones_like(src)).clamp(min=1)",
+        serves="not include_self and src.is_floating_point()",
+        **_MEAN,
     ),
+    Swap("scatter_reduce", _SCATTER, "placing._scatter_mean(input, dim, index, src, include_self)", **_MEAN),
     # The places that are written start from a value that the reduction ignores.
     Swap(
         "scatter_reduce",
@@ -238,7 +254,7 @@ SWAPS = [
         fails="torchscript dynamo",
     ),
     Swap("full", "size, fill_value, *, dtype, **options", "same(fill_value=int(fill_value))", **_TRUTH),
-    Swap("full", "size, fill_value, **options", "same(fill_value=int(fill_value)).bool()", **_TRUTH),
+    Swap("full", "size, fill_value, **options", "same(fill_value=int(fill_value)).bool()", scripts=False, **_TRUTH),
     Swap("full_like", "input, fill_value, **options", "same(fill_value=int(fill_value))", **_TRUTH),
     Swap("new_full", "input, size, fill_value, **options", "same(fill_value=int(fill_value))", **_TRUTH),
     *(

@@ -1,9 +1,15 @@
 """Operators that go wrong for some types of operand, where a cast alone is no cure."""
 
+from typing import Any
+
 from exportable_rules.operators.swapping.swap import Swap
 
-_WHOLE = {"when": "input.dtype in (torch.int64, torch.int32)", "case": "of integers", "fails": "torchscript"}
-_NUMBERS = {"when": "input.dtype != torch.bool", "case": "of numbers"}
+_WHOLE: dict[str, Any] = {
+    "when": "input.dtype in (torch.int64, torch.int32)",
+    "case": "of integers",
+    "fails": "torchscript",
+}
+_NUMBERS: dict[str, Any] = {"when": "input.dtype != torch.bool", "case": "of numbers"}
 _MIXED = "of mixed types"
 
 SWAPS = [
