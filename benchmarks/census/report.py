@@ -83,7 +83,7 @@ def operator_rows(cures: Samples) -> list[str]:
             action = ("fixes some: " if operator in left else "fixes: ") + ", ".join(sorted(rules[operator]))
         else:
             action = "reports: missing-operator" if operator in missing_operator.OPERATORS else "no entry"
-        grouped[action, *cells].append(f"`{operator}`")
+        grouped[(action, *cells)].append(f"`{operator}`")
     return [
         f"| {', '.join(names)} | {' | '.join(cells)} | {action} |"
         for (action, *cells), names in sorted(grouped.items())

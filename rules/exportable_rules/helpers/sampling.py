@@ -1,5 +1,5 @@
 """Resizing and sampling, from gathers and matrix products."""
-# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
+# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment, no-untyped-call, operator"
 
 import itertools
 

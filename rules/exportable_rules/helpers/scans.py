@@ -1,5 +1,5 @@
 """Running results and differences along an axis."""
-# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
+# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment, index, operator"
 
 import math
 

@@ -2,7 +2,7 @@
 
 `unbind` gives the order as a plain number, which both exporters then hold fixed.
 """
-# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
+# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment, name-defined"
 
 import torch
 

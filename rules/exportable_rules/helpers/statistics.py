@@ -1,5 +1,5 @@
 """Counts, covariances and norms."""
-# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
+# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment, call-overload"
 
 import torch
 

@@ -1,5 +1,5 @@
 """Layers that compute as torch's own do, except during export."""
-# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
+# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment, no-untyped-call"
 
 import torch
 

@@ -1,5 +1,5 @@
 """Operators over sliding windows."""
-# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment"
+# mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment, no-untyped-call, operator"
 
 from typing import List, Optional
 

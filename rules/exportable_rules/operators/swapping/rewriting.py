@@ -106,9 +106,9 @@ class Rewrite:
             def visit_Name(self, node: ast.Name) -> ast.expr:
                 argument = rewrite._given.get(node.id)
                 if isinstance(argument, tuple):
-                    return ast.List([hole(rewrite._names.get(item, item)) for item in argument])
+                    return ast.List([hole(rewrite._names.get(item) or item) for item in argument])
                 if argument is not None:
-                    return hole(rewrite._names.get(argument, argument))
+                    return hole(rewrite._names.get(argument) or argument)
                 return ast.Name(f"{{{node.id}}}") if node.id in _LIBRARIES else node
 
             def visit_Attribute(self, node: ast.Attribute) -> Any:
