@@ -8,34 +8,35 @@ import torch
 from .guard import _exporting
 
 
-def _adaptive_mean(x: torch.Tensor, output_size: Any, axes: int) -> torch.Tensor:
-    """Adaptive average pooling of the last `axes` axes, for export at any size."""
+def _adaptive_mean(x: torch.Tensor, size: Any, axes: int) -> torch.Tensor:
+    """Adaptive average pooling, for export at any size."""
     assert not torch.jit.is_scripting()  # so TorchScript compiles no further
-    counts = output_size if isinstance(output_size, (list, tuple)) else [output_size] * axes
+    counts = size if isinstance(size, (list, tuple)) else [size] * axes
     for axis, count in enumerate(counts, x.dim() - axes):
         if count is not None:
-            size, bins = x.shape[axis], torch.arange(count, device=x.device)
-            offsets = torch.arange(size, device=x.device)[:, None] * count - bins * size
-            inside = ((offsets + count > 0) & (offsets < size)).to(x.dtype)
+            n, bins = x.shape[axis], torch.arange(count, device=x.device)
+            offsets = torch.arange(n, device=x.device)[:, None] * count - bins * n
+            inside = ((offsets + count > 0) & (offsets < n)).to(x.dtype)
             x = (x.transpose(axis, -1) @ (inside / inside.sum(0))).transpose(axis, -1)
     return x
 
 
-def _adaptive_max(x: torch.Tensor, output_size: Any, axes: int) -> torch.Tensor:
-    """Adaptive max pooling of the last `axes` axes, for export at any size."""
+def _adaptive_max(x: torch.Tensor, size: Any, axes: int) -> torch.Tensor:
+    """Adaptive max pooling, for export at any size."""
     assert not torch.jit.is_scripting()  # so TorchScript compiles no further
-    counts = output_size if isinstance(output_size, (list, tuple)) else [output_size] * axes
+    counts = size if isinstance(size, (list, tuple)) else [size] * axes
     for axis, count in enumerate(counts, x.dim() - axes):
         if count is not None:
-            size, bins = x.shape[axis], torch.arange(count, device=x.device)[:, None]
-            first, last = bins * size // (bins[-1:] + 1), ((bins + 1) * size - 1) // (bins[-1:] + 1)
-            places = first + torch.arange(2 * ((size + count - 1) // count) - size // count, device=x.device)
-            x = x[(slice(None),) * axis + (torch.min(places, last),)].amax(axis + 1)
+            n, bins = x.shape[axis], torch.arange(count, device=x.device)[:, None] + 1
+            first, last = (bins - 1) * n // bins[-1:], (bins * n - 1) // bins[-1:]
+            widest = 2 * ((n + count - 1) // count) - n // count
+            places = torch.min(first + torch.arange(widest, device=x.device), last)
+            x = x[(slice(None),) * axis + (places,)].amax(axis + 1)
     return x
 
 
 def _plain_pool(x: torch.Tensor, axes: int, reduction: str, kernel: Any, stride: Any = None) -> torch.Tensor:
-    """Pooling of the last `axes` axes with no padding, for export with a dynamic kernel or stride."""
+    """Pooling of the last `axes` axes, for export with a dynamic kernel."""
     assert not torch.jit.is_scripting()  # so TorchScript compiles no further
     given = [(list(n) if isinstance(n, (list, tuple)) else [n]) * axes for n in (kernel, stride)]
     for axis, width, step in zip(range(x.dim() - axes, x.dim()), given[0], given[stride is not None]):
@@ -126,7 +127,7 @@ class _AdaptiveMaxPool3d(torch.nn.AdaptiveMaxPool3d):
 
 
 class _StripAvgPool2d(torch.nn.AdaptiveAvgPool2d):
-    """nn.AdaptiveAvgPool2d to (1, None) or (None, 1), which exports at any input size."""
+    """nn.AdaptiveAvgPool2d to (1, None) or (None, 1)."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if _exporting():
@@ -135,7 +136,7 @@ class _StripAvgPool2d(torch.nn.AdaptiveAvgPool2d):
 
 
 class _StripMaxPool2d(torch.nn.AdaptiveMaxPool2d):
-    """nn.AdaptiveMaxPool2d to (1, None) or (None, 1), which exports at any input size."""
+    """nn.AdaptiveMaxPool2d to (1, None) or (None, 1)."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if _exporting():

@@ -1,6 +1,19 @@
 import ast
 
-from exportable.authoring import DYNAMO, TORCHSCRIPT, Code, Harm, Helper, Replace, Report, Reports, Rule, assumed
+from exportable.authoring import (
+    DYNAMO,
+    TORCHSCRIPT,
+    Code,
+    Harm,
+    Helper,
+    Hole,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    Template,
+    assumed,
+)
 from exportable.facts.dependence import evidence
 from exportable.facts.sizes.traced import has_dynamic_axis, is_dynamic_along
 from exportable.syntax.nodes import dotted
@@ -15,9 +28,7 @@ def split(call: ast.Call, code: Code) -> Reports:
     if not (parts := _parts(code, call, "split")) or not code.value(parts[1]).is_number:
         return
     if evidence(code, parts[1]):
-        edit = _listed(code, call, parts) or Replace(
-            call, "{f}({parts})", f=Helper("size_indexing", "_split"), parts=parts
-        )
+        edit = _listed(code, call, parts, parts[1]) or _by_helper(call, parts, "_split")
         fix = assumed("List the sizes of the pieces", _ASSUMES, edit)
         yield Report(call, "`split` by one size keeps the example's size in the graph", fix, needs_run=True)
     elif _is_along_dynamic_axis(code, parts):
@@ -29,12 +40,15 @@ def split(call: ast.Call, code: Code) -> Reports:
 @rule.on_call("chunk")
 def chunk(call: ast.Call, code: Code) -> Reports:
     if (parts := _parts(code, call, "chunk")) and _is_along_dynamic_axis(code, parts) and not evidence(code, parts[1]):
-        edit = Replace(call, "{f}({parts})", f=Helper("size_indexing", "_chunk"), parts=parts)
+        count, size = code.integer(parts[1]), None
+        if count:
+            size = Template("({x}.shape[{dim}] + {less}) // {k}", x=parts[0], dim=_axis(parts), less=count - 1, k=count)
+        edit = (size and _listed(code, call, parts, size)) or _by_helper(call, parts, "_chunk")
         fix = assumed("List the sizes of the pieces", _ASSUMES, edit)
         yield Report(call, "dynamo cannot convert `chunk` along a dynamic axis", fix, harm=Harm.FAILS, exporters=DYNAMO)
 
 
-def _listed(code: Code, call: ast.Call, parts: list[ast.expr]) -> Replace | None:
+def _listed(code: Code, call: ast.Call, parts: list[ast.expr], size: Hole) -> Replace | None:
     """`a, b = x.split(n)` says how many pieces there are."""
     statement = code.parent(call)
     targets = getattr(statement.targets[0], "elts", []) if isinstance(statement, ast.Assign) else []
@@ -45,7 +59,15 @@ def _listed(code: Code, call: ast.Call, parts: list[ast.expr]) -> Replace | None
     full = len(targets) - 1
     sizes = "{n}, " * full + "{x}.shape[{dim}] - " + (f"{full} * {{n}}" if full > 1 else "{n}")
     text = f"{{x}}.split([{sizes}], {{dim}}) if {{exporting}}() else {{call}}"
-    return Replace(call, text, x=parts[0], n=parts[1], dim=parts[2] if parts[2:] else 0, call=call)
+    return Replace(call, text, x=parts[0], n=size, dim=_axis(parts), call=call)
+
+
+def _by_helper(call: ast.Call, parts: list[ast.expr], name: str) -> Replace:
+    return Replace(call, "{f}({parts})", f=Helper("size_indexing", name), parts=parts)
+
+
+def _axis(parts: list[ast.expr]) -> Hole:
+    return parts[2] if parts[2:] else 0
 
 
 def _parts(code: Code, call: ast.Call, name: str) -> list[ast.expr] | None:
