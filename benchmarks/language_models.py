@@ -60,10 +60,13 @@ def tokenized_encoder() -> None:
 
 
 def optimum_decoder() -> None:
-    """optimum's own export of distilgpt2 with a cache, with its validation and its later steps."""
-    from optimum.exporters.onnx import main_export
+    """optimum's own export of a small, untrained Llama with a cache, with its validation and its later steps."""
+    from optimum.exporters.onnx import onnx_export_from_model
+    from transformers import LlamaConfig, LlamaForCausalLM
 
-    main_export(DECODER, "onnx", task="text-generation-with-past")
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2}
+    model = LlamaForCausalLM(LlamaConfig(vocab_size=500, num_hidden_layers=2, **sizes)).eval()
+    onnx_export_from_model(model, "onnx", task="text-generation-with-past")
 
 
 SCRIPTS = {"distilgpt2": cached_decoder, "minilm": tokenized_encoder, "optimum": optimum_decoder}

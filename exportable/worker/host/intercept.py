@@ -60,7 +60,8 @@ class Interceptor:
                 return capture(*args, **kwargs)
             given = _by_name(capture, args, kwargs)
             try:
-                result = capture(*args, **kwargs)
+                with self._steps.resting():
+                    result = capture(*args, **kwargs)
             except Exception as error:
                 self._captures[id(error)] = (error, capture, given)
                 raise

@@ -55,7 +55,7 @@ class Steps:
 
     @contextlib.contextmanager
     def resting(self) -> Iterator[None]:
-        """While the script waits for an export, a file that appears is someone else's."""
+        """While the script waits for torch to capture or export, a file that appears is someone else's."""
         self.look()
         tracer = sys.gettrace()
         sys.settrace(None if tracer == self._trace else tracer)
@@ -64,7 +64,7 @@ class Steps:
             yield
         finally:
             self._is_resting = False
-            sys.settrace(tracer)
+            self.follow() if tracer == self._trace else sys.settrace(tracer)
 
     def follow(self) -> None:
         """From here on, notice each call into a library for graphs."""
