@@ -8,6 +8,8 @@ import os
 import pickle
 from typing import Any, Iterator, NamedTuple
 
+import numpy as np
+
 from .export.graph import Graph
 from .export.keep import keep_graph
 from .export.runtime import Runner, as_input, gist, open_session
@@ -22,6 +24,7 @@ from .system.isolation import Crashed, isolated
 
 _HALVES = (10, 16)  # float16 and bfloat16, as ONNX numbers its types
 _QUANTISING = ("Quantize", "QLinear", "Integer", "NBits")
+_QUANTISED = "quantised"
 QUANTISED_TOLERANCE = 0.1
 
 
@@ -147,11 +150,11 @@ class _Comparison:
                     got = Runner.flattened(session.run(outputs, given))
                 except Exception as error:
                     return _Outcome("wrong", f"fails at {probe.label}: {gist(str(error))}")
-                if text := self._difference(got, record, tolerance, is_coarse=bool(why)):
+                if text := self._difference(got, record, tolerance, why):
                     return _Outcome("wrong", f"is wrong at {probe.label}: {text}")
         return _Outcome("right", f", within {tolerance:g} since it is {why}" * bool(why))
 
-    def _difference(self, got: list[Any], record: Record, tolerance: float, is_coarse: bool) -> str:
+    def _difference(self, got: list[Any], record: Record, tolerance: float, coarseness: str) -> str:
         want = [compare.as_array(value) for value in record.outputs]
         if len(got) == len(want):  # a conversion may change the width of a type
             alike = [ours.dtype.kind == theirs.dtype.kind for ours, theirs in zip(got, want)]
@@ -159,11 +162,21 @@ class _Comparison:
         found = compare.difference(got, want)
         if found.error <= tolerance:
             return ""
+        is_quantised = coarseness == _QUANTISED and np.isfinite(found.error)
+        if is_quantised and all(_is_close_overall(ours, theirs, tolerance) for ours, theirs in zip(got, want)):
+            return ""
         # The runtime breaks ties in its own way, which has been judged.
         exported = self._exported.run(record.inputs)
-        size = tolerance / 30 if is_coarse else 0.0
+        size = tolerance / 30 if coarseness else 0.0
         runs = (self._exported.run(noise.disturbed(record.inputs, turn, size)) for turn in range(noise.MOST_RUNS))
         return "" if noise.explain(got, exported, runs, tolerance) else found.text
+
+
+def _is_close_overall(got: Any, want: Any, tolerance: float) -> bool:
+    """Quantising has one step size for a whole tensor, so small values are off by as much as large ones."""
+    if want.dtype.kind != "f":
+        return bool(np.array_equal(got, want))
+    return bool(np.linalg.norm(got - want) <= tolerance * np.linalg.norm(want))
 
 
 def _paired(wanted: list[Any], offered: list[Any]) -> list[str] | None:
@@ -188,7 +201,7 @@ def _tolerance(path: str, usual: float) -> tuple[float, str]:
     types = {tensor.data_type for tensor in body.initializer} | {one.type.tensor_type.elem_type for one in body.input}
     types |= {attribute.i for node in graph.nodes if node.op_type == "Cast" for attribute in node.attribute}
     if any(word in node.op_type for node in graph.nodes for word in _QUANTISING) and usual < QUANTISED_TOLERANCE:
-        return QUANTISED_TOLERANCE, "quantised"
+        return QUANTISED_TOLERANCE, _QUANTISED
     if types & set(_HALVES) and usual < compare.HALF_PRECISION_TOLERANCE:
         return compare.HALF_PRECISION_TOLERANCE, "in half precision"
     return usual, ""

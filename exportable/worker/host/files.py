@@ -32,6 +32,8 @@ class FileGuard:
         self._removed_folders: list[str] = []
         self._thread = threading.local()
         self._copied = 0
+        self.listing: dict[str, set[str]] | None = None
+        """The files in each nearby folder when the script last got control. None until it could write one unseen."""
 
     def install(self, more: dict[str, Callable[..., None]]) -> None:
         """`more` has the handlers of other audit events."""
@@ -71,25 +73,29 @@ class FileGuard:
     def is_graph(self, path: str) -> bool:
         return bool(GRAPH.search(path)) or path in self.destinations()
 
-    def nearby(self, folders: Iterable[str] = ()) -> list[str]:
+    def nearby(self, folders: Iterable[str] = ()) -> dict[str, set[str]]:
         """The files in these folders, the exports' and the project's, nearest first."""
         pending = [*folders, *(os.path.dirname(path) for path in self.destinations() if path)]
         pending = list(dict.fromkeys([*pending, os.getcwd(), self._directory]))
-        found = []
+        found = {}
         for folder in itertools.islice(pending, _MOST_LISTED_FOLDERS):
-            with contextlib.suppress(OSError), os.scandir(folder) as entries:
-                for entry in entries:
-                    if entry.is_file(follow_symlinks=False):
-                        found.append(entry.path)
-                    elif entry.is_dir(follow_symlinks=False) and entry.path not in pending and self._holds(entry.path):
-                        pending.append(entry.path)
+            with contextlib.suppress(OSError), os.scandir(folder) as listed:
+                entries = list(listed)
+                inner = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+                pending += [path for path in sorted(inner) if path not in pending and self._holds(path)]
+                found[folder] = {entry.path for entry in entries}
         return found
+
+    def note_if_new(self, path: str) -> None:
+        """Compiled code may have made the file. Where its folder was not listed, it may be the user's."""
+        if path not in (self.listing or {}).get(os.path.dirname(path), {path}):
+            self.journal.add(path, "new")
 
     def shield_nearby(self, paths: Iterable[str]) -> None:
         """A large graph is copied only if it is named after an export: then the script is about to write as much."""
         stems = tuple(os.path.splitext(path)[0] for path in self.destinations() if path)
         for path in filter(_GRAPH_OR_WEIGHTS.search, paths):
-            if path not in self.journal.entries():
+            if path not in self.journal.entries() and os.path.isfile(path) and not os.path.islink(path):
                 with contextlib.suppress(OSError):  # what cannot be read is not the script's to write
                     size = 0 if path.startswith(stems) else os.path.getsize(path)
                     is_cheap = self._copied + size <= _MOST_COPIED
@@ -100,6 +106,7 @@ class FileGuard:
         """Compiled code or another program is given this path, and may write there and put weights beside it."""
         for one in (path, path + ".data", path + "_data") if self._is_protected(path) else ():
             if os.path.isfile(one):
+                self.note_if_new(one)
                 self.journal.keep(one, copy=True)
                 self.journal.detach(one, with_content=True)
             elif not os.path.lexists(one) and self.is_graph(path):
@@ -124,6 +131,7 @@ class FileGuard:
         if os.path.isdir(path) and not os.path.islink(path):
             self.journal.add(path, "folder")
         elif os.path.isfile(path) or os.path.islink(path):
+            self.note_if_new(path)
             self.journal.keep(path)
         elif not os.path.lexists(path):
             # What comes before the first export, such as a download, is worth having for the next try.

@@ -35,8 +35,6 @@ class Steps:
         self.may_stop = os.getpid()
         """The process that an exception can end without leaving another one waiting."""
         self.pythons: list[subprocess.Popen[Any]] = []
-        self._before: set[str] | None = None
-        """The files that were there when the script last got control. None until it could write a graph unseen."""
         self._stamps: dict[str, list[int] | None] = {}
         self._folders: list[str] = []
         self._running: Stack = []
@@ -59,7 +57,7 @@ class Steps:
         self.look()
         tracer = sys.gettrace()
         sys.settrace(None if tracer == self._trace else tracer)
-        self._is_resting, self._before = True, None
+        self._is_resting, self.files.listing = True, None
         try:
             yield
         finally:
@@ -76,7 +74,7 @@ class Steps:
         """Record the graph files that have changed, with the step that was under way."""
         with self.files.paused():
             events = self.events.read("opened", "exported", "changed")
-            listed = [] if self._before is None else self.files.nearby(self._folders)
+            listed = [] if self.files.listing is None else _files(self.files.nearby(self._folders))
             graphs = filter(GRAPH.search, [*listed, *self.files.journal.entries()])
             for path in dict.fromkeys([*graphs, *(event.path for event in events)]):
                 own = [event for event in events if event.path == path]
@@ -92,8 +90,7 @@ class Steps:
 
             files += weight_files(path)
         for file in files:
-            if self._before is not None and file not in self._before and os.path.dirname(file) == os.path.dirname(path):
-                self.files.journal.add(file, "new")
+            self.files.note_if_new(file)
         copy = ""
         with contextlib.suppress(Exception):
             from ..export.keep import keep_graph
@@ -111,10 +108,10 @@ class Steps:
     def _prepare(self, folders: list[str] | None = None) -> None:
         """Before code runs whose writes are not announced."""
         folders = [folder for folder in folders or () if folder not in self._folders]
-        if self._before is None or folders:
+        if self.files.listing is None or folders:
             self._folders += folders
-            found = self.files.nearby(self._folders)
-            self._before = set(found)
+            self.files.listing = self.files.nearby(self._folders)
+            found = _files(self.files.listing)
             self._stamps = {path: stamp(path) for path in filter(GRAPH.search, found)}
             self.files.shield_nearby(found)
 
@@ -184,6 +181,10 @@ class Steps:
                         self.events.add(Event("made", stack=self._running, copy=copy))
         if had_paths:
             self.look()
+
+
+def _files(listing: dict[str, set[str]]) -> list[str]:
+    return [path for paths in listing.values() for path in sorted(paths)]
 
 
 @functools.lru_cache(maxsize=None)

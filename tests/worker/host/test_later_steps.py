@@ -105,6 +105,15 @@ def test_half_precision_gets_its_own_tolerance(repo, forward, is_right):
     assert any("half precision" in note for note in verification.exports[0].notes) == is_right
 
 
+def test_quantising_is_judged_and_leaves_no_file(repo):
+    body = "from onnxruntime.quantization import quantize_dynamic\nexport()\n"
+    files = script(repo.model(**LAYER), body + "quantize_dynamic('net.onnx', 'q.onnx', reduce_range=True)").files()
+    verification = repo.verify()
+    assert verification.confirmed, verification.faults
+    assert "quantised" in verification.exports[0].notes[0]
+    assert repo.files() == files
+
+
 @pytest.mark.parametrize(("path", "is_confirmed"), [("net.onnx", False), ("more.onnx", True)])
 def test_a_graph_with_other_inputs_is_never_passed_over_in_silence(repo, path, is_confirmed):
     from exportable.report.verdict import verdict

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from exportable.cli.parser import parse
+from exportable.cli.request import request_from
 from exportable.errors import ExportableError
 from exportable.worker.model.call import ExportCall
 from exportable.worker.probes import inputs, relations
@@ -140,3 +142,10 @@ def test_bad_samples(split, source, message):
 def test_a_sample_that_the_model_rejects_is_a_fault(split):
     faults = split.verify(samples=("data:(torch.ones(4), torch.tensor([1, 1]))",)).faults
     assert any("rejects sample 1" in fault.message for fault in faults)
+
+
+def test_samples_come_from_the_flag_or_else_the_config(checkout):
+    (checkout / "exportable.toml").write_text('script = "export.py"\nsamples = ["data:some"]')
+    (checkout / "few.pt").touch()
+    assert request_from(parse(["verify", "--verify"]), {}).samples == ("data:some",)
+    assert request_from(parse(["verify", "--verify", "--samples", "few.pt"]), {}).samples == (str(checkout / "few.pt"),)
