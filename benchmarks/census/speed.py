@@ -9,6 +9,7 @@ import json
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,6 @@ from typing import Any
 
 import onnxruntime
 import torch
-from measure import in_a_fork, warm_up
 from sources import built, fixes, source_of
 
 from exportable_rules.operators.table import elementwise
@@ -111,11 +111,15 @@ def measure(name: str, sample: Sample) -> dict[str, Any]:
 
 
 def main() -> None:
-    warm_up()
-    calls = [(name, written(name, [call], dynamic=False)[0]) for name, call in CALLS]
-    fixes(source_of(*calls[0]), calls[0][1], "torchscript", 17, "")
-    rows = [in_a_fork(partial(measure, *call)) or sys.exit(f"{call[0]} could not be measured") for call in calls]
-    Path(sys.argv[1]).write_text(json.dumps(rows))
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    rows = []
+    for name, call in CALLS:
+        try:
+            rows.append(measure(name, written(name, [call], dynamic=False)[0]))
+        except Exception as error:
+            print(f"{name} could not be measured: {error!r:.300}", flush=True)
+        Path(sys.argv[1]).write_text(json.dumps(rows))
 
 
 if __name__ == "__main__":

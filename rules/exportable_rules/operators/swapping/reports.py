@@ -44,11 +44,18 @@ class Table:
             given = each.bind(use.args, {str(name): value for name, value in use.keywords.items()})
             if given is None or any(isinstance(node, ast.Starred) for node in given.values()):
                 continue
+            if use.in_place and not _serves_in_place(each):
+                continue
             if faults.in_this_export(faults.of_swap(each, use.operator), code):
                 tests = unproven(each, given, code)
                 if tests is not None and (certain := on_tensor(use, code)):
                     return Match(each, certain, given, tests)
         return None
+
+
+def _serves_in_place(entry: Swap) -> bool:
+    """A result can be written back only if it has the tensor's shape, and the original call did not write it."""
+    return entry.only_changes_value or not ("same(" in entry.replacement or entry.operators == "squeeze")
 
 
 def serve(rule: Rule, swaps: Sequence[Swap], watched: bool = False, advice: str = _NO_FIX) -> None:

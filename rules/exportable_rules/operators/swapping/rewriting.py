@@ -27,7 +27,7 @@ class Rewrite:
         self._swap, self._use, self._given, self._code = swap, use, given, code
         self._values = literal_values(swap, given)
         text = swap.replacement
-        self.writes = use.in_place and not _is_new(use.args[0])
+        self.writes = use.in_place and not swap.only_changes_value and not _is_new(use.args[0])
         if self.writes:
             text = f"placing._overwrite({next(iter(given))}, {text})"
         self._replacement = self._simplified(ast.parse(text, mode="eval").body)

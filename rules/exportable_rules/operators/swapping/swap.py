@@ -67,6 +67,11 @@ class Swap:
     def signature(self) -> inspect.Signature:
         return inspect.signature(eval(f"lambda {self.parameters}: None"))
 
+    @property
+    def only_changes_value(self) -> bool:
+        """The replacement is the same call with another number, so it is in place where the original is."""
+        return self.replacement.startswith("same(value=")
+
     def bind(self, args: list[Any], keywords: dict[str, Any]) -> dict[str, Any] | None:
         """The arguments that were given, by parameter."""
         try:

@@ -25,7 +25,7 @@ _MEAN: dict[str, Any] = {
 }
 
 SWAPS = [
-    Swap("mT", "input", "input.transpose(-2, -1)", serves="input.dim() != 0"),
+    Swap("mT", "input", "input.transpose(-2, -1)", identity=True),
     Swap("mH H adjoint", "input", "input.transpose(-2, -1).conj()"),
     Swap("fliplr", "input", "input.flip(1)", identity=True),
     Swap("flipud", "input", "input.flip(0)"),

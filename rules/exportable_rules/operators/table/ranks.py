@@ -48,8 +48,8 @@ SWAPS = [
     ),
     Swap(
         "F.pairwise_distance pairwise_distance",
-        "x1, x2, *args, **options",
-        "same(x1=x1.unsqueeze(0))[0]",
+        "x1, x2, p=2.0, eps=1e-06, keepdim=False",
+        "torch.linalg.vector_norm(x1 - x2 + eps, p, dim=-1, keepdim=keepdim)",
         when="x1.dim() == 1 and x2.dim() == 1",
         case=_CASE,
         wrong="torchscript",

@@ -59,8 +59,8 @@ SWAPS = [
         "F.pairwise_distance pairwise_distance",
         "x1, x2, p=2.0, eps=1e-06, keepdim=False",
         "torch.linalg.vector_norm(x1 - x2 + eps, p, dim=-1, keepdim=keepdim)",
-        needed="p != 2",
-        case="with `p` other than 2",
+        needed="p != 2 or eps > 1e-05",
+        case="with `p` other than 2, or a large `eps`",
         wrong="torchscript",
     ),
     Swap(
