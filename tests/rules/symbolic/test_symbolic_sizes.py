@@ -93,3 +93,16 @@ def test_sizes_are_worked_out_without_the_round_trip(forward):
 def test_a_round_trip_that_may_change_the_numbers_is_left(forward):
     before, after = round_trip(forward)
     assert after == before
+
+
+@pytest.mark.parametrize("forward", ["peak %= w\nreturn peak", "return torch.remainder(peak - 9, other=w)"])
+def test_a_remainder_in_another_spelling(forward):
+    before = model(f"w = x.size(1)\npeak = x.flatten().argmax(0, keepdim=True)\n{forward}")
+    after, inputs = fixed(before, "size-remainder", unsafe_fixes=True), [(torch.randn(3, w),) for w in (4, 7)]
+    assert "torch.full((), w, " in after
+    assert broken_promises(before, after, inputs, [{1: "width"}]) == []
+
+
+@pytest.mark.parametrize("value", ["x % 3", "x.size(1) % x.size(0)", "'%d' % x.size(0)", "x % x.sum()"])
+def test_other_remainders_are_left(value):
+    assert not findings(model(f"return {value}"), "size-remainder")
