@@ -1,5 +1,5 @@
 """Layers of torch that would ask for a dynamic size as a number."""
-# mypy: disable-error-code="attr-defined, no-any-return"
+# mypy: disable-error-code="attr-defined, no-any-return, misc, arg-type"
 
 from typing import Any
 
