@@ -36,7 +36,7 @@ def chosen_by_setting(branch: ast.If | ast.IfExp, code: Code) -> Reports:
         "Export the sequential form, as a loop", assumption, Replace(branch.test, text, test=branch.test), *edits
     )
     message = "a parallel scan takes more rounds for a longer input, and the graph keeps the example's number"
-    yield Report(branch, message, fix, hint=True)
+    yield Report(second if loops[0] else first, message, fix, hint=True)
 
 
 def _call(arm: list[ast.stmt] | ast.expr) -> ast.Call | None:
