@@ -8,7 +8,7 @@ import torch
 def _best(
     x: torch.Tensor, k: Optional[int], dim: int = -1, largest: bool = True, in_order: bool = False
 ) -> Tuple[torch.Tensor, torch.Tensor]:
-    """`x.topk(k, dim, largest)`, or all of `x` if it is shorter. With `in_order`, nothing is sorted."""
+    """`x.topk`, or all of a shorter `x`. With `in_order`, nothing is sorted."""
     assert not torch.jit.is_scripting()  # type: ignore[attr-defined]
     order = x.argsort(dim, largest) if in_order is False else torch.ones_like(x, dtype=torch.long).cumsum(dim) - 1
     if not isinstance(in_order, bool):

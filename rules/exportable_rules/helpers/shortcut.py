@@ -4,7 +4,7 @@ import torch
 
 
 def _shortcut_or(taken: bool, shortcut: torch.Tensor, general: torch.Tensor) -> torch.Tensor:
-    """`shortcut if taken else general` in the graph, where the two have one shape whenever it is taken."""
+    """A choice in the graph, of tensors that have one shape whenever `taken`."""
     assert not torch.jit.is_scripting()  # type: ignore[attr-defined]
     if isinstance(taken, bool):
         return shortcut if taken else general
