@@ -3,7 +3,7 @@
     python benchmarks/verdicts.py [--count 1000] [--first 0] [--dynamo 0.02]
 
 The truth comes from a separate export, run on inputs that each model knows to be telling. The status is 1 for any false
-confirmation, or for false alarms on more than 2% of the right graphs.
+confirmation, or for false alarms on more than 2% of the right graphs. Ctrl-C gives the table so far.
 """
 
 import argparse
@@ -38,6 +38,7 @@ def main() -> int:
         Worker(sys.executable, 900, lambda step: None) as worker,
         mock.patch.object(trials, "Worker", lambda *_: contextlib.nullcontext(worker)),
         mock.patch.object(conclusion, "_needs_advice", lambda *_: False),
+        contextlib.suppress(KeyboardInterrupt),
     ):
         for seed in range(args.first, args.first + args.count):
             drawn = draw(seed, args.dynamo)

@@ -10,6 +10,7 @@ from .export.exporting import Attempt, attempt_export
 from .export.graph import Graph
 from .export.runtime import DoesNotLoad, Outcome, run_probes
 from .faults import failures, unit_axes
+from .faults.blame import without_idle_layers
 from .faults.carried_state import check_state
 from .faults.coverage import check_coverage
 from .faults.evidence import Evidence
@@ -46,6 +47,7 @@ def examine(call: ExportCall, job: ExamineJob, folder: str, reference_folder: st
         if evidence.outcomes:
             check_state(evidence)
         check_coverage(evidence)
+        evidence.faults = [without_idle_layers(fault, evidence.watch([])) for fault in evidence.faults]
     blamed = evidence.suspects + [place.stack for fault in evidence.faults for place in fault.places]
     return Examined(
         export=_verdict(evidence),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 
 from ..export.exporting import Attempt
 from ..model.axes import Sizes
-from ..protocol import Place
+from ..model.builders import BUILT_HERE
+from ..protocol import Fault, Place
 from ..watch.watcher import Watched
 
 _DECISIONS = {
@@ -85,3 +87,17 @@ def departures(watched: Watched, attempt: Attempt) -> set[int]:
 def _departs(ways: list[object], others: list[object]) -> bool:
     """A test that only ran more or less often is the doing of a loop around it."""
     return any(one != other for one, other in zip(ways, others))
+
+
+def without_idle_layers(fault: Fault, watched: Watched) -> Fault:
+    """A stack names only a layer's class. Of the layers of that class, those that were called are the suspects."""
+
+    def was_called(place: Place) -> bool:
+        run = watched.files.get(str(place.path))
+        return any(
+            span[0] == place.line and seen.called_with for span, seen in (run.expressions.items() if run else ())
+        )
+
+    built = [place for place in fault.places if place.cause.endswith(BUILT_HERE)]
+    idle = [place for place in built if not was_called(place)] if any(map(was_called, built)) else []
+    return dataclasses.replace(fault, places=tuple(place for place in fault.places if place not in idle))

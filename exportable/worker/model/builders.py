@@ -21,6 +21,7 @@ from ..system.frames import is_installed, user_path
 from ..system.isolation import patched
 from .scripted import plain_version
 
+BUILT_HERE = "layer is built here"
 _FRAME = re.compile(r'(\w+\.py)(?:\(|", line )(\d+)')
 _MOST_BUILDERS = 3  # more say nothing about which one it was
 
@@ -73,7 +74,7 @@ def layer_places(model: Any, trace: str) -> list[Place]:
         if builder and code and is_leaf and (is_installed(code.co_filename) or not user_path(code.co_filename)):
             name = os.path.basename(code.co_filename)
             if any((name, line) in frames for _, line in dis.findlinestarts(code)):
-                found[builder[0], builder[1][0]] = f"the {type(module).__name__} layer is built here"
+                found[builder[0], builder[1][0]] = f"the {type(module).__name__} {BUILT_HERE}"
     return [Place.at([line], cause) for line, cause in found.items()] if len(found) <= _MOST_BUILDERS else []
 
 
