@@ -15,7 +15,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +23,8 @@ urllib3==2.8.1 certifi==2026.10.19.post1 charset-normalizer==3.5.3 optimum==2.1.
 DECODER, ENCODER = "distilbert/distilgpt2", "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def cached_decoder(dynamo: bool) -> None:
-    """One step of distilgpt2, with the cache as inputs and a mask named `past + new`."""
+def cached_decoder() -> None:
+    """One step of distilgpt2 on dynamo, with the cache as inputs and a mask named `past + new`."""
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
@@ -43,12 +42,9 @@ def cached_decoder(dynamo: bool) -> None:
     ids = AutoTokenizer.from_pretrained(DECODER)(texts, return_tensors="pt").input_ids
     with torch.no_grad():
         past = step.model(ids[:, :6]).past_key_values.to_legacy_cache()
-    cached, fresh, spanning = {0: "batch", 2: "past"}, {0: "batch", 1: "new"}, {0: "batch", 1: "past + new"}
-    axes = {"ids": fresh, "mask": spanning, **{f"past_{number}": cached for number in range(2 * len(past))}}
-    options: dict[str, Any] = {"input_names": list(axes), "dynamic_axes": axes}
-    if dynamo:
-        options = {"dynamic_shapes": (fresh, spanning, ((cached, cached),) * len(past))}
-    torch.onnx.export(step, (ids[:, 6:].clone(), torch.ones_like(ids), past), "step.onnx", dynamo=dynamo, **options)
+    cached = {0: "batch", 2: "past"}
+    shapes = ({0: "batch", 1: "new"}, {0: "batch", 1: "past + new"}, ((cached, cached),) * len(past))
+    torch.onnx.export(step, (ids[:, 6:].clone(), torch.ones_like(ids), past), "step.onnx", dynamic_shapes=shapes)
 
 
 def tokenized_encoder() -> None:
@@ -73,12 +69,7 @@ def optimum_decoder() -> None:
     onnx_export_from_model(model, "onnx", task="text-generation-with-past")
 
 
-SCRIPTS: dict[str, Callable[[], None]] = {
-    "distilgpt2": lambda: cached_decoder(dynamo=False),
-    "distilgpt2-dynamo": lambda: cached_decoder(dynamo=True),
-    "minilm": tokenized_encoder,
-    "optimum": optimum_decoder,
-}
+SCRIPTS = {"distilgpt2": cached_decoder, "minilm": tokenized_encoder, "optimum": optimum_decoder}
 
 
 def verified(name: str, folder: Path) -> list[object]:
