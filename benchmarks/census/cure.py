@@ -3,7 +3,7 @@
     python benchmarks/census/cure.py RESULTS.jsonl CURES.jsonl [--only REGEX] [--exporter NAME]
 
 The rules get the observations that a run of the sample would give, with its line blamed. A fix is a cure if the sample
-then comes out right at the latest opset at which it did not, and still scripts if it did. guided.py runs the real loop.
+then comes out right at the latest opset at which it did not, and still scripts if it did.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
-"""Writes docs/operators.md from the census and from the results of cure.py, guided.py and speed.py.
+"""Writes docs/operators.md from the census and from the results of cure.py and speed.py.
 
-python benchmarks/census/report.py RESULTS.jsonl CURES.jsonl GUIDED.jsonl SPEED.json
+python benchmarks/census/report.py RESULTS.jsonl CURES.jsonl SPEED.json
 """
 
 from __future__ import annotations
@@ -107,16 +107,19 @@ def speed_rows(speeds: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-def guided_line(runs: list[dict[str, Any]], exporter: str) -> str:
-    own = [run for run in runs if run["exporter"] == exporter]
-    names = ", ".join(f"`{operator_of(name)}`" for run in own for name in run["names"])
-    return f"- {exporter}: {sum(run['confirmed'] for run in own)} of {len(own)} models confirmed, with {names}."
+def untried(measured: Samples, cures: Samples) -> str:
+    names = [
+        exporter
+        for (name, exporter), rows in measured.items()
+        if (name, exporter) not in cures and any(map(faults_of, usual(rows))) and not re.search(COMPLEX, name)
+    ]
+    counts = [f"{names.count(exporter)} on {exporter}" for exporter in EXPORTERS if exporter in names]
+    return f"Faulty entries that it has not tried count as uncured: {', '.join(counts)}.\n" * bool(counts)
 
 
 def main() -> None:
-    results_path, cures_path, guided_path, speed_path = map(Path, sys.argv[1:])
+    results_path, cures_path, speed_path = map(Path, sys.argv[1:])
     measured, cures = results(results_path), results(cures_path)
-    runs = [json.loads(line) for line in guided_path.read_text().splitlines()]
     found = {exporter: scores(measured, cures, exporter) for exporter in EXPORTERS}
     on_dynamo = [rows for (_, exporter), rows in measured.items() if exporter == "dynamo" and rows]
     page = TEMPLATE.read_text(encoding="utf-8").format(
@@ -125,7 +128,7 @@ def main() -> None:
         quick=sum(len(rows[0]["outcomes"]) == 1 for rows in on_dynamo),
         rates="\n".join(rates(*each) for each in found.items()),
         left="\n".join(largest_left(*each) for each in found.items()),
-        guided="\n".join(guided_line(runs, each) for each in EXPORTERS if any(run["exporter"] == each for run in runs)),
+        untried=untried(measured, cures),
         operators="\n".join(operator_rows(cures)),
         types="\n".join(type_rows()),
         speeds="\n".join(speed_rows(json.loads(speed_path.read_text()))),

@@ -55,7 +55,7 @@ def _interpolate_antialiased(
         new, scale = _resized_axis(x, axis, size, scale_factor, recompute_scale_factor)
         old = torch.arange(x.shape[axis], device=x.device) + 0.5
         if align_corners:
-            scale = (old[-1] - 0.5) / (new[-1] - 0.5).clamp(min=1) * (new[-1] > 1)
+            scale = (old[-1] - 0.5) / (new[-1] - 0.5).clamp(min=1) * (new[-1] - 0.5).clamp(max=1)
         gap = (old[:, None] - new * scale).abs() / scale.clamp(min=1)
         cubic = torch.where(gap < 1, (1.5 * gap - 2.5) * gap * gap + 1, (1 - gap) * (gap - 2).clamp(max=0) ** 2 / 2)
         weights = cubic if mode == "bicubic" else (1 - gap).clamp(min=0)

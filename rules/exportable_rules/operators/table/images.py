@@ -36,6 +36,7 @@ _SAME: dict[str, Any] = {
 _GRID = ("theta, size, align_corners=None", "sampling._plain_grid(theta, size, align_corners=align_corners)")
 _FOLD = "output_size, kernel_size, dilation=1, padding=0, stride=1"
 _ADD_WINDOWS = "windows._add_windows(input, output_size, kernel_size, dilation, padding, stride)"
+_COPIES = "holds a copy of the output for each row of the window"
 _UNPOOL = "input, indices, kernel_size, stride=None, padding=0, output_size=None"
 
 AFFINE_GRID = [
@@ -48,11 +49,12 @@ FOLD = [
         "F.fold",
         f"input, {_FOLD}",
         _ADD_WINDOWS,
+        cost=_COPIES,
         when="sized(output_size)",
         case="to a dynamic size",
         fails="torchscript",
     ),
-    Swap("F.fold", f"input, {_FOLD}", _ADD_WINDOWS, fails="torchscript<18"),
+    Swap("F.fold", f"input, {_FOLD}", _ADD_WINDOWS, cost=_COPIES, fails="torchscript<18"),
     Swap("nn.Fold", _FOLD, "windows._Fold", when="sized(output_size)", case="to a dynamic size", fails="torchscript"),
     Swap("nn.Fold", _FOLD, "windows._Fold", fails="torchscript<18"),
 ]

@@ -3,6 +3,7 @@
 from exportable_rules.operators.swapping.swap import Swap
 
 _PAIRS = "compares every pair, so its time and memory are quadratic"
+_PASSES = "passes over the input 24 times"
 _SEARCH = "sorted_sequence, input, *, out_int32=False, right=False, side=None"
 _SHORT_SEARCH = "length(sorted_sequence, -1) <= 64 and not out_int32"
 _QUANTILE = "input, q, dim=None, keepdim=False, *, interpolation='linear'"
@@ -136,6 +137,7 @@ SWAPS = [
         "(elements.unsqueeze(-1) == test_elements.flatten()).sum(-1) == 0 if invert "
         "else (elements.unsqueeze(-1) == test_elements.flatten()).sum(-1) > 0",
         serves="tensor(elements) and tensor(test_elements)",
+        fails="dynamo",
         cost=_PAIRS,
     ),
     Swap(
@@ -147,9 +149,9 @@ SWAPS = [
     Swap("unique_consecutive", *_RUNS, needed="input.is_floating_point()", case="of floats", fails="dynamo"),
     Swap("unique_consecutive", *_RUNS),
     Swap("cumprod", "input, dim, *, dtype=None", "scans._cumprod(input, dim, dtype=dtype)"),
-    Swap("cummax", "input, dim", "scans._running_best(input, dim, largest=True)"),
-    Swap("cummin", "input, dim", "scans._running_best(input, dim, largest=False)"),
-    Swap("logcumsumexp", "input, dim", "scans._logcumsumexp(input, dim)", wrong="dynamo"),
+    Swap("cummax", "input, dim", "scans._running_best(input, dim, largest=True)", cost=_PASSES),
+    Swap("cummin", "input, dim", "scans._running_best(input, dim, largest=False)", cost=_PASSES),
+    Swap("logcumsumexp", "input, dim", "scans._logcumsumexp(input, dim)", wrong="dynamo", cost=_PASSES),
     Swap(
         "diff",
         "input, n=1, dim=-1",
