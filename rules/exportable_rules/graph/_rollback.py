@@ -31,6 +31,8 @@ class Rollback:
         self._code, self._loop, self._place = code, loop, place
         self._kept: list[_Kept] = []
         self._cuts: list[Hole] = []
+        self.length_goes_on = False
+        """Whether the number of steps reaches further calls, which may freeze it."""
         self._joins: dict[Fresh, list[Join]] = {}
         changes: dict[str, list[ast.Name]] = {}
         for node in sorted(walk(loop), key=lambda each: getattr(each, "lineno", 0)):
@@ -39,6 +41,20 @@ class Rollback:
         for names in changes.values():
             if reads := self._later_reads(names):
                 self._keep(names, reads)
+                if self._kept[-1].is_length or self._kept[-1].is_number:
+                    self.length_goes_on |= self._reaches_a_call(reads)
+
+    def _reaches_a_call(self, reads: list[ast.Name]) -> bool:
+        code, pending = self._code, list(reads)
+        joins = [join.call for each in self._joins.values() for join in each]
+        for read in pending:
+            statement = code.statement(read)
+            calls = [node for node in code.ancestors(read) if isinstance(node, ast.Call) and node not in joins]
+            if calls or not isinstance(statement, (ast.Return, ast.Assign)):
+                return True
+            stores = [n for n in walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+            pending += [use for store in stores for use in code.uses(store) if use not in pending]
+        return False
 
     def _changed_by(self, node: ast.AST) -> ast.Name | None:
         is_store = isinstance(getattr(node, "ctx", None), ast.Store)

@@ -105,7 +105,7 @@ def _report(code: Code, node: ast.stmt, stop: _Stop) -> Report:
     try:
         fixes.append(_rolled_back(code, stop, reasons, ignored))
     except Obstacle as obstacle:
-        advice = f"The steps after the stop cannot be undone, because {obstacle}. {_ADVICE}"
+        advice = f"There is no rewrite, because {obstacle}. {_ADVICE}"
     # Where no input stopped early, the run would agree with this whether or not it is right.
     if code.watched and stop.exit and code.ran(stop.exit):
         skip = assumed("Run every step during export", "the steps after the stop change no output", *ignored)
@@ -153,6 +153,9 @@ def _rolled_back(code: Code, stop: _Stop, reasons: list[ast.expr], ignored: list
     stopped = _combined([_truth(code, part, stop.stops_if) for part in parts], joiner)
     when = [Template(GUARD), *(part if stop.stops_if else Template("not {x}", x=part) for part in fixed)]
     rollback = Rollback(code, stop.loop, stop.place)
+    # The tracer may freeze a length further on, as attention layers do, and only an input that stops early shows that.
+    if rollback.length_goes_on and code.exporter == "torchscript" and not (stop.exit and code.ran(stop.exit)):
+        raise Obstacle("no input stopped early, so a shorter result cannot be checked; export an example that does")
     record = Before(
         stop.place, "if {when}:\n    {record}", when=_combined(when, "and"), record=rollback.record(stopped)
     )

@@ -59,5 +59,11 @@ def test_the_test_is_only_skipped_where_finished_rows_are_masked(repo, token, is
     assert ("stops" in watched_fix(repo, START + body, "early-stop")) == is_undone
 
 
+def test_a_length_that_goes_on_needs_an_input_that_stops(repo):
+    body = "ys = [] ; for i in range(5):" + STEP + "ys.append(h) ;     if h.max() < 0: ;         break"
+    with pytest.raises(AssertionError, match="no input stopped early"):
+        watched_fix(repo, START + body + " ; y = torch.stack(ys, 1) ; return self.lin(y)", "early-stop")
+
+
 def test_a_stop_on_the_counter_is_left_alone():
     assert reported(START + "for i in range(5):" + STEP + "if i == 3: ;         break ; return h", "early-stop") == []
