@@ -137,7 +137,7 @@ def _pad_and_crop(x: torch.Tensor, pad: "list[int]", mode: str) -> torch.Tensor:
         size = x.shape[-axis]
         places = torch.arange(size + before + after, device=x.device) - before
         if mode == "circular":  # What is left after the crop wraps around.
-            first = max(-before, 0)
-            places = (places - first) % (size - first + min(after, 0)) + first
+            first, stop = max(-before, 0), size + min(after, 0)
+            places = places + ((places < first).long() - (places >= stop).long()) * (stop - first)
         x = x.index_select(-axis, places.clamp(min=0).clamp(max=size - 1))
     return x

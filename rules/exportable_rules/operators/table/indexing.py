@@ -110,9 +110,11 @@ SWAPS = [
     Swap(
         "narrow",
         "input, dim, start, length",
-        "input.index_select(dim, torch.arange(length, device=input.device) + start % input.shape[dim])",
+        "input.index_select(dim, torch.arange(length, device=input.device) + start "
+        "+ (start < 0).long() * input.shape[dim])",
         when="torch.is_tensor(start)",
         case="from a tensor",
+        scripts=False,
         fails="dynamo",
     ),
     Swap(
