@@ -48,8 +48,7 @@ class _Tensor:
 class _Torch:
     """`torch.bool` is "bool", as a run reports types."""
 
-    def is_tensor(self, value: object) -> bool:
-        return isinstance(value, _Tensor)
+    Tensor = _Tensor
 
     def __getattr__(self, name: str) -> str:
         return name

@@ -106,7 +106,7 @@ SWAPS = [
         "__floordiv__",
         "input, other",
         "torch.div(input, other, rounding_mode='floor')",
-        when="torch.is_tensor(input)",
+        when="isinstance(input, torch.Tensor)",
         case="of a negative tensor",
         wrong="torchscript",
         rare=True,

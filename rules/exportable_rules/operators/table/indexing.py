@@ -112,7 +112,7 @@ SWAPS = [
         "input, dim, start, length",
         "input.index_select(dim, torch.arange(length, device=input.device) + start "
         "+ (start < 0).long() * input.shape[dim])",
-        when="torch.is_tensor(start)",
+        when="isinstance(start, torch.Tensor)",
         case="from a tensor",
         scripts=False,
         fails="dynamo",
