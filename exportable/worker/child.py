@@ -61,7 +61,7 @@ class _AfterTorch:
     def _join(self) -> None:
         # In an environment without ONNX Runtime the export is not seen, and its file is reported as such.
         with contextlib.suppress(ImportError):
-            from .exports import Exports
+            from .judging.exports import Exports
 
             self._exports = Exports(self._job, self._folder, self._steps, lambda step: None)
             self._stack = contextlib.ExitStack()

@@ -12,12 +12,12 @@ import sys
 import onnxruntime
 import torch
 
-from .ending import judge_files
 from .export.keep import keep_graph
-from .exports import Exports, Stop
 from .host import cpu, launch
 from .host.programs import ExternalProgram
 from .host.steps import Steps
+from .judging.ending import judge_files
+from .judging.exports import Exports, Stop
 from .protocol import Failure, Fault, Job, KeepJob, Place, Progress, Result, Script, ScriptJob
 from .system import frames, isolation, overlay
 

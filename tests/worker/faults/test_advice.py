@@ -2,7 +2,7 @@
 
 import torch
 
-from exportable.worker.advice import _alternatives
+from exportable.worker.judging.advice import _alternatives
 from exportable.worker.model.call import ExportCall
 
 

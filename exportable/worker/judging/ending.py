@@ -10,17 +10,17 @@ from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from .export.graph import Graph
-from .export.keep import keep_graph
-from .export.runtime import Runner, as_input, gist, open_session
-from .host.events import Event
-from .host.journal import stamp
-from .host.steps import Steps
-from .probes import compare, noise
-from .probes.reference import Record, Reference
-from .protocol import Examined, Fault, Place, Progress
-from .system.frames import distinct
-from .system.isolation import Crashed, isolated
+from ..export.graph import Graph
+from ..export.keep import keep_graph
+from ..export.runtime import Runner, as_input, gist, open_session
+from ..host.events import Event
+from ..host.journal import stamp
+from ..host.steps import Steps
+from ..probes import compare, noise
+from ..probes.reference import Record, Reference
+from ..protocol import Examined, Fault, Place, Progress
+from ..system.frames import distinct
+from ..system.isolation import Crashed, isolated
 
 _HALVES = (10, 16)  # float16 and bfloat16, as ONNX numbers its types
 _QUANTISING = ("Quantize", "QLinear", "Integer", "NBits")

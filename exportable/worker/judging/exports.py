@@ -10,19 +10,19 @@ import tempfile
 import traceback
 from typing import Iterator
 
+from ..host import cpu
+from ..host.events import Event
+from ..host.intercept import Interceptor
+from ..host.journal import is_within
+from ..host.steps import Steps
+from ..model import builders, scripted
+from ..model.call import ExportCall, seed_everything
+from ..probes.reference import CannotRun, Reference
+from ..protocol import ExamineJob, Failure, Progress, Result, ScriptJob, from_json, to_json
+from ..system import isolation
 from .advice import find_remedy
 from .examine import examine
-from .host import cpu
-from .host.events import Event
-from .host.intercept import Interceptor
-from .host.journal import is_within
-from .host.steps import Steps
-from .model import builders, scripted
-from .model.call import ExportCall, seed_everything
 from .preparation import BadSamples, prepare, with_samples_checked
-from .probes.reference import CannotRun, Reference
-from .protocol import ExamineJob, Failure, Progress, Result, ScriptJob, from_json, to_json
-from .system import isolation
 
 
 class Stop(BaseException):

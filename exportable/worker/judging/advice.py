@@ -8,15 +8,15 @@ from typing import Any, Iterator
 
 import torch
 
-from .export.exporting import TIMED_OUT, attempt_export
-from .export.graph import Graph
-from .export.runtime import DoesNotLoad, run_probes
-from .export.size_guards import spelled
-from .faults import targets
-from .model import scripted
-from .model.call import ExportCall
-from .probes.reference import Reference, adopt_weights
-from .protocol import Progress, Setup
+from ..export.exporting import TIMED_OUT, attempt_export
+from ..export.graph import Graph
+from ..export.runtime import DoesNotLoad, run_probes
+from ..export.size_guards import spelled
+from ..faults import targets
+from ..model import scripted
+from ..model.call import ExportCall
+from ..probes.reference import Reference, adopt_weights
+from ..protocol import Progress, Setup
 
 _TIMEOUT = 25  # seconds of processor time for each try
 _NEWEST_OPSET = 20

@@ -5,22 +5,22 @@ from __future__ import annotations
 import contextlib
 import os
 
-from .export import size_guards
-from .export.exporting import Attempt, attempt_export
-from .export.graph import Graph
-from .export.runtime import DoesNotLoad, Outcome, run_probes
-from .faults import failures, unit_axes
-from .faults.blame import without_idle_layers
-from .faults.carried_state import check_state
-from .faults.coverage import check_coverage
-from .faults.evidence import Evidence
-from .faults.requested import check_graph
-from .model.call import ExportCall
-from .model.state import Snapshot
-from .probes.pool import Plan
-from .probes.reference import Reference, adopt_weights, behaviour_change, record_reference
-from .protocol import Examined, ExamineJob, Export, Place, Probe, Progress
-from .system.isolation import Crashed, isolated
+from ..export import size_guards
+from ..export.exporting import Attempt, attempt_export
+from ..export.graph import Graph
+from ..export.runtime import DoesNotLoad, Outcome, run_probes
+from ..faults import failures, unit_axes
+from ..faults.blame import without_idle_layers
+from ..faults.carried_state import check_state
+from ..faults.coverage import check_coverage
+from ..faults.evidence import Evidence
+from ..faults.requested import check_graph
+from ..model.call import ExportCall
+from ..model.state import Snapshot
+from ..probes.pool import Plan
+from ..probes.reference import Reference, adopt_weights, behaviour_change, record_reference
+from ..protocol import Examined, ExamineJob, Export, Place, Probe, Progress
+from ..system.isolation import Crashed, isolated
 
 
 def examine(call: ExportCall, job: ExamineJob, folder: str, reference_folder: str, progress: Progress) -> Examined:

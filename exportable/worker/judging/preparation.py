@@ -11,13 +11,13 @@ from typing import Any, Mapping
 import numpy as np
 import torch
 
-from .host import launch
-from .model import samples
-from .model.call import ExportCall
-from .probes import relations
-from .protocol import Examined, Fault, Setup
-from .system.frames import describe
-from .system.isolation import Crashed, isolated
+from ..host import launch
+from ..model import samples
+from ..model.call import ExportCall
+from ..probes import relations
+from ..protocol import Examined, Fault, Setup
+from ..system.frames import describe
+from ..system.isolation import Crashed, isolated
 
 _SAMPLE = "sample "
 

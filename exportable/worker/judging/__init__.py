@@ -1,0 +1,1 @@
+"""Judges each export call of a script, and the files that it ends with."""
