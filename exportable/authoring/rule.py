@@ -58,6 +58,7 @@ class Trigger(NamedTuple):
     anywhere: tuple[str, ...]
     watched: bool
     precedence: int | None
+    mentions: tuple[str, ...] = ()
 
     @property
     def sees_expressions(self) -> bool:
@@ -80,27 +81,38 @@ class Rule:
         self.family = self.page_path.parent.name
 
     def on(
-        self, *types: type[ast.AST], anywhere: Sequence[str] = (), watched: bool = False, precedence: int | None = None
+        self,
+        *types: type[ast.AST],
+        anywhere: Sequence[str] = (),
+        watched: bool = False,
+        precedence: int | None = None,
+        mentions: Sequence[str] = (),
     ) -> Callable[[_Inspector], _Inspector]:
         """Inspect each node of these types that an export runs.
 
         With `anywhere`, inspect every such node of each file that holds one of those words: constructors, imports
         and code that no model reaches too. Expressions are shown only in the functions that hold one of the words.
         With `watched`, inspect nothing unless there was a run.
+        With `mentions`, inspect without a run only the files that hold one of those words. This saves time.
         With `precedence`, compete for the node: once one rule reports it, those with a lower number are not asked.
         That holds even where the winner is not selected, so ignoring a rule never wakes a more general one.
         """
-        return self._register(types, tuple(anywhere), watched, precedence)
+        return self._register(types, tuple(anywhere), watched, precedence, tuple(mentions))
 
     def on_call(self, *names: str, anywhere: bool = False) -> Callable[[_Inspector], _Inspector]:
         """Inspect each call of a function or method with one of these last names, whatever it was imported as."""
-        return self._register(names, names if anywhere else (), False, None)
+        return self._register(names, names if anywhere else (), False, None, ())
 
     def _register(
-        self, keys: tuple[type | str, ...], anywhere: tuple[str, ...], watched: bool, precedence: int | None
+        self,
+        keys: tuple[type | str, ...],
+        anywhere: tuple[str, ...],
+        watched: bool,
+        precedence: int | None,
+        mentions: tuple[str, ...],
     ) -> Callable[[_Inspector], _Inspector]:
         def register(inspect: _Inspector) -> _Inspector:
-            self.triggers.append(Trigger(self, inspect, keys, anywhere, watched, precedence))
+            self.triggers.append(Trigger(self, inspect, keys, anywhere, watched, precedence, mentions))
             return inspect
 
         return register

@@ -14,7 +14,7 @@ from exportable.index.summary import HELPER_FILE_PREFIX, HELPER_MARK, is_helper
 from exportable.syntax.edits import GUARD, Helper
 from exportable.syntax.source import Splice
 
-_DOCSTRING = re.compile(r'^([ \t]*)"""([\s\S]*?)"""', re.MULTILINE)
+_DOCSTRING = re.compile(r'(?<=[\r\n])([ \t]*)"""([\s\S]*?)"""')
 
 
 class Helpers:

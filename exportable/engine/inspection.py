@@ -33,6 +33,8 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
         if exporter in (None, *trigger.rule.exporters) and (observations or not trigger.watched)
     ]
     content = project.content(path)
+    if not observations:
+        triggers = [each for each in triggers if not each.mentions or any(w.encode() in content for w in each.mentions)]
     present = {word for word in {word for trigger in triggers for word in trigger.anywhere} if word.encode() in content}
     anywhere = [trigger for trigger in triggers if not present.isdisjoint(trigger.anywhere)]
     if not (anywhere or observations or path in project.index.reached):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -102,4 +103,6 @@ def inherited(code: Valued, callee: ast.expr, method: str) -> str | None:
 
 @lru_cache(maxsize=1)
 def _mentions_one(text: str) -> bool:
-    return any(name in text for name in FORWARD_PARAMETERS)
+    """In code, that is: docstrings speak of Transformers too."""
+    names = "|".join(name for name in FORWARD_PARAMETERS if name in text)
+    return bool(names and re.search(rf"\b({names})[(),]|(\.|import .*\b)({names})\b", text))

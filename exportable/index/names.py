@@ -128,6 +128,14 @@ class Names:
     def is_memoised(self, function: Symbol) -> bool:
         return function.name in self.summaries[function.path]["memoised"]
 
+    @cached_property
+    def memoised_names(self) -> frozenset[str]:
+        """What a memoised function may be called by: its own last name, or one that an import or an alias gives it."""
+        own = {name.rpartition(".")[2] for summary in self.summaries.values() for name in summary["memoised"]}
+        tables = (summary[kind] for summary in self.summaries.values() for kind in ("imports", "aliases"))
+        given = {name for table in tables for name, meaning in table.items() if meaning.rpartition(".")[2] in own}
+        return frozenset(own | given)
+
     def is_class(self, symbol: Symbol) -> bool:
         return symbol.name in self.summaries[symbol.path]["classes"]
 

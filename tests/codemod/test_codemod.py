@@ -113,7 +113,7 @@ def test_imports(rewrite, header, expected):
 
 
 def test_a_helper_is_inlined_once_and_never_takes_a_name():
-    source = "_exporting = 1\n" + model("assert x.min() > 0\nx = x + 1\nassert x.max() > 0")
+    source = "_exporting = 1\n" + model("assert x.min() > 0\nx = x + 1\nassert x.max() > 0\nself.last = x")
     once = fixed(source)
     assert once.count("def _exporting_2(") == 1
     assert once.count("if not _exporting_2():") == 2

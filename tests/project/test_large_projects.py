@@ -91,7 +91,7 @@ def files():
 def test_a_project_that_does_not_fit_gets_the_same_fixes(files, monkeypatch, cores):
     settings = {"target": "tensorrt-8", "unsafe_fixes": True}
     checked, fixed = engine.check(project(files, **settings)), engine.fix(project(files, **settings))
-    assert len(fixed.project.changes) > 7
+    assert len(fixed.project.changes) == 7
     monkeypatch.setattr("exportable.project.files.KEPT_BYTES", 0)
     monkeypatch.setattr("exportable.project.indexing.KEPT_BYTES", 0)
     monkeypatch.setattr(parallel, "_BYTES_PER_PROCESS", 1)

@@ -7,11 +7,13 @@ a caller, or in another layer of the same model.
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from exportable.facts.code import Code, once_per_node
 from exportable.facts.inference.layers import layer_name
 from exportable.facts.values import Built, Valued
 from exportable.index.names import Symbol
+from exportable.project import Project
 from exportable.syntax.nodes import FUNCTIONS, Function, called, end, start
 
 _Definition = Function | ast.ClassDef
@@ -50,7 +52,7 @@ def _need_around(code: Code, home: _Definition, function: Function) -> str | Non
 @once_per_node
 def _needs_around(code: Code, home: _Definition) -> tuple[bool, list[tuple[Function | None, str]]]:
     """Whether anything uses a definition; and the needs in it, in its users, and in all that those use."""
-    if any(map(_names_old_opset, code.session.project.contents.values())):
+    if _names_old_opset(code.session.project):
         return True, [(None, "an opset below 11")]
     region = {home: code}
     needs: list[tuple[Function | None, str]] = []
@@ -72,8 +74,9 @@ def _needs_around(code: Code, home: _Definition) -> tuple[bool, list[tuple[Funct
     return is_used, needs
 
 
-def _names_old_opset(text: bytes) -> bool:
-    return (b"opset" in text or b"OPSET" in text) and _OLD_OPSET.search(text) is not None
+@lru_cache(maxsize=1)
+def _names_old_opset(project: Project) -> bool:
+    return any((b"opset" in text or b"OPSET" in text) and _OLD_OPSET.search(text) for text in project.contents.values())
 
 
 def _needs_in(code: Code, definition: _Definition) -> Iterator[tuple[Function | None, str]]:

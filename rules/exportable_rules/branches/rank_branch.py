@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from exportable.authoring import Code, Harm, Hole, Replace, Report, Reports, Rule, Template, assumed
+from exportable.facts.sizes.unit_axes import as_built
 from exportable.facts.values import Value
 from exportable.syntax.nodes import walk
 
@@ -24,7 +25,7 @@ def branch_on_rank(node: ast.If | ast.IfExp, code: Code) -> Reports:
             if value.weight or value.dynamic is False:
                 continue
             fix = None
-            if dropped := _without_fixed_axes(operand, value):
+            if dropped := _without_fixed_axes(operand, value if value.seen else as_built(code, operand)):
                 edit = Replace(squeeze, "{dropped} if {exporting}() else {call}", dropped=dropped, call=squeeze)
                 assumes = "the branch only makes up for a dynamic axis that was dropped"
                 fix = assumed("Drop only the fixed axes during export", assumes, edit)

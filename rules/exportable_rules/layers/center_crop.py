@@ -14,7 +14,7 @@ def function(call: ast.Call, code: Code) -> Reports:
         yield from _report(code, call, given["img"], given["output_size"])
 
 
-@rule.on(ast.Call)
+@rule.on(ast.Call, mentions=("CenterCrop",))
 def layer(call: ast.Call, code: Code) -> Reports:
     if len(call.args) == 1 and is_layer(code, call.func, "torchvision.transforms", "CenterCrop"):
         yield from _report(code, call, call.args[0], Template("{layer}.size", layer=call.func))

@@ -27,7 +27,7 @@ _MESSAGE = "a distribution checks the values of its arguments and samples in Pyt
 _ADVICE = "call `torch.distributions.Distribution.set_default_validate_args(False)` before you build and export"
 
 
-@rule.on(ast.Call)
+@rule.on(ast.Call, mentions=("distributions",))
 def constructor(call: ast.Call, code: Code) -> Reports:
     if "distributions" not in code.source.text and not code.blamed(call):
         return

@@ -25,7 +25,7 @@ def function(call: ast.Call, code: Code) -> Reports:
     yield Report(call, _MESSAGE, fix, "use `normalize` of `torchvision.transforms.v2.functional`", hint=code.watched)
 
 
-@rule.on(ast.Call)
+@rule.on(ast.Call, mentions=("Normalize",))
 def layer(call: ast.Call, code: Code) -> Reports:
     if len(call.args) != 1 or not is_layer(code, call.func, "torchvision.transforms", "Normalize"):
         return

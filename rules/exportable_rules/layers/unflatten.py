@@ -9,7 +9,7 @@ _MESSAGE = "after `unflatten`, the exporter takes every size for the example's"
 _TITLE, _ASSUMES = "List the sizes during export", "no axis is empty"
 
 
-@rule.on(ast.Call)
+@rule.on(ast.Call, mentions=("Unflatten",))
 def layer(call: ast.Call, code: Code) -> Reports:
     if len(call.args) != 1 or not is_layer(code, call.func, "torch.nn", "Unflatten"):
         return

@@ -10,7 +10,7 @@ from exportable_rules.export_arm import Rewrite, with_neighbours
 rule = Rule("data-write", Harm.WRONG, exporters=TORCHSCRIPT)
 
 
-@rule.on(ast.Expr, ast.Assign, ast.AugAssign)
+@rule.on(ast.Expr, ast.Assign, ast.AugAssign, mentions=(".data",))
 def hidden_write(statement: ast.stmt, code: Code) -> Reports:
     if data := _written_data(code, statement):
         fix = with_neighbours(code, rule.name, "Write to the tensor itself during export", statement, _without_data)
@@ -21,6 +21,8 @@ def hidden_write(statement: ast.stmt, code: Code) -> Reports:
 def _written_data(code: Code, statement: ast.stmt) -> ast.Attribute | None:
     """The `x.data` that a statement changes or gives a name that is then changed, where `x` is no weight."""
     if not isinstance(statement, (ast.Expr, ast.Assign, ast.AugAssign)):
+        return None
+    if ".data" not in code.text(code.function(statement) or statement):
         return None
     targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
     changed = [*filter(None, targets), *filter(None, [written_by(code, statement.value)])]
