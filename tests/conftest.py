@@ -1,6 +1,16 @@
 import os
+import sys
+
+import pytest
 
 # The tests run side by side, on tensors too small for threads to help.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 pytest_plugins = ["support.runs", "support.surfaces"]
+
+
+@pytest.fixture(autouse=True)
+def _distributions_check_their_arguments():
+    """torch.compile turns those checks off for the whole process."""
+    if torch := sys.modules.get("torch"):
+        torch.distributions.Distribution.set_default_validate_args(True)
