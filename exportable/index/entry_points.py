@@ -35,15 +35,19 @@ def _module_parts(path: Path) -> tuple[str, ...]:
 
 
 def of_export_calls(names: Names) -> list[Symbol]:
-    """The modules that the export calls build. Empty unless every one of those calls can be read."""
+    """The modules that the export calls build. Empty unless the call of every script can be read.
+
+    A call inside a package that cannot be read is taken for a library's general exporter.
+    """
     classes: list[Symbol] = []
     for path, summary in names.summaries.items():
         for builders in summary["exports"]:
             built = _Construction(names, path, builders)
             # A wrapper that the script defines says nothing of the model that it is handed.
-            if not built.is_readable or all(cls.path == path for cls in built.modules):
+            if built.is_readable and any(cls.path != path for cls in built.modules):
+                classes += built.modules
+            elif path.with_name("__init__.py") not in names.summaries:
                 return []
-            classes += built.modules
     return classes
 
 
@@ -90,6 +94,9 @@ class _Construction:
 
     def _read(self, function: Symbol) -> None:
         uses = self._names.summaries[function.path]["functions"][function.name]
+        # What `torch.load` gives is a whole model, unless it goes into one.
+        if "torch.load" in uses["calls"].split() and "load_state_dict" not in uses["calls"]:
+            self.is_readable = False
         for called, used in ((True, uses["calls"]), (False, uses["reads"])):
             for name in used.split():
                 if not name.startswith(("self.", "cls.", "super.")):

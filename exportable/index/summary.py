@@ -143,7 +143,7 @@ def _drop_what_leads_nowhere(summary: Summary) -> None:
         head, dot, rest = name.partition(".")
         if head in ("self", "cls", "super") and "." not in rest:
             return name if dot else ""
-        if head in library and not rest.startswith("ops."):
+        if head in library and not rest.startswith("ops.") and rest != "load":
             return ""
         if head in defined or (has_stars and head not in ("self", "")):
             return name

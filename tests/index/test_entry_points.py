@@ -29,7 +29,8 @@ NETS = {
     "nets/large.py": module("Large"),
     "nets/wrap.py": module("Wrap", "self.inner = inner", arguments=", inner"),
     "nets/make.py": "from .small import Small\ndef small():\n    return Small()\nTABLE = {'s': small}\nEMPTY = {}\n"
-    "def by_name(name):\n    return eval(name)()\ndef registered(name):\n    return EMPTY[name]()\n",
+    "def by_name(name):\n    return eval(name)()\ndef registered(name):\n    return EMPTY[name]()\n"
+    "import torch\ndef pickled():\n    return torch.load('whole.pt')\n",
 }
 ALL = {"block", "small", "large", "wrap"}
 
@@ -52,6 +53,7 @@ def reported(files, **settings):
         ("from nets.wrap import Wrap\nnet = Wrap(torch.load('whole.pt'))", ALL),
         ("from nets.make import by_name\nfrom nets.wrap import Wrap\nnet = Wrap(by_name('Large'))", ALL),
         ("from nets.make import registered\nfrom nets.wrap import Wrap\nnet = Wrap(registered('l'))", ALL),
+        ("from nets.make import pickled\nfrom nets.wrap import Wrap\nnet = Wrap(pickled())", ALL),
         ("from outside import build_model\nfrom nets.wrap import Wrap\nnet = Wrap(build_model(1))", ALL),
         ("from nets.wrap import Wrap\nclass Config: ...\nnet = Wrap(Config().model)", ALL),
         ("from nets.small import Small\nclass Outer(torch.nn.Module): ...\nnet = Outer()", ALL),
@@ -103,3 +105,9 @@ def test_what_only_training_or_a_pipeline_reaches_is_a_hint():
         name.removesuffix(".py"): name != "net.py" for name in files
     }
     assert reported({**files, "net.py": calling("Net")}) == {"net", "boxes"}
+
+
+@pytest.mark.parametrize(("name", "expected"), [("tools/save.py", {"large"}), ("save.py", ALL)])
+def test_a_call_that_cannot_be_read_counts_only_in_a_script(name, expected):
+    files = {**NETS, "tools/__init__.py": "", "export.py": script("from nets.large import Large\nnet = Large()")}
+    assert reported({**files, name: script("net = torch.load('whole.pt')")}) == expected

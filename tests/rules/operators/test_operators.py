@@ -140,7 +140,7 @@ def test_a_subclass_is_held_back_where_it_would_be_missed(test, fixable):
 @pytest.mark.parametrize("index", [":, :1", "..., 2:3", "-2:-1, 1, None, -1:", "1:2, :, 0:1"])
 def test_unit_slices(index):
     source = support.model(f"return x[{index}]")
-    after = support.build(support.fixed(source, "unit-slice", target="tensorrt-8"))
+    after = support.build(support.fixed(source, "unit-slice", target="tensorrt-8", unsafe_fixes=True))
     inputs, axes = [(torch.randn(3, 4, width),) for width in (5, 6)], [{2: "width"}]
     options = {"reference": support.build(source), "do_constant_folding": False}
     assert support.export_fault(after, inputs, axes, forbid=["Slice"], **options) is None
