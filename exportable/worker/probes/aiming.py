@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Iterator, NamedTuple
 
 from ..model.axes import Sizes
@@ -23,6 +24,7 @@ from .terms import NOTABLE, Grid, Term, Terms, change
 from .turning import Range
 
 _MOST_AIMED, _MOST_SUGGESTED, _MOST_TRIES, _MOST_COMBINED = 48, 16, 4, 6
+_MOST_FURTHER_TURNS = 3
 _SCANNED_SIZES = 33
 _SMALL_TENSOR, _LARGEST_TENSOR = 2**18, 2**25
 _LIKELY_INPUT = 2**26
@@ -70,6 +72,7 @@ class Aiming:
         self._counted: set[Tried] = set()
         self._settled: set[Term] = set()
         self._aimed = {False: 0, True: 0}
+        self._further_turns: dict[tuple[Any, ...], set[Any]] = {}
 
     def aim(self, suggestions: bool = False) -> None:
         """Probe where a result turns that has not varied yet. `suggestions` are thresholds and remainders."""
@@ -116,12 +119,11 @@ class Aiming:
 
     def unreached(self) -> list[Unreached]:
         pool, found = self.pool, []
-        usual = {node.key for tape in pool.kept[0].tapes for node in tape.nodes}
         for goal in self._open_goals():
             node, term = goal.node, self._terms.of(goal.node)
             if node.aids or not (goal.too_large or term.is_unknown) or self._is_check(node):
                 continue
-            if node.key not in usual:  # it lies in an arm that the graph does not hold
+            if node.key not in self._usual:  # it lies in an arm that the graph does not hold
                 found += [self._explain(goal, term)] * node.escaped
             elif pool.call.dynamo:
                 sizes = goal.too_large and dict(zip(self.axes, goal.too_large))
@@ -129,6 +131,11 @@ class Aiming:
             elif (node.decides or not term.needs_values) and pool.watcher.trace().froze(node):
                 found.append(self._explain(goal, term))
         return found
+
+    @cached_property
+    def _usual(self) -> set[Any]:
+        """The steps of the example's own path."""
+        return {node.key for tape in self.pool.kept[0].tapes for node in tape.nodes}
 
     def _explain(self, goal: _Goal, term: Term) -> Unreached:
         stack, names = goal.node.position.stack, list(self.axes)
@@ -176,7 +183,7 @@ class Aiming:
                         goal.homes.append((node, tape, self._point(result.plan.sizes)))
 
     def _pursue(self, goal: _Goal, may_run: bool) -> None:
-        if goal.tries >= _MOST_TRIES or goal.too_large:
+        if goal.tries >= _MOST_TRIES or goal.too_large or self._is_endless(goal.node):
             return
         if may_run and not goal.node.aids:
             self._try_neighbours(goal)
@@ -190,6 +197,15 @@ class Aiming:
             if point and (goal.change == 0 or goal.change < enough):
                 self._reach(goal, term, turns[0][0], point, may_run)
                 return
+
+    def _is_endless(self, node: Node) -> bool:
+        """Each probe that gives `while reach < n` one more turn brings the test of the next, at twice the size."""
+        if node.key in self._usual:
+            return False
+        turns = self._further_turns.setdefault((*node.position.stack, node.site, node.function), set())
+        if len(turns) < _MOST_FURTHER_TURNS:
+            turns.add(node.key)
+        return node.key not in turns
 
     def _try_neighbours(self, goal: _Goal) -> None:
         """Behind a rare branch, sizes have been seen too seldom to tell how they move."""
