@@ -149,7 +149,7 @@ def test_output_is_not_written_for_a_wrong_graph(repo, tmp_path):
 
 def test_without_fork_each_job_gets_a_process(cold_repo, monkeypatch):
     monkeypatch.setenv("EXPORTABLE_NO_FORK", "1")
-    forward = "self.calls += 1\nassert x.isfinite().all()\nreturn x * self.calls"
+    forward = "self.calls += 1\nassert x.isfinite().all()\nreturn x * float(x.shape[1])"
     guided = cold_repo.model(forward, init="self.calls = 1").fix()
     assert guided.fixed
     assert guided.confirmed
