@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from exportable.facts.code import Code
 from exportable.facts.exceptions import raises
-from exportable.syntax.nodes import called, is_store, last_name, walk
+from exportable.syntax.nodes import called, end, is_store, last_name, start, walk
 
 _CONDITION_FIRST = ("_assert", "_assert_async")
 _COMPARING = ("assert_close", "assert_allclose", "assert_array_equal")
@@ -28,14 +28,18 @@ def is_message(statement: ast.stmt, code: Code) -> bool:
 
 
 def feeds_only(statement: ast.stmt, readers: Sequence[ast.stmt], code: Code) -> bool:
-    """Whether a statement does no more than set local names that only these statements read."""
+    """Whether a statement does no more than set local names that only these neighbouring statements read."""
     if not isinstance(statement, ast.Assign) or not code.is_pure(statement.value):
         return False
     function = code.function(statement)
-    inside = set(walk(*readers))
+    first, last = start(readers[0]), end(readers[-1])
     for target in walk(*statement.targets):
         if isinstance(target, ast.Name):
-            if not function or target.id in code.scope(function).shared or not inside.issuperset(code.uses(target)):
+            if (
+                not function
+                or target.id in code.scope(function).shared
+                or not all(first <= start(use) <= last for use in code.uses(target))
+            ):
                 return False
         elif is_store(target) and not isinstance(target, (ast.Tuple, ast.List)):
             return False
