@@ -21,14 +21,16 @@ def layer_name(built: Built) -> str | None:
     return name.rpartition(".")[2] if name.startswith("torch.nn.") else None
 
 
-def output(layer: Value, x: Value) -> Value:
+def output(layer: Value, x: Value, around: tuple[ast.Call, ...] = ()) -> Value:
     if not layer.built:
         return LIKELY_TENSOR
-    result = join(_called(built, x) for built in layer.built)
+    result = join(_called(built, x, around) for built in layer.built)
     return result if layer.proven else result.guessed()
 
 
-def _called(built: Built, x: Value) -> Value:
+def _called(built: Built, x: Value, around: tuple[ast.Call, ...]) -> Value:
+    if built.call in around:  # as after `self.block = nn.Sequential(self.block, ...)`
+        return UNKNOWN
     name = layer_name(built)
     if name is None:
         return LIKELY_TENSOR
@@ -37,7 +39,7 @@ def _called(built: Built, x: Value) -> Value:
         return UNKNOWN
     if name == "Sequential":
         for part in built.call.args:
-            x = output(UNKNOWN if isinstance(part, ast.Starred) else built.code.value(part), x)
+            x = output(UNKNOWN if isinstance(part, ast.Starred) else built.code.value(part), x, (*around, built.call))
         return x if built.call.args else LIKELY_TENSOR
     if name == "Identity":
         return x

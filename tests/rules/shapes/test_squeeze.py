@@ -158,3 +158,8 @@ def test_a_run_removes_an_if_unless_a_larger_input_may_need_it(repo, result, is_
     repo.write("model.py", model(f"return {result}", layers))
     repo.script("(torch.randn(2, 2, 8),)", {"x": {0: "batch", 2: "time"}}, ["x"], "dynamo=False")
     assert bool(repo.fix().project.changes) == is_fixed
+
+
+def test_a_layer_that_is_wrapped_in_its_own_place_is_not_followed_for_ever():
+    init = "self.head = nn.Conv2d(3, 1, 1)\nself.head = nn.Sequential(self.head, nn.ReLU())"
+    assert all(finding.hint for finding in findings(model("return self.head(x).squeeze(1)", init), "squeeze"))
