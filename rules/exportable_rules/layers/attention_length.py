@@ -24,7 +24,7 @@ _HELPER = Helper("unpacked_attention", "_with_any_length")
 _MESSAGE = "`nn.MultiheadAttention` keeps the example's length where one tensor is both its key and its value"
 
 
-@rule.on(ast.Call, mentions=("MultiheadAttention",))
+@rule.on(ast.Call)
 def layer(call: ast.Call, code: Code) -> Reports:
     run = layer_call(code, call)
     if run and run.name == "MultiheadAttention":
