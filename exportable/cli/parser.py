@@ -153,6 +153,9 @@ def _fixing(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--minimal", action="store_true", default=None, help="with a script, keep only the fixes that the verdict needs"
     )
+    parser.add_argument(
+        "--fix-script", action="store_true", default=None, help="let the fixes edit the export script too"
+    )
 
 
 def _static(parser: argparse.ArgumentParser) -> None:
@@ -187,9 +190,14 @@ def _running(parser: argparse.ArgumentParser) -> None:
         help='real inputs to probe with: a .pt or .npz file, or "tests.data:batches()"',
     )
     group.add_argument("--python", metavar="EXE", help="the interpreter that has your torch (default: the active one)")
+    group.add_argument("--provider", metavar="NAME", help="ONNX Runtime's execution provider, such as cuda")
     group.add_argument("--tolerance", type=_positive, metavar="X", help="how far outputs may be from the original's")
     group.add_argument("--timeout", type=_positive, metavar="SECONDS", help="give up on a script that takes longer")
+    group.add_argument("--budget", type=_positive, metavar="SECONDS", help="stop by then, with the best result so far")
     group.add_argument("--output", type=Path, metavar="FILE", help="keep the confirmed graph here")
+    group.add_argument(
+        "--keep-unconfirmed", action="store_true", default=None, help="with --output, keep any graph, marked as such"
+    )
 
 
 def _output(parser: argparse.ArgumentParser) -> None:

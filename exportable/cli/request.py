@@ -15,14 +15,17 @@ from exportable.errors import ExportableError
 if TYPE_CHECKING:
     from exportable.verify import Request
 
-_NEED_A_RUN = ("input", "exporter", "opset", "axis", "samples", "python", "tolerance", "timeout", "output", "minimal")
+_NEED_A_RUN = (
+    "input exporter opset axis samples python provider tolerance timeout budget output keep-unconfirmed minimal "
+    "fix-script"
+).split()
 
 
 def request_from(arguments: Namespace, options: Options) -> Request | None:
     """None if nothing is to be run."""
     if arguments.script is None and arguments.model is None and not arguments.verify:
         for flag in _NEED_A_RUN:
-            if getattr(arguments, flag, None) is not None:
+            if getattr(arguments, flag.replace("-", "_"), None) is not None:
                 raise ExportableError(f"--{flag} needs --script, --model or --verify")
         return None
     from exportable.verify import Request
@@ -56,4 +59,8 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
         opset=arguments.opset,
         directory=directory,
         minimal=bool(getattr(arguments, "minimal", None)),
+        fix_script=bool(getattr(arguments, "fix_script", None)),
+        provider=arguments.provider,
+        budget=arguments.budget,
+        keep_unconfirmed=bool(arguments.keep_unconfirmed),
     )

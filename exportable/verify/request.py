@@ -51,18 +51,35 @@ class Request:
     """Keep only the fixes that the verdict needs."""
     samples: tuple[str, ...] = ()
     """Real inputs to probe with: `inputs.pt`, `inputs.npz` or `tests.data:batches()`."""
+    fix_script: bool = False
+    """Let the fixes edit the export script too."""
+    provider: str | None = None
+    """The execution provider on which ONNX Runtime runs the probes. None is the CPU."""
+    budget: float | None = None
+    """Seconds for all runs together. After that, the result is the best so far."""
+    keep_unconfirmed: bool = False
+    """With `output`: keep a graph that is not confirmed too, marked as such."""
 
 
 def setup_for(request: Request) -> Setup:
     """The request in the worker's terms. Raises `ExportableError` for a malformed one."""
-    for name, value in (("--timeout", request.timeout), ("--tolerance", request.tolerance)):
+    for name, value in (
+        ("--timeout", request.timeout),
+        ("--budget", request.budget),
+        ("--tolerance", request.tolerance),
+    ):
         if value is not None and not (value > 0 and math.isfinite(value)):
             raise ExportableError(f"{name} must be a positive number, not {value:g}")
     if request.output and (request.output.is_dir() or not request.output.absolute().parent.is_dir()):
         raise ExportableError(f"--output must name a file in a folder that exists, not {request.output}")
+    if request.keep_unconfirmed and not request.output:
+        raise ExportableError("--keep-unconfirmed needs --output, to say where")
+    if request.fix_script and request.model:
+        raise ExportableError("--fix-script goes with --script; --model has no script to edit")
     axes = dict(map(_axis, request.axes))
     samples = [_samples(spec, request.directory) for spec in request.samples]
-    return Setup(_program(request), str(request.directory.absolute()), axes, request.tolerance, samples=samples)
+    directory = str(request.directory.absolute())
+    return Setup(_program(request), directory, axes, request.tolerance, samples=samples, provider=request.provider)
 
 
 def _samples(spec: str, directory: Path) -> str:

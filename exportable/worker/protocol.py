@@ -48,6 +48,7 @@ class Setup(NamedTuple):
     has_later_steps: bool = True  # unless that is known to be false, right graphs let the script run on
     cpu: bool = False
     samples: Sequence[str] = ()  # files, or MODULE:EXPRESSION
+    provider: str | None = None  # of ONNX Runtime, as the user typed it
 
 
 class ExamineJob(NamedTuple):
