@@ -59,6 +59,8 @@ class Finding:
     """Fixes to try, in order, if a run refutes `fix`."""
     key: str = ""
     """Stays the same while other parts of the file are fixed."""
+    cell: int | None = None
+    """In a notebook, the cell that the lines are counted in. Cells of every kind count, from 1."""
 
     def without_edits(self) -> Finding:
         fallbacks = tuple(replace(fix, edits=()) for fix in self.fallbacks)

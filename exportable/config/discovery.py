@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from exportable.config.paths import is_checkout
 from exportable.config.patterns import compiled
 from exportable.config.settings import Settings
 from exportable.errors import ExportableError
@@ -63,7 +64,7 @@ def find_root(paths: Iterable[Path]) -> Path:
     """The folder of the project that holds all of `paths`, which need not exist yet."""
     start = _common_folder([resolved(path) for path in paths] or [Path.cwd()])
     folders = list(_enclosing(start))
-    for is_root in (config_file, _is_checkout, _is_distribution):
+    for is_root in (config_file, is_checkout, _is_distribution):
         for folder in folders:
             if is_root(folder):
                 return folder
@@ -104,10 +105,6 @@ def _holds_unrelated_things(folder: Path) -> bool:
         return True
     temporary = ("/tmp", "/var/tmp", *(os.environ.get(name) for name in ("TMPDIR", "TEMP", "TMP")))
     return any(folder == resolved(Path(name)) for name in temporary if name)
-
-
-def _is_checkout(folder: Path) -> bool:
-    return os.path.exists(folder / ".git")
 
 
 def _is_distribution(folder: Path) -> bool:
@@ -157,7 +154,7 @@ def _walk(top: Path, settings: Settings) -> Iterator[Path]:
 def _inherited_ignores(top: Path, root: Path) -> _Ignores:
     """The rules of the folders above `top`. They lapse if they ignore `top` itself, which was asked for."""
     folders = list(_enclosing(top))
-    outermost = next(filter(_is_checkout, folders), root)
+    outermost = next(filter(is_checkout, folders), root)
     ignores: _Ignores = ()
     for folder in reversed(folders):
         if _is_ignored(str(folder), True, ignores):
@@ -168,7 +165,7 @@ def _inherited_ignores(top: Path, root: Path) -> _Ignores:
 
 
 def _with_ignores_of(folder: Path, outer: _Ignores) -> _Ignores:
-    if _is_checkout(folder):
+    if is_checkout(folder):
         outer = ()
     lines = _read(folder / ".git" / "info" / "exclude").splitlines() + _read(folder / ".gitignore").splitlines()
     return (*outer, (len(os.path.join(folder, "")), tuple(lines))) if lines else outer

@@ -61,6 +61,10 @@ class Project:
     def content(self, path: Path) -> bytes:
         return self.changes[path] if path in self.changes else self._originals[path]
 
+    def saved(self, path: Path) -> bytes:
+        """What writing the file would put on disk."""
+        return self.content(path)
+
     def holds(self, path: Path) -> bool:
         return path in self._originals or path in self.changes
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from exportable.config.paths import checkout_of, relative_path
 from exportable.project.files import Project
 
 # Git breaks lines at LF alone.
@@ -20,7 +21,7 @@ def patch(project: Project, base: Path | None = None) -> bytes:
     return b"".join(
         line
         for path in sorted(project.changes)
-        for line in _file_patch(Path(os.path.relpath(path, base)), project.original(path), project.changes[path])
+        for line in _file_patch(Path(relative_path(path, base)), project.original(path), project.saved(path))
     )
 
 
@@ -29,7 +30,7 @@ def patch_base(project: Project) -> Path:
     here = Path.cwd().resolve()
     if not all(path.is_relative_to(here) for path in project.changes):
         here = project.settings.root
-    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    return checkout_of(here) or here
 
 
 def _file_patch(path: Path, old: bytes | None, new: bytes) -> Iterator[bytes]:
