@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from exportable.config.targets import is_among
 from exportable.facts.code import Code
 from exportable.finding import EXPORTERS, Fix, Harm
 from exportable.syntax.edits import Edit
@@ -75,10 +76,13 @@ class Rule:
         self.harm = harm
         self.exporters = exporters
         self.targets = targets
-        """The targets that it is for; empty for all."""
+        """Such as `tensorrt-8`, the whole series, or `tensorrt-10.0 to 10.2`. Empty for all."""
         self.triggers: list[Trigger] = []
         self.page_path = Path(sys._getframe(1).f_code.co_filename).with_suffix(".md")
         self.family = self.page_path.parent.name
+
+    def is_for(self, target: str) -> bool:
+        return not self.targets or any(is_among(target, scope) for scope in self.targets)
 
     def on(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -10,7 +11,8 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from exportable.config.discovery import config_file, resolved
-from exportable.config.settings import ASSERTS, TARGETS, Settings
+from exportable.config.settings import ASSERTS, Settings
+from exportable.config.targets import TARGETS, tensorrt_names
 from exportable.errors import ExportableError
 
 Selectors = Callable[[Iterable[str]], tuple[str, ...]]
@@ -100,6 +102,15 @@ def one_of(name: str, known: Collection[str], kind: str) -> str:
     raise ExportableError(f"unknown {kind} `{name}`; choose from {', '.join(sorted(known))}")
 
 
+def target_named(name: str) -> str:
+    """The shortest name of that target. A version is never guessed at, since its neighbour refuses other graphs."""
+    versions = tensorrt_names()
+    if name not in (*versions, *TARGETS) and re.fullmatch(r"tensorrt-\d+\.[\d.]+", name):
+        known = ", ".join(known.removeprefix("tensorrt-") for known in versions)
+        raise ExportableError(f"unknown target `{name}`; the known versions of TensorRT are {known}")
+    return versions.get(name) or one_of(name, TARGETS, "target")
+
+
 def _table(path: Path) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
@@ -153,7 +164,7 @@ def _readers(selectors: Selectors) -> dict[str, Callable[[object], object]]:
         "per-file-ignores": lambda value: {pattern: rules(names) for pattern, names in _mapping(value).items()},
         "entry-points": _strings,
         "respect-gitignore": _switch,
-        "target": lambda value: one_of(_string(value), TARGETS, "target"),
+        "target": lambda value: target_named(_string(value)),
         "asserts": lambda value: one_of(_string(value), ASSERTS, "value"),
         "unsafe-fixes": _switch,
         "cache": _switch,

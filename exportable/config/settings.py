@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from exportable.config.patterns import matches
+from exportable.config.targets import TARGETS as TARGETS
 
-TARGETS = ("onnxruntime", "tensorrt-7", "tensorrt-8", "tensorrt-10")
 ASSERTS = ("guard", "delete")
 
 
