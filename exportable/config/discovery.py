@@ -9,7 +9,9 @@ from pathlib import Path
 from exportable.config.paths import is_checkout
 from exportable.config.patterns import compiled
 from exportable.config.settings import Settings
+from exportable.config.tracked import TrackedFiles
 from exportable.errors import ExportableError
+from exportable.syntax.cells import NOTEBOOK_SUFFIX
 
 _INSTALLED = frozenset({"site-packages", "dist-packages", "__pypackages__", "node_modules"})
 _NEVER_SOURCE = _INSTALLED | {
@@ -23,11 +25,11 @@ _Ignores = tuple[tuple[int, tuple[str, ...]], ...]
 
 
 def python_files(paths: Iterable[Path], settings: Settings) -> list[Path]:
-    """The Python files at or under `paths`, resolved and sorted.
+    """The Python files and notebooks at or under `paths`, resolved and sorted.
 
-    A path that is named outright is taken even if git ignores it. `settings.exclude` always holds, because a hook
-    names every changed file. Links inside a folder are not followed: what they lead to is either met anyway, or lies
-    outside what was asked for.
+    A path that is named outright, or tracked, is taken even if a pattern of git's ignores it.
+    `settings.exclude` always holds, because a hook names every changed file. Links inside a folder are not followed:
+    what they lead to is either met anyway, or lies outside what was asked for.
     """
     found: set[Path] = set()
     for given in paths:
@@ -124,9 +126,10 @@ def _top_of_sources(start: Path) -> Path:
 
 
 def _walk(top: Path, settings: Settings) -> Iterator[Path]:
-    pending = [(str(top), _inherited_ignores(top, settings.root) if settings.respect_gitignore else ())]
+    tracked = TrackedFiles()
+    pending = [(str(top), _inherited_ignores(top, settings.root) if settings.respect_gitignore else (), False)]
     while pending:
-        folder, ignores = pending.pop()
+        folder, ignores, only_tracked = pending.pop()
         try:
             with os.scandir(folder) as listing:
                 entries = {entry.name: entry for entry in listing}
@@ -139,14 +142,15 @@ def _walk(top: Path, settings: Settings) -> Iterator[Path]:
         for name, entry in entries.items():
             is_folder = entry.is_dir(follow_symlinks=False)
             if name in _NEVER_SOURCE or not (
-                is_folder or (name.endswith(".py") and entry.is_file(follow_symlinks=False))
+                is_folder or (name.endswith((".py", NOTEBOOK_SUFFIX)) and entry.is_file(follow_symlinks=False))
             ):
                 continue
             path = Path(entry.path)
-            if _is_ignored(entry.path, is_folder, ignores) or settings.excludes(path, is_folder=is_folder):
+            is_ignored = (only_tracked and ".git" not in entries) or _is_ignored(entry.path, is_folder, ignores)
+            if settings.excludes(path, is_folder=is_folder) or (is_ignored and not tracked.lie_at(path)):
                 continue
             if is_folder:
-                pending.append((entry.path, ignores))
+                pending.append((entry.path, ignores, is_ignored))
             else:
                 yield path
 
