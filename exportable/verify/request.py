@@ -20,6 +20,7 @@ DTYPES = ("float32", "float64", "float16", "bfloat16", "int64", "int32", "int16"
 _AXIS = re.compile(r"([^=\s]+)=(\d+):(\d+)(?::(\d+))?")
 _INPUT = re.compile(r"(\w+):(\w+)\[(.*)\]")
 _SIZE = re.compile(r"(?:([A-Za-z_]\w*)=)?(\d+)")
+_WINDOWS_WORD = re.compile(r"""'([^']*)'(?!\S)|(?:"[^"]*"|[^\s"])+""")
 _INTERPRETER = re.compile(r"python[\d.]*(\.exe)?")
 
 
@@ -120,7 +121,7 @@ def interpreter(request: Request) -> str:
 
 def _command(script: str, directory: Path) -> list[str]:
     try:
-        words = [script] if os.path.isfile(directory / script) else shlex.split(script, posix=os.name != "nt")
+        words = [script] if os.path.isfile(directory / script) else _words(script, windows=os.name == "nt")
     except ValueError as error:
         raise ExportableError(f"--script: {error}") from None
     if words and _INTERPRETER.fullmatch(words[0]):
@@ -129,7 +130,18 @@ def _command(script: str, directory: Path) -> list[str]:
         raise ExportableError("--script names no file or module")
     if words[0] != "-m" and not os.path.isfile(directory / words[0]):
         raise ExportableError(f"--script: there is no file {words[0]}")
+    if words[0].endswith(".ipynb"):
+        raise ExportableError(f"--script cannot run a notebook; `jupyter nbconvert --to script {words[0]}` converts it")
     return words
+
+
+def _words(command: str, *, windows: bool) -> list[str]:
+    """Without their quotes. On Windows a backslash is part of a path, and so is an apostrophe inside a word."""
+    if not windows:
+        return shlex.split(command)
+    if '"' in _WINDOWS_WORD.sub("", command):
+        raise ValueError("No closing quotation")
+    return [word[0].replace('"', "") if word[1] is None else word[1] for word in _WINDOWS_WORD.finditer(command)]
 
 
 def _axis(text: str) -> tuple[str, tuple[int, int, int]]:

@@ -46,6 +46,8 @@ class FileGuard:
             "os.rename": self._rename,
             "os.link": self._link,
             "os.symlink": self._link,
+            # From Python 3.12 this is `shutil.copy2` on Windows, and it opens no file in Python.
+            "_winapi.CopyFile2": lambda source, file, flags: self._open(file, None, os.O_WRONLY | os.O_TRUNC),
             "shutil.rmtree": self._remove_tree,
             **more,
         }

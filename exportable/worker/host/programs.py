@@ -14,6 +14,7 @@ JOB_VARIABLE = "EXPORTABLE_JOB"
 PYTHON = re.compile(r"(python[\d.]*|torchrun|accelerate)(\.exe)?")
 
 _SHELL = re.compile(r"(ba|da|z)?sh|cmd(\.exe)?")
+_THROUGH_CMD = re.compile(r'(?:[^"]*\\)?cmd(?:\.exe)? /c "(.*)"', re.IGNORECASE | re.DOTALL)
 _FILE_TOOL = re.compile(
     r".*onnx.*|polygraphy.*|optimum-cli.*|cp|mv|ln|rm|ls|du|cat|echo|test|chmod|copy|move|del|dir|uv|conda"
 )
@@ -23,32 +24,42 @@ class ExternalProgram(BaseException):
     """The script is about to hand a graph to a program that may build an engine from it, or publish it."""
 
 
-def commands(given: Any) -> list[list[str]]:
+def commands(given: Any, windows: bool = os.name == "nt") -> list[list[str]]:
     """The simple commands in a shell's line or a list of arguments, each without its variables."""
     if isinstance(given, (str, bytes, os.PathLike)):
-        lexer = shlex.shlex(os.fsdecode(given).replace("\n", ";"), posix=os.name != "nt", punctuation_chars=";&|()")
-        lexer.whitespace_split = True
+        lexer = _lexer(os.fsdecode(given), windows)
         found: list[list[str]] = [[]]
         try:
             for word in lexer:
                 if word.strip(";&|()"):
-                    found[-1].append(word.strip('"'))
+                    found[-1].append(word)
                 else:
                     found.append([])
         except ValueError:  # an open quote, which the shell will report
             return []
-        return [command for words in found for command in commands(words)]
+        return [command for words in found for command in commands(words, windows)]
     words = [os.fsdecode(word) for word in given]
     while words and re.fullmatch(r"\w+=.*|env|nice|time|exec", words[0]):
         del words[0]
     if len(words) > 2 and _SHELL.fullmatch(os.path.basename(words[0])) and re.fullmatch(r"[-/]\w*c", words[1]):
-        return commands(" ".join(words[2:]))
+        return commands(" ".join(words[2:]), windows)
     return [words] if words else []
+
+
+def _lexer(line: str, windows: bool) -> shlex.shlex:
+    """On Windows only double quotes are special, and `shell=True` puts a pair around a line that has its own."""
+    if windows and (wrapped := _THROUGH_CMD.fullmatch(line)):
+        line = wrapped[1]
+    lexer = shlex.shlex(line.replace("\n", ";"), posix=True, punctuation_chars=";&|()")
+    lexer.whitespace_split = True
+    if windows:
+        lexer.quotes, lexer.escape, lexer.commenters = '"', "", ""
+    return lexer
 
 
 def works_on_files(program: str, directory: str) -> bool:
     """Whether it is Python, a shell script, a tool for graphs or files, or one of the project's own."""
-    name = os.path.basename(program).lower()
+    name = re.sub(r"\.exe$", "", os.path.basename(program).lower())
     is_own = bool(os.path.dirname(program)) and is_within(os.path.abspath(program), directory)
     return is_own or any(pattern.fullmatch(name) for pattern in (PYTHON, _SHELL, _FILE_TOOL))
 
