@@ -4,12 +4,12 @@
   description: Apply the fixes for ONNX export that the source proves safe.
   entry: exportable fix
   language: python
-  types: [python]
+  types_or: [python, jupyter]
   require_serial: true
 - id: exportable-check
   name: exportable check
   description: Report PyTorch code that does not export to ONNX correctly.
   entry: exportable check
   language: python
-  types: [python]
+  types_or: [python, jupyter]
   require_serial: true

@@ -62,6 +62,11 @@ class Finding:
     cell: int | None = None
     """In a notebook, the cell that the lines are counted in. Cells of every kind count, from 1."""
 
+    @property
+    def position(self) -> tuple[Path, int, int, int]:
+        """What findings are listed by."""
+        return self.path, self.cell or 0, self.line, self.column
+
     def without_edits(self) -> Finding:
         fallbacks = tuple(replace(fix, edits=()) for fix in self.fallbacks)
         return replace(self, fix=self.fix and replace(self.fix, edits=()), fallbacks=fallbacks)
@@ -86,6 +91,7 @@ class Problem:
     line: int | None
     message: str
     fatal: bool = False
+    cell: int | None = None
 
 
 @dataclass

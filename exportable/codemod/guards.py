@@ -69,7 +69,8 @@ def with_shared_guards(project: Project, names: Names, helpers: Path) -> Project
 
 def _has_new_guard(project: Project, path: Path) -> bool:
     spelled = f"def {GUARD.name}(".encode()
-    return spelled in project.content(path) and spelled not in (project.original(path) or spelled)
+    is_new = spelled in project.content(path) and spelled not in (project.original(path) or spelled)
+    return is_new and path not in project.notebooks  # a notebook is often run apart from its repository
 
 
 def _guard_in(source: Source) -> ast.FunctionDef | None:

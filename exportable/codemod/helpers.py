@@ -11,6 +11,7 @@ from exportable.codemod.imports import Imports, numbered
 from exportable.codemod.layout import Layout
 from exportable.facts.code import Code
 from exportable.index.summary import HELPER_FILE_PREFIX, HELPER_MARK, is_helper
+from exportable.syntax.cells import CELL_START
 from exportable.syntax.edits import GUARD, Helper
 from exportable.syntax.source import Splice
 
@@ -80,6 +81,7 @@ class Helpers:
         newline = self._layout.newline(self._line)
         above = self._code.source.lines[: self._line - 1]
         empty = next((i for i, line in enumerate(reversed(above)) if line.strip()), 2)
+        empty = 2 if CELL_START in above[len(above) - empty :] else empty
         position = self._layout.line_start(self._line)
         text = newline * max(2 - empty, 0) + "".join(text + newline * 2 for text in self._inlined)
         return [Splice(position, position, text)]

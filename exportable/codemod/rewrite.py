@@ -14,6 +14,7 @@ from exportable.codemod import CannotEdit
 from exportable.codemod.helpers import Helpers
 from exportable.codemod.imports import Imports
 from exportable.codemod.layout import Layout
+from exportable.codemod.notebooks import require_no_magic, require_same_cells
 from exportable.codemod.splices import rescued_comments, splices_of
 from exportable.codemod.templates import Renderer
 from exportable.codemod.wrapping import wrapped
@@ -21,6 +22,7 @@ from exportable.facts.code import Code, Session
 from exportable.finding import Finding, Problem
 from exportable.index.summary import is_helper
 from exportable.project import Project
+from exportable.syntax.cells import is_notebook
 from exportable.syntax.edits import Edit
 from exportable.syntax.nodes import FUNCTIONS
 from exportable.syntax.source import Source, Splice, Unreadable
@@ -79,9 +81,11 @@ def _is_gap(code: Code, splice: Splice) -> bool:
 
 def _problem(finding: Finding, error: Exception) -> Problem:
     if isinstance(error, CannotEdit):
-        return Problem(finding.path, finding.line, f"the fix of {finding.rule} was held back, as {error}")
+        return Problem(
+            finding.path, finding.line, f"the fix of {finding.rule} was held back, as {error}", cell=finding.cell
+        )
     message = f"the fix of rule {finding.rule} failed here, which is a bug: {type(error).__name__}: {error}"
-    return Problem(finding.path, finding.line, message, fatal=True)
+    return Problem(finding.path, finding.line, message, fatal=True, cell=finding.cell)
 
 
 def _edits(finding: Finding) -> Sequence[Edit]:
@@ -106,6 +110,8 @@ class _Draft:
         renderer = Renderer(self._code, self._layout, self._imports, self._helpers, self._taken_names, splices_of)
         splices = [splice for edit in _edits(finding) for splice in splices_of(renderer, edit)]
         anchors = [self._code.statement(renderer.located(edit.target)[0]) for edit in _edits(finding)]
+        if is_notebook(self._code.path):
+            require_no_magic(self._code, anchors)
         splices = rescued_comments(renderer, splices, anchors) + splices
         self._splices += splices
         return splices
@@ -127,7 +133,10 @@ class _Draft:
             raise CannotEdit(f"it cannot be written in {source.encoding}") from None
         if content == source.data:
             raise ValueError("it changes nothing")
-        return wrapped(_valid(source, content), self._layout)
+        new = _valid(source, content)
+        if is_notebook(source.path):
+            require_same_cells(source, new)
+        return wrapped(new, self._layout)
 
 
 def _anchor(code: Code, findings: Sequence[Finding]) -> ast.stmt:

@@ -59,9 +59,23 @@ def check(project: Project, observations: Observations | None = None, only: Iter
 def _check_file(project: Project, path: Path, observations: Observations | None) -> Checked:
     from exportable.engine.inspection import inspect_file  # with the facts and the rules, which a warm run does without
 
-    if problem := project.index.problems.get(path):
-        return Checked(problems=[problem])
-    return inspect_file(project, path, observations)
+    problem = project.index.problems.get(path)
+    checked = Checked(problems=[problem]) if problem else inspect_file(project, path, observations)
+    return _by_cell(project, path, checked) if path in project.notebooks else checked
+
+
+def _by_cell(project: Project, path: Path, checked: Checked) -> Checked:
+    """The rules see a notebook's code as one text. Its user counts lines within a cell."""
+    findings, problems = [], []
+    for finding in checked.findings:
+        cell, above = project.cell_at(path, finding.line)
+        findings.append(replace(finding, cell=cell, line=finding.line - above, end_line=finding.end_line - above))
+    for problem in checked.problems:
+        if problem.line:
+            cell, above = project.cell_at(path, problem.line)
+            problem = replace(problem, cell=cell, line=max(problem.line - above, 1))
+        problems.append(problem)
+    return Checked(findings, problems)
 
 
 def _check_without_edits(project: Project, path: Path) -> Checked:
@@ -140,7 +154,7 @@ def fix(project: Project, wanted: Callable[[Finding], bool] | None = None) -> Fi
     else:
         return _fix_without(project, wanted, {(finding.path, finding.rule) for finding in todo})
     result.remaining = [finding for path in sorted(by_path) for finding in by_path[path]]
-    result.fixed.sort(key=lambda finding: (finding.path, finding.line, finding.column))
+    result.fixed.sort(key=lambda finding: finding.position)
     result.problems = list(problems)
     return result
 
@@ -156,5 +170,5 @@ def _fix_without(project: Project, wanted: Callable[[Finding], bool] | None, res
 
 def as_read(project: Project, finding: Finding) -> Finding:
     """At its lines in the file as it was read."""
-    line = project.original_line(finding.path, finding.line)
-    return replace(finding, line=line, end_line=max(line, project.original_line(finding.path, finding.end_line)))
+    line, end_line = (project.original_line(finding.path, n, finding.cell) for n in (finding.line, finding.end_line))
+    return replace(finding, line=line, end_line=max(line, end_line))

@@ -53,7 +53,7 @@ def _triggers(chosen: tuple[Rule, ...], target: str) -> list[Trigger]:
     """Those of the chosen rules, and those of other rules that take precedence over one; the highest first."""
     own = [trigger for rule in chosen for trigger in rule.triggers]
     lowest = min((trigger.precedence for trigger in own if trigger.precedence is not None), default=math.inf)
-    others = [rule for rule in rules().values() if rule not in chosen and target in (rule.targets or [target])]
+    others = [rule for rule in rules().values() if rule not in chosen and rule.is_for(target)]
     rivals = [
         each for rule in others for each in rule.triggers if each.precedence is not None and each.precedence > lowest
     ]

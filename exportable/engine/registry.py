@@ -36,7 +36,7 @@ def selected(settings: Settings, path: Path) -> list[Rule]:
         for rule in rules().values()
         if _exactness(rule, settings.select) > _exactness(rule, settings.ignore)
         and not _exactness(rule, silenced)
-        and (not rule.targets or settings.target in rule.targets)
+        and rule.is_for(settings.target)
     ]
 
 

@@ -18,7 +18,7 @@ def named(names: Names, entries: Iterable[str]) -> list[Symbol]:
     found = []
     for entry in entries:
         module, _, name = entry.rpartition(":")
-        parts = tuple(filter(None, re.split(r"[./\\]", module.removesuffix(".py"))))
+        parts = tuple(filter(None, re.split(r"[./\\]", re.sub(r"\.(py|ipynb)$", "", module))))
         paths = [path for path in names.summaries if not parts or _module_parts(path)[-len(parts) :] == parts]
         meanings = [names.resolve(path, name) if parts else Symbol(path, name) for path in paths]
         symbols = [s for s in meanings if isinstance(s, Symbol) and (names.is_class(s) or names.is_function(s))]

@@ -5,10 +5,12 @@ import re
 import sys
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
 from exportable.index.summary import Summary
+from exportable.syntax.cells import is_notebook
 
 _LIBRARIES = sys.stdlib_module_names | {"torch", "torchvision", "numpy", "einops", "mmcv", "scipy"}
 _SHADOW_BUILTINS = {"numpy", "torch", "pylab"}
@@ -37,7 +39,7 @@ class Names:
         self._storers: dict[tuple[Symbol, str], list[Symbol]] = {}
         self._modules: dict[tuple[str, ...], Path] = {}
         self._by_last_part: dict[str, list[tuple[str, ...]]] = {}
-        for path in summaries:
+        for path in filterfalse(is_notebook, summaries):  # a notebook cannot be imported
             parts = path.parts[:-1] if path.name == "__init__.py" else (*path.parts[:-1], path.stem)
             self._modules[parts] = path
         # A folder with no __init__.py is a package too.

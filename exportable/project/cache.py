@@ -8,7 +8,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import astuple, fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from exportable.finding import Finding, Fix, Harm, Problem
 from exportable.index.names import Symbol
 from exportable.index.reach import Reach
 from exportable.index.summary import Summary, without_places
+from exportable.project.temporary import remove_abandoned, temporary_in
 
 FOLDER = ".exportable_cache"
 _SETS = Reach._fields[1:]
@@ -138,7 +139,7 @@ class Cache:
     ) -> None:
         if self.settings.cache:
             entries = {
-                str(path): [[_entry(each) for each in findings], [[p.line, p.message, p.fatal] for p in problems]]
+                str(path): [[_entry(each) for each in findings], [astuple(each)[1:] for each in problems]]
                 for path, (findings, problems) in found.items()
             }
             self._write("findings.json", fingerprint, entries)
@@ -154,7 +155,8 @@ class Cache:
 
     def _write(self, name: str, key: str, entries: Mapping[str, Any]) -> None:
         body = json.dumps(entries, separators=(",", ":")).encode()
-        temporary = self._folder / f"{name}.{os.urandom(6).hex()}.tmp"
+        temporary = temporary_in(self._folder)
+        remove_abandoned(self._folder)
         try:
             self._folder.mkdir(exist_ok=True)
             if not (self._folder / ".gitignore").exists():

@@ -13,9 +13,11 @@ from exportable.config.settings import Settings
 from exportable.finding import Problem
 from exportable.project.cache import Cache
 from exportable.project.indexing import Index, build_index
+from exportable.project.notebook import MAX_NOTEBOOK_BYTES, Notebook
 from exportable.project.parallel import spread, tuned_for_trees
 from exportable.project.trees import KEPT_BYTES, RecentSources
-from exportable.syntax.source import MAX_BYTES, Source
+from exportable.syntax.cells import CELL_START, cell_at, is_notebook
+from exportable.syntax.source import MAX_BYTES, Source, Unreadable, split_lines
 
 _Result = TypeVar("_Result")
 
@@ -28,7 +30,9 @@ class Project:
     settings: Settings
     read_problems: Sequence[Problem] = ()
     changes: Mapping[Path, bytes] = field(default_factory=dict)
-    """The new content of each changed or added file."""
+    """The new content of each changed or added file. The content of a notebook is its code: see `saved`."""
+    notebooks: Mapping[Path, Notebook] = field(default_factory=dict)
+    """Those among `files`."""
     _sources: RecentSources = field(default_factory=RecentSources)
     _earlier: Index | None = None
     """That of the version which this one was made from."""
@@ -36,20 +40,22 @@ class Project:
     @classmethod
     def load(cls, paths: Iterable[Path], settings: Settings, overlay: Mapping[Path, bytes] | None = None) -> Project:
         """`overlay` stands in for what is on disk, such as an editor's unsaved text; its files need not exist."""
-        originals = {resolved(path): content for path, content in (overlay or {}).items()}
+        unsaved = {resolved(path): content for path, content in (overlay or {}).items()}
         paths = list(paths)
-        given = [resolved(path) for path in paths if resolved(path) in originals]
-        files = {*python_files([path for path in paths if resolved(path) not in originals], settings)}
-        files.update(path for path in given if not settings.excludes(path))
-        problems = []
-        for path in sorted({*context_files(settings), *files} - originals.keys()):
+        given = [resolved(path) for path in paths if resolved(path) in unsaved]
+        on_disk = [path for path in paths if resolved(path) not in unsaved]
+        files = {*python_files(on_disk, settings), *(path for path in given if not settings.excludes(path))}
+        is_whole = settings.root in map(resolved, on_disk)
+        originals, notebooks, problems = {}, {}, []
+        for path in sorted({*files, *unsaved, *(() if is_whole else context_files(settings))}):
             try:
-                with path.open("rb") as file:
-                    originals[path] = file.read(min(path.stat().st_size, MAX_BYTES) + 1)
-            except OSError as error:
-                if path in files:
-                    problems.append(Problem(path, None, f"skipped, as it cannot be read ({error.strerror})"))
-        return cls(sorted(files & originals.keys()), originals, settings, problems)
+                originals[path], notebook = _read(path, unsaved.get(path))
+            except Unreadable as error:
+                problems += [Problem(path, error.line, f"skipped, as {error}")] if path in files else []
+                continue
+            if notebook and path in files:
+                notebooks[path] = notebook
+        return cls(sorted(files & originals.keys()), originals, settings, problems, notebooks=notebooks)
 
     def covers(self, path: Path) -> bool:
         """Whether a file is one of those that the user asked to have checked."""
@@ -63,7 +69,21 @@ class Project:
 
     def saved(self, path: Path) -> bytes:
         """What writing the file would put on disk."""
-        return self.content(path)
+        return self.notebooks[path].saved(self.content(path)) if path in self.notebooks else self.content(path)
+
+    def as_loaded(self, path: Path) -> bytes | None:
+        """What was on disk."""
+        return self.notebooks[path].data if path in self.notebooks else self.original(path)
+
+    def cell_at(self, path: Path, line: int) -> tuple[int | None, int]:
+        """The notebook cell that holds a line of a file's content, and the number of lines above that cell."""
+        return cell_at(self.content(path), line) if path in self.notebooks else (None, 0)
+
+    def lines(self, path: Path, cell: int | None) -> Sequence[str]:
+        """Those of a file or of one cell, as the user sees them."""
+        if cell is None:
+            return self.source(path).lines
+        return split_lines(self.notebooks[path].cells(self.content(path))[cell - 1])
 
     def holds(self, path: Path) -> bool:
         return path in self._originals or path in self.changes
@@ -84,6 +104,7 @@ class Project:
             files=self.files if self.covers(path) or self.settings.excludes(path) else sorted([*self.files, path]),
             _originals={**self._originals, path: content},
             changes={other: changed for other, changed in self.changes.items() if other != path},
+            notebooks={other: notebook for other, notebook in self.notebooks.items() if other != path},
             _earlier=self._latest_index,
         )
 
@@ -97,13 +118,16 @@ class Project:
         """A copy that another thread can use: it shares nothing that a check changes."""
         return replace(self, _sources=RecentSources(), _earlier=self.index.apart())
 
-    def original_line(self, path: Path, line: int) -> int:
-        """The line of the file as it was read that a line of the changed file comes from."""
+    def original_line(self, path: Path, line: int, cell: int | None = None) -> int:
+        """The line of the file or cell as it was read that a line of the changed one comes from."""
         if path not in self.changes or path not in self._originals:
             return line
         from exportable.project.lines import line_origins
 
-        origins = line_origins(self._originals[path], self.changes[path])
+        old, new = self._originals[path], self.changes[path]
+        if cell is not None:
+            old, new = (code.split(CELL_START.encode())[cell] for code in (old, new))
+        origins = line_origins(old, new)
         return origins[min(max(line, 1), len(origins)) - 1]
 
     def source(self, path: Path) -> Source:
@@ -147,3 +171,16 @@ class Project:
         if streamed:
             self._sources.release(path)
         return result
+
+
+def _read(path: Path, data: bytes | None) -> tuple[bytes, Notebook | None]:
+    """A file's Python, and the notebook that holds it. `data` stands in for what is on disk."""
+    if data is None:
+        limit = MAX_NOTEBOOK_BYTES if is_notebook(path) else MAX_BYTES
+        try:
+            with path.open("rb") as file:
+                data = file.read(min(path.stat().st_size, limit) + 1)
+        except OSError as error:
+            raise Unreadable(f"it cannot be read ({error.strerror})") from None
+    notebook = Notebook(data) if is_notebook(path) else None
+    return notebook.code if notebook else data, notebook

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from exportable.errors import ExportableError
 from exportable.project.files import Project
+from exportable.project.temporary import remove_abandoned, temporary_in
 
 
 def write(project: Project) -> list[Path]:
@@ -18,14 +19,16 @@ def write(project: Project) -> list[Path]:
     All new content reaches the disk before any file is replaced, and each replacement is atomic. New helper files go
     first, so that a kill between two replacements leaves no import without its module.
     """
+    for folder in {path.parent for path in (*project.files, *project.changes)}:
+        remove_abandoned(folder)
     paths = sorted(project.changes, key=lambda path: (project.original(path) is not None, path))
     staged: dict[Path, Path] = {}
     replaced: list[Path] = []
     try:
         for path in paths:
             _require_writable(project, path)
-            staged[path] = temporary = path.with_name(f".exportable-{os.urandom(6).hex()}.tmp")
-            _stage(temporary, path, project.changes[path])
+            staged[path] = temporary = temporary_in(path.parent)
+            _stage(temporary, path, project.saved(path))
         for path in paths:
             _require_unchanged(project, path)
         for path in paths:
@@ -50,7 +53,7 @@ def _require_writable(project: Project, path: Path) -> None:
 def _require_unchanged(project: Project, path: Path) -> None:
     current = path.read_bytes() if os.path.lexists(path) else None
     # Another run may just have written the same helper.
-    if current not in (project.original(path), project.changes[path]):
+    if current not in (project.as_loaded(path), project.saved(path)):
         raise ExportableError(f"{path} has changed since it was read. No file was changed; run again.")
 
 

@@ -2,12 +2,35 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 
 from exportable.report.terminal import Terminal
+from exportable.report.text import shown_place
+from exportable.result import Result
 from exportable.syntax.source import split_lines
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def show_changes(result: Result, out: Terminal) -> None:
+    """As `show_patch` does, but a person sees a notebook's cells in place of its JSON."""
+    if out.shows_bytes:
+        out.write(result.patch())
+        return
+    plain = [
+        replace(project, changes={path: new for path, new in project.changes.items() if path not in project.notebooks})
+        for project in result.projects
+    ]
+    show_patch(replace(result, projects=tuple(plain)).patch(), out)
+    for project in result.projects:
+        for path in sorted(project.changes.keys() & project.notebooks.keys()):
+            for cell, texts in project.notebooks[path].changed_cells(project.changes[path]).items():
+                name = shown_place(path, cell)
+                old, new = map(split_lines, texts)
+                _show_file(difflib.unified_diff(old, new, name, name), out)
 
 
 def show_patch(patch: bytes, out: Terminal) -> None:
@@ -16,9 +39,11 @@ def show_patch(patch: bytes, out: Terminal) -> None:
         out.write(patch)
         return
     for part in re.split(r"^(?=diff --git )", patch.decode(errors="backslashreplace"), flags=re.MULTILINE)[1:]:
-        lines = [line.rstrip("\r\n") for line in split_lines(part)]
-        body = next((index for index, line in enumerate(lines) if line.startswith("@@")), len(lines))
-        for line in lines[:body]:
-            out.line((line, "bold"))
-        for line in lines[body:]:
-            out.line((line, _STYLES.get(line[:1], "")))
+        _show_file(split_lines(part), out)
+
+
+def _show_file(lines: Iterable[str], out: Terminal) -> None:
+    in_body = False
+    for line in lines:
+        in_body |= line.startswith("@@")
+        out.line((line.rstrip("\r\n"), _STYLES.get(line[:1], "") if in_body else "bold"))

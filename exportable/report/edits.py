@@ -68,10 +68,17 @@ def _after(line: int, text: str) -> tuple[int, int]:
 
 
 def fix_edits(project: Project, finding: Finding) -> dict[Path, list[TextEdit]]:
-    """By file, the edits of this finding's fix alone. A new helper file is one insertion into an empty text."""
+    """By file, the edits of this finding's fix alone. A new helper file is one insertion into an empty text.
+
+    Those of a notebook are edits to its JSON.
+    """
     fixed = engine.apply(project, [finding]).project
     return {
-        path: text_edits(project.source(path).text if project.holds(path) else "", fixed.source(path).text)
+        path: text_edits(_file_text(project, path) if project.holds(path) else "", _file_text(fixed, path))
         for path, content in fixed.changes.items()
         if not project.holds(path) or content != project.content(path)
     }
+
+
+def _file_text(project: Project, path: Path) -> str:
+    return project.saved(path).decode("utf-8-sig") if path in project.notebooks else project.source(path).text

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from exportable.finding import EXPORTERS, Finding, Harm, Problem
 from exportable.report.terminal import Piece, Terminal
-from exportable.report.text import cell_width, printable, shown_path
+from exportable.report.text import cell_width, printable, shown_place
 
 _EXPORTER_NAMES = {"torchscript": "the TorchScript exporter", "dynamo": "the dynamo exporter"}
 _GUTTER = "bold blue"
@@ -40,17 +40,17 @@ def explanation(finding: Finding, target: str) -> str:
 
 
 def show_concise(finding: Finding, out: Terminal) -> None:
-    place = (shown_path(finding.path), "bold"), f":{finding.line}:{finding.column}: "
+    place = (shown_place(finding.path, finding.cell), "bold"), f":{finding.line}:{finding.column}: "
     out.line(*place, (finding.rule, _style(finding)), f" {finding.message}", " (hint)" * finding.hint)
 
 
 def show_full(finding: Finding, lines: Sequence[str], target: str, out: Terminal) -> None:
-    """`lines` are those of the finding's file."""
+    """`lines` are those of the finding's file or cell."""
     heading = f"{finding.rule}{' (hint)' * finding.hint}: "
     out.paragraph((heading, _style(finding)), finding.message, "bold", indent=2)
     last = min(finding.end_line, finding.line + _MOST_LINES - 1, len(lines))
     margin = " " * len(str(last + 1))
-    out.line((f"{margin}--> ", _GUTTER), f"{shown_path(finding.path)}:{finding.line}:{finding.column}")
+    out.line((f"{margin}--> ", _GUTTER), shown_place(finding.path, finding.cell, finding.line, finding.column))
     out.line((f"{margin} |", _GUTTER))
     _show_code(finding, lines, last, margin, out)
     out.line((f"{margin} |", _GUTTER))
@@ -61,7 +61,7 @@ def show_full(finding: Finding, lines: Sequence[str], target: str, out: Terminal
 
 def show_problem(problem: Problem, err: Terminal) -> None:
     label = ("error: ", "bold red") if problem.fatal else ("warning: ", "bold yellow")
-    place = shown_path(problem.path) + (f":{problem.line}" if problem.line else "")
+    place = shown_place(problem.path, problem.cell, problem.line)
     err.paragraph(label, f"{printable(place)}: {problem.message}", indent=2)
 
 

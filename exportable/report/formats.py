@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def show(result: Result, verification: Verification | None, form: str, out: Terminal, *, hints: bool) -> None:
     """Where the export was run, its faults are listed in place of the findings: they are what is really wrong."""
     listed = [] if verification else [*result.findings, *(result.hints if hints else ())]
-    listed.sort(key=lambda finding: (finding.path, finding.line, finding.column))
+    listed.sort(key=lambda finding: finding.position)
     if form == "json":
         from exportable.report.data import document
 
@@ -25,7 +25,7 @@ def show(result: Result, verification: Verification | None, form: str, out: Term
 
         found = annotations.of_verification(verification) if verification else annotations.of_findings(listed, result)
         if form == "sarif":
-            show_json(sarif.log(list(found), result), out)
+            show_json(sarif.log(list(found), result, verification), out)
         else:
             out.write("".join(f"{github.command(annotation)}\n" for annotation in found).encode())
     elif verification:
@@ -36,7 +36,7 @@ def show(result: Result, verification: Verification | None, form: str, out: Term
                 show_concise(finding, out)
             else:
                 project = result.project_of(finding.path)
-                show_full(finding, project.source(finding.path).lines, project.settings.target, out)
+                show_full(finding, project.lines(finding.path, finding.cell), project.settings.target, out)
     out.flush()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from exportable.finding import Finding
 from exportable.report.terminal import Terminal
-from exportable.report.text import counted, printable, shown_path
+from exportable.report.text import counted, printable, shown_path, shown_place
 from exportable.result import Result
 
 
@@ -27,7 +27,7 @@ def summarise_fix(result: Result, err: Terminal, *, written: bool, hints_listed:
         summarise_changes(result, err, written=written)
         for finding in result.fixed:
             if finding.fix and not finding.fix.safe:
-                place = printable(f"{shown_path(finding.path)}:{finding.line}")
+                place = printable(shown_place(finding.path, finding.cell, finding.line))
                 err.paragraph(("assumed: ", "bold yellow"), f"{place}: {finding.fix.assumes}", indent=2)
     elif result.files:
         err.paragraph("", "No safe fix to make." if result.findings else "Nothing to fix.", "bold")

@@ -28,6 +28,11 @@ def shown_path(path: Path) -> str:
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
+def shown_place(path: Path, cell: int | None, *numbers: int | None) -> str:
+    """`net.py:8:5`, or `net.ipynb:cell 2:8:5`, from a line and a column where they are known."""
+    return ":".join([shown_path(path), *([f"cell {cell}"] if cell else []), *(str(n) for n in numbers if n)])
+
+
 def cell_width(text: str) -> int:
     if text.isascii():
         return len(text)

@@ -24,7 +24,7 @@ _DRAFT_DELAY = 0.002
 _PAUSE = 0.5
 _RETRY = 0.02
 _SWITCH_INTERVAL = 0.0005  # a message waits this long for the background thread, at each step
-_WATCHED = ("**/*.py", "**/pyproject.toml", "**/exportable.toml", "**/.gitignore")
+_WATCHED = ("**/*.py", "**/*.ipynb", "**/pyproject.toml", "**/exportable.toml", "**/.gitignore")
 
 
 class Server(LanguageServer):

@@ -12,6 +12,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from exportable.syntax.cells import is_notebook
 from exportable.syntax.nodes import start
 
 MAX_BYTES = 4 * 2**20
@@ -66,7 +67,7 @@ class Source:
         # The cookie is ASCII, and the rest of its lines need not be UTF-8.
         head = [re.sub(rb"[\x80-\xff]", b"?", line) for line in data[len(self._mark) : 4096].splitlines(True)[:2]]
         try:
-            self.encoding = tokenize.detect_encoding(iter(head).__next__)[0]
+            self.encoding = "utf-8" if is_notebook(path) else tokenize.detect_encoding(iter(head).__next__)[0]
             self.text = data[len(self._mark) :].decode(self.encoding)
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
