@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from exportable.config.paths import relative_path
 from exportable.project import Project
 from exportable.report.text import shown_path
 
@@ -41,9 +42,9 @@ def export_script(project: Project) -> Path | None:
     """Of the files that call `torch.onnx.export`, the one that looks most like a script for it."""
     ranked = []
     for path, content in project.contents.items():
-        if b"onnx" not in content or not _EXPORT_CALL.search(content):
+        if path.suffix != ".py" or b"onnx" not in content or not _EXPORT_CALL.search(content):
             continue
-        parts = Path(os.path.relpath(path, project.settings.root)).parts
+        parts = Path(relative_path(path, project.settings.root)).parts
         is_test = any(part in ("test", "tests") or part.startswith("test_") for part in parts)
         is_library = b"__main__" not in content and (path.parent / "__init__.py").exists()
         if not is_test and not is_library:

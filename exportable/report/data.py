@@ -38,6 +38,7 @@ def _fixed_finding(finding: Finding) -> dict[str, Any]:
     return {
         "rule": finding.rule,
         "path": str(finding.path),
+        "cell": finding.cell,
         "line": finding.line,
         "message": finding.message,
         "harm": finding.harm.value,

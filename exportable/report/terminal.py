@@ -18,21 +18,29 @@ Piece = str | tuple[str, str]
 """Text, or text with a rich style. It is never read as markup."""
 
 
+def is_terminal(stream: TextIO) -> bool:
+    """On Windows every character device is a tty, NUL too. Only a console has a size."""
+    try:
+        return stream.isatty() and os.get_terminal_size(stream.fileno()) is not None
+    except OSError:
+        return False
+
+
 class Terminal:
     def __init__(self, stream: TextIO, color: str = "auto") -> None:
         self._stream = stream
-        self.interactive = stream.isatty() and os.environ.get("TERM") != "dumb"
+        self.interactive = is_terminal(stream) and os.environ.get("TERM") != "dumb"
         wanted = not os.environ.get("NO_COLOR") and (
             self.interactive or os.environ.get("FORCE_COLOR", "") not in ("", "0")
         )
         self.colored = wanted if color == "auto" else color == "always"
-        self.shows_bytes = not stream.isatty() and color != "always"
+        self.shows_bytes = not is_terminal(stream) and color != "always"
         """A program may be reading, whatever the environment says about colour."""
 
     @cached_property
     def width(self) -> int | None:
         """None for a pipe or a file, whose lines are not wrapped."""
-        if not self._stream.isatty():
+        if not is_terminal(self._stream):
             return None
         columns = os.environ.get("COLUMNS", "")
         return max(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
@@ -14,6 +13,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from exportable.report.text import shown_path
 from exportable.verify.results import Export, Fault, GuidedFix, Place, Probe, Verification
 
 _MOST_ROWS_ALIKE = 5
@@ -52,7 +52,7 @@ def diagnostics(verification: Verification) -> Iterator[Diagnostic]:
 def concise_lines(verification: Verification) -> list[str]:
     """`path:line:col: kind message` lines. `verdict` gives the summary that goes with them."""
     return [
-        f"{_shown(one.path) if one.path else '<model>'}:{one.line}:{one.column}: {one.code} {one.message}"
+        f"{shown_path(one.path) if one.path else '<model>'}:{one.line}:{one.column}: {one.code} {one.message}"
         for one in diagnostics(verification)
     ]
 
@@ -68,12 +68,13 @@ def verdict(verification: Verification) -> str:
         for name, size in probe.sizes.items():
             seen.setdefault(name, set()).add(size)
     sizes = "; ".join(f"{name} {', '.join(map(str, sorted(found)))}" for name, found in seen.items())
-    sentence = f"Confirmed: ONNX Runtime matches {verification.reference} on {len(right)} inputs"
+    runtime = " and ".join(dict.fromkeys(export.runtime for export in verification.exports))
+    sentence = f"Confirmed: {runtime} matches {verification.reference} on {len(right)} inputs"
     sentence += f" ({sizes})." if sizes else ", all of the example's size: the export has no dynamic axis."
-    if verification.target != "onnxruntime":
+    if verification.target.startswith("tensorrt"):
         sentence += f" The graph check for {verification.target} passed; no engine was built."
     for warning in (one for export in verification.exports for one in export.warnings if one.kind in _REPEATED):
-        where = "".join(f" ({_shown(place.path)}:{place.line})" for place in warning.places[:1])
+        where = "".join(f" ({shown_path(place.path)}:{place.line})" for place in warning.places[:1])
         sentence += f" But {warning.message}{where}."
     return sentence
 
@@ -107,10 +108,10 @@ def show_guided_fix(console: Console, guided: GuidedFix) -> None:
     """The fixes, before and after side by side, and what is left, ending with the verdict."""
     for finding in guided.fixed:
         assumes = f" (assumes {finding.fix.assumes})" if finding.fix and not finding.fix.safe else ""
-        where = f"{_shown(finding.path)}:{finding.line}"
+        where = f"{shown_path(finding.path)}:{finding.line}"
         console.print(Text.assemble(("fixed ", "green"), f"{where} ", (finding.rule, "bold"), assumes), soft_wrap=True)
     for one in guided.withdrawn:
-        where = f"{_shown(one.finding.path)}:{one.finding.line}"
+        where = f"{shown_path(one.finding.path)}:{one.finding.line}"
         line = Text.assemble(("withdrawn ", "yellow"), f"{where} ", (one.finding.rule, "bold"), f": {one.reason}")
         console.print(line, soft_wrap=True)
     if guided.fixed or guided.withdrawn:
@@ -126,8 +127,9 @@ def show_guided_fix(console: Console, guided: GuidedFix) -> None:
 def _show_export(console: Console, columns: dict[str, Export], target: str) -> None:
     exports = list(columns.values())
     last = exports[-1]
-    where = f" at {_shown(last.call.path)}:{last.call.line}" if last.call else ""
-    console.print(Text.assemble((last.model, "bold"), f", exported{where} with the {last.exporter} exporter"))
+    where = f" at {shown_path(last.call.path)}:{last.call.line}" if last.call else ""
+    how = "torch.export" if last.format == "pt2" else f"the {last.exporter} exporter"
+    console.print(Text.assemble((last.model, "bold"), f", exported{where} with {how}"))
     table = Table("", *columns, box=None, pad_edge=False, padding=(0, 2))
     table.add_row("export", *map(_export_cell, exports))
     for operator in _NOTABLE_OPERATORS:
@@ -135,7 +137,7 @@ def _show_export(console: Console, columns: dict[str, Export], target: str) -> N
             table.add_row(
                 f"{operator} nodes", *(str(e.operators.get(operator, 0 if e.operators else "-")) for e in exports)
             )
-    if target != "onnxruntime":
+    if target.startswith("tensorrt"):
         table.add_row(f"{target} graph check", *map(_target_cell, exports))
     labelled = [{probe.label: probe for probe in export.probes} for export in exports]
     if any(export.operators for export in exports):
@@ -176,7 +178,7 @@ def _export_cell(export: Export) -> Text:
     kinds = {fault.kind for fault in export.faults}
     if not export.operators and kinds & {"cannot-run", "export-fails"}:
         return Text("cannot run" if "cannot-run" in kinds else "fails", "red")
-    size = f"{sum(export.operators.values())} nodes, opset {export.opset}"
+    size = f"{sum(export.operators.values())} nodes" + f", opset {export.opset}" * (export.format == "onnx")
     return Text(f"{size}, does not load", "red") if "does-not-load" in kinds else Text(size)
 
 
@@ -205,11 +207,11 @@ def _show_fault(console: Console, fault: Fault, colour: str) -> None:
 
 
 def _place_lines(place: Place) -> Iterator[Text]:
-    yield Text.assemble(("  --> ", "blue"), f"{_shown(place.path)}:{place.line}:{place.column}: {place.cause}")
+    yield Text.assemble(("  --> ", "blue"), f"{shown_path(place.path)}:{place.line}:{place.column}: {place.cause}")
     if place.code:
         yield Text.assemble(("   |  ", "blue"), place.code)
     for path, line in place.callers[:2]:
-        yield Text(f"      called from {_shown(path)}:{line}", "dim")
+        yield Text(f"      called from {shown_path(path)}:{line}", "dim")
     if place.advice:
         yield Text.assemble(("      help: ", "cyan"), place.advice)
     if place.rule:
@@ -223,14 +225,10 @@ def _show_notes(console: Console, notes: Iterable[str]) -> None:
 
 def _show_ending(console: Console, verification: Verification) -> None:
     versions = ", ".join(f"{name} {version}" for name, version in verification.versions.items())
-    kept = [f"The confirmed graph is in {_shown(path)}." for path in verification.outputs]
+    kept = [f"The confirmed graph is in {shown_path(path)}." for path in verification.outputs]
     _show_notes(console, [*verification.notes, *([f"Run with {versions}."] if versions else []), *kept])
     style = "bold green" if verification.confirmed else "bold red"
     console.print(Text(verdict(verification), style), soft_wrap=True)
-
-
-def _shown(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd().resolve()) else str(path)
 
 
 def _plain(value: Any) -> Any:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from exportable.config.paths import relative_path
 from exportable.errors import ExportableError
 from exportable.facts.observed import Observations
 from exportable.project import Project
@@ -19,6 +20,7 @@ from exportable.verify.request import DEFAULT_TIMEOUT, Request, interpreter, set
 from exportable.verify.results import Progress, Verification
 from exportable.worker.protocol import AdviseJob, Examined, ExamineJob, KeepJob, Line, Result, ScriptJob, Setup
 
+_EXPORTS = "torch.onnx.export or torch.export.export"
 _CPU_NOTE = "There is no GPU here, so what the script puts on CUDA was run on the CPU."
 
 
@@ -26,7 +28,7 @@ class CannotRun(ExportableError):
     """The script fails before its export, or the model fails on the example. Lines are the original's."""
 
     def __init__(self, message: str, stack: Sequence[Line] = ()) -> None:
-        where = f" (at {os.path.relpath(stack[0][0])}:{stack[0][1]})" if stack else ""
+        where = f" (at {relative_path(stack[0][0])}:{stack[0][1]})" if stack else ""
         super().__init__(message + where)
         self.message, self.stack = message, list(stack)
 
@@ -69,7 +71,7 @@ class Trials:
             if all(entry.export.operators for entry in entries):
                 notes.append(f"After the export, {error}. Any later export in it was not seen.")
         if not entries:
-            raise CannotRun(f"the script ended without calling torch.onnx.export{self._worker.last_words()}")
+            raise CannotRun(f"the script ended without calling {_EXPORTS}{self._worker.last_words()}")
         if result.complete:
             self._setup = self._setup._replace(export_count=len(entries))
         if not self._has_reference:
@@ -119,6 +121,9 @@ class Trials:
     def _run(self, project: Project, stage: str, job: Callable[[Setup], ScriptJob]) -> Result:
         setup = self._setup._replace(sources=dict(project.changes), target=project.settings.target)
         result = self._worker.run(job(setup), stage)
+        if result.only_programs and not setup.programs:
+            self._setup = self._setup._replace(programs=True)
+            return self._run(project, stage, job)
         if result.failure and result.failure.needs_cpu and not setup.cpu:
             again = self._worker.run(job(setup._replace(cpu=True)), stage)
             if again.failure != result.failure:

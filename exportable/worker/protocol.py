@@ -48,6 +48,7 @@ class Setup(NamedTuple):
     has_later_steps: bool = True  # unless that is known to be false, right graphs let the script run on
     cpu: bool = False
     samples: Sequence[str] = ()  # files, or MODULE:EXPRESSION
+    programs: bool = False  # judge each `torch.export.export`, although the code also names an ONNX export
     provider: str | None = None  # of ONNX Runtime, as the user typed it
 
 
@@ -176,6 +177,10 @@ class Export:
     """Worth knowing, but no bar to confirmation."""
     notes: tuple[str, ...] = ()
     tolerance: float = 0.0
+    format: str = "onnx"
+    """Or `pt2`, for a script that ends with `torch.export.export`. Its exporter counts as dynamo."""
+    runtime: str = "ONNX Runtime"
+    """What ran the probes, as the subject of a sentence."""
 
     @property
     def confirmed(self) -> bool:
@@ -246,6 +251,7 @@ class Result:
     notes: list[str] = field(default_factory=list)
     complete: bool = False  # no export call of the script was left out
     has_later_steps: bool | None = None  # the script ends with graphs that no exporter wrote; None if unknown
+    only_programs: bool = False  # the script called `torch.export.export`, and no export was judged
     misfits: dict[str, str] = field(default_factory=dict)  # why each of these samples is not for one export
     bad_request: str = ""
     failure: Failure | None = None
