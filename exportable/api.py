@@ -58,7 +58,7 @@ def fix(
 
         guided = guided_fix(_one_project(paths, options), _request(script), progress or _silently)
         result = _result([guided.project], guided.remaining, guided.fixed, guided.problems, guided)
-    if write and result.changes and content is None:
+    if write and content is None:
         from exportable.project import writing
 
         for project in result.projects:
@@ -107,6 +107,8 @@ def _one_project(paths: Sequence[PathLike], options: Options) -> Project:
 def _fix_statically(projects: list[Project], line: int | None) -> Result:
     if line is not None and sum(len(project.files) for project in projects) > 1:
         raise ExportableError("--line needs exactly one file")
+    if line is not None and any(path.suffix == ".ipynb" for project in projects for path in project.files):
+        raise ExportableError("--line does not go with a notebook, where each cell has its own lines")
     fixes = []
     for project in projects:
         wanted = None if line is None else _on_line(project, line)

@@ -51,7 +51,7 @@ class Result:
     @property
     def changes(self) -> Mapping[Path, bytes]:
         """The new content of each changed or added file."""
-        return {path: content for project in self.projects for path, content in project.changes.items()}
+        return {path: project.saved(path) for project in self.projects for path in project.changes}
 
     @property
     def added(self) -> list[Path]:

@@ -16,7 +16,7 @@ from exportable.config.loading import Options
 from exportable.engine.registry import rules, selectors
 from exportable.errors import ExportableError
 from exportable.report import formats, summary
-from exportable.report.diff import show_patch
+from exportable.report.diff import show_changes
 from exportable.report.findings import show_problem
 from exportable.report.terminal import Terminal
 from exportable.result import Result
@@ -58,7 +58,7 @@ def fix(arguments: Namespace, streams: Streams) -> int:
 
         result = replace(result, guided=as_on_disk(result.guided, written=not arguments.diff))
     if arguments.diff:
-        show_patch(result.patch(), streams.out)
+        show_changes(result, streams.out)
     elif content is not None:
         streams.answer(result.changes.get(result.files[0], content) if result.files else content)
     streams.out.flush()

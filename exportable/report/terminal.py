@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import textwrap
 from collections.abc import Callable, Iterator
@@ -22,6 +23,8 @@ def is_terminal(stream: TextIO) -> bool:
     """On Windows every character device is a tty, NUL too. Only a console has a size."""
     try:
         return stream.isatty() and os.get_terminal_size(stream.fileno()) is not None
+    except io.UnsupportedOperation:  # an editor's console, with no descriptor to ask
+        return True
     except OSError:
         return False
 

@@ -71,6 +71,8 @@ def verdict(verification: Verification) -> str:
     runtime = " and ".join(dict.fromkeys(export.runtime for export in verification.exports))
     sentence = f"Confirmed: {runtime} matches {verification.reference} on {len(right)} inputs"
     sentence += f" ({sizes})." if sizes else ", all of the example's size: the export has no dynamic axis."
+    if verification.script_changes:
+        sentence += f" The script now exports with {', and with '.join(verification.script_changes)}."
     if verification.target.startswith("tensorrt"):
         sentence += f" The graph check for {verification.target} passed; no engine was built."
     for warning in (one for export in verification.exports for one in export.warnings if one.kind in _REPEATED):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from exportable import engine
+from exportable.config.paths import relative_path
 from exportable.finding import Finding, Harm
 from exportable.project import Project
 from exportable.verify.conclusion import conclude
@@ -101,7 +101,5 @@ def _how_far(furthest: Version, best: Version) -> str:
     for place in fault.places[:1]:
         line = furthest.trial.project.original_line(place.path, place.line)
         advice = [f.advice for f in furthest.checked.findings if (f.path, f.line) == (place.path, place.line)]
-        note = (
-            f"{note.rstrip('.')} (at {os.path.relpath(place.path)}:{line}). {next(filter(None, advice), fault.advice)}"
-        )
+        note = f"{note.rstrip('.')} (at {relative_path(place.path)}:{line}). {next(filter(None, advice), fault.advice)}"
     return note.strip()

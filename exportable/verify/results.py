@@ -31,6 +31,8 @@ class Verification:
     notes: tuple[str, ...] = ()
     outputs: tuple[Path, ...] = ()
     """The graphs that `--output` kept."""
+    script_changes: tuple[str, ...] = ()
+    """How `--fix-script` changed the export, each to follow "with"."""
 
     @property
     def confirmed(self) -> bool:

@@ -18,7 +18,17 @@ from exportable.verify.decode import observations, with_code
 from exportable.verify.process import Worker
 from exportable.verify.request import DEFAULT_TIMEOUT, Request, interpreter, setup_for
 from exportable.verify.results import Progress, Verification
-from exportable.worker.protocol import AdviseJob, Examined, ExamineJob, KeepJob, Line, Result, ScriptJob, Setup
+from exportable.worker.protocol import (
+    AdviseJob,
+    CallEdit,
+    Examined,
+    ExamineJob,
+    KeepJob,
+    Line,
+    Result,
+    ScriptJob,
+    Setup,
+)
 
 _EXPORTS = "torch.onnx.export or torch.export.export"
 _CPU_NOTE = "There is no GPU here, so what the script puts on CUDA was run on the CPU."
@@ -46,6 +56,8 @@ class Trial:
     """The lines at which the tracer warned that it keeps the example's value."""
     doubted: frozenset[tuple[Path, int]]
     """The guarded tests on the way to a failing node. A fault that only moved from there to the node is not gone."""
+    edits: tuple[CallEdit, ...] = ()
+    """What may be changed in the export calls."""
 
 
 class Trials:
@@ -53,7 +65,7 @@ class Trials:
 
     def __init__(self, worker: Worker, request: Request, setup: Setup) -> None:
         self._worker, self._request = worker, request
-        self._setup = setup._replace(reference=uuid.uuid4().hex)
+        self._setup = setup._replace(reference=uuid.uuid4().hex, fix_script=request.fix_script)
         self._has_reference = self._late_references = False
 
     def run(self, project: Project, stage: str = "", export: bool = True) -> Trial:
@@ -102,11 +114,16 @@ class Trials:
             graphs=tuple(entry.graph for entry in entries),
             frozen=frozenset((Path(path), line) for entry in entries for path, line in entry.frozen),
             doubted=frozenset((Path(path), line) for entry in entries for path, line in entry.doubted),
+            edits=tuple(edit for entry in entries for edit in entry.edits),
         )
 
-    def remedies(self, project: Project, numbers: list[int]) -> dict[int, str]:
+    def limit_exports(self, seconds: float | None) -> None:
+        """Of processor time, for each export from here on."""
+        self._setup = self._setup._replace(export_seconds=seconds)
+
+    def remedies(self, project: Project, numbers: list[int], edits_failed: bool = False) -> dict[int, str]:
         """For each of these exports, other options that were tried and give a right graph."""
-        return self._run(project, "looking for advice", lambda setup: AdviseJob(setup, numbers)).remedies
+        return self._run(project, "looking for advice", lambda setup: AdviseJob(setup, numbers, edits_failed)).remedies
 
     def keep(self, trial: Trial) -> tuple[Path, ...]:
         """Store the graphs of a confirmed trial where `--output` says."""

@@ -47,6 +47,8 @@ class Setup(NamedTuple):
     export_count: int | None = None  # the script is stopped after this many
     has_later_steps: bool = True  # unless that is known to be false, right graphs let the script run on
     cpu: bool = False
+    fix_script: bool = False  # a model that keeps state is also recorded over sequences of calls
+    export_seconds: float | None = None  # of processor time
     samples: Sequence[str] = ()  # files, or MODULE:EXPRESSION
     programs: bool = False  # judge each `torch.export.export`, although the code also names an ONNX export
     provider: str | None = None  # of ONNX Runtime, as the user typed it
@@ -60,6 +62,7 @@ class ExamineJob(NamedTuple):
 class AdviseJob(NamedTuple):
     setup: Setup
     exports: list[int]
+    edits_failed: bool = False  # the edits of the call have been tried already
 
 
 class KeepJob(NamedTuple):
@@ -217,6 +220,16 @@ class UnitAxis(NamedTuple):
     arguments: dict[str, int]
 
 
+class CallEdit(NamedTuple):
+    """A change to an export call that may cure a fault. `worker/judging/edits.py` has the kinds and their details."""
+
+    kind: str
+    title: str  # to follow "with"
+    details: dict[str, Any]
+    stack: Stack  # the lines that lead to the call
+    packages: dict[str, str]  # the `__package__` of each of their files
+
+
 class Examined(NamedTuple):
     """One export call: the verdict, and what the search for fixes needs beside it."""
 
@@ -234,6 +247,7 @@ class Examined(NamedTuple):
     frozen: list[Line]
     doubted: list[Line]
     unit_axes: list[UnitAxis]
+    edits: Sequence[CallEdit] = ()
 
 
 class Failure(NamedTuple):

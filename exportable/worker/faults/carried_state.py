@@ -16,6 +16,7 @@ from ..protocol import Fault, Line, Place, Stack
 from ..system.frames import current_stack, distinct, user_path
 from ..system.isolation import Crashed, isolated
 from .evidence import MOST_PLACES, Evidence
+from .fed_back import check_fed_back
 
 _MOST_CALLS = 10
 _LEAPS = (10**3, 10**6)
@@ -23,6 +24,7 @@ Inputs = List[torch.Tensor]
 
 
 def check_state(evidence: Evidence) -> None:
+    check_fed_back(evidence)
     if not evidence.reference.changes_state or evidence.reference.random:
         return
     try:
@@ -112,7 +114,7 @@ class _Calls:
         count = leap or len(history)
         detail = text.replace("where the model gives", "where a first call gives")
         message = f"the model keeps state that the graph does not: after {count} call{'s' * (count > 1)}, {detail}"
-        advice = "Pass the state in as an input and return it as an output, or reset it in each call."
+        advice = "Pass the state in and out, as `fix --fix-script` does where it can, or reset it in each call."
         return Fault("carried-state", message, places[:MOST_PLACES], advice)
 
 

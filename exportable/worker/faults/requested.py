@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from typing import Iterator
 
 from ..export.graph import Graph
@@ -18,12 +19,21 @@ def check_graph(evidence: Evidence, graph: Graph) -> None:
         advice = f"The exporter could not convert the graph. Ask for opset {graph.opset}, or pass dynamo=False."
         message = f"opset {asked} was asked for, but the graph has opset {graph.opset}"
         evidence.add(Fault("wrong-opset", message, advice=advice))
+    if writes_to_open_file(evidence.call):
+        message = "the export fails: the dynamo exporter takes a path, and the script gives it an open file"
+        evidence.add(Fault("export-fails", message, advice="Pass the file's name."))
     evidence.add(*_stray_axes(evidence.call, graph))
     found = list(targets.check(graph, evidence.setup.target, evidence.call))
     if evidence.setup.target != "onnxruntime":
         found += check_pooling(evidence.call, graph, evidence.reference, evidence.probes("right"))
     evidence.suspects += [place.stack for fault in found for place in fault.places]
     evidence.add(*found)
+
+
+def writes_to_open_file(call: ExportCall) -> bool:
+    """The worker's own export writes to a path, so it does not meet this failure."""
+    file = getattr(call, "file", None)
+    return call.dynamo and hasattr(file, "write") and not isinstance(file, io.BytesIO)
 
 
 def _stray_axes(call: ExportCall, graph: Graph) -> Iterator[Fault]:

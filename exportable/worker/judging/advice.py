@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from typing import Any, Iterator
-
-import torch
 
 from ..export.exporting import TIMED_OUT, attempt_export
 from ..export.graph import Graph
 from ..export.runtime import DoesNotLoad, run_probes
-from ..export.size_guards import spelled
 from ..faults import targets
-from ..model import scripted
 from ..model.call import ExportCall
 from ..probes.reference import Reference, adopt_weights
-from ..protocol import Progress, Setup
+from ..protocol import AdviseJob, Progress
+from .edits import NEWEST_OPSET, other_exporter
 
 _TIMEOUT = 25  # seconds of processor time for each try
-_NEWEST_OPSET = 20
 
 
-def find_remedy(call: ExportCall, reference: Reference, setup: Setup, folder: str, progress: Progress) -> str:
+def find_remedy(call: ExportCall, reference: Reference, job: AdviseJob, folder: str, progress: Progress) -> str:
     """The first change to the export call that gives a right graph, as a sentence. Else a timeout, or nothing."""
     os.makedirs(folder)
     adopt_weights(call, reference)
-    everything, timed_out = reference.accepted(), []
-    for index, (change, options) in enumerate(_alternatives(call)):
+    setup, everything, timed_out = job.setup, reference.accepted(), []
+    for index, (change, options) in enumerate(_alternatives(call, job.edits_failed)):
         progress(f"trying {change}")
         path = os.path.join(folder, f"{index}.onnx")
         fixed = not options.get("dynamic_axes") and not options.get("dynamic_shapes")
@@ -49,36 +44,20 @@ def find_remedy(call: ExportCall, reference: Reference, setup: Setup, folder: st
     return f"A try with {timed_out[0]} timed out after {_TIMEOUT} s." if timed_out else ""
 
 
-def _alternatives(call: ExportCall) -> Iterator[tuple[str, dict[str, Any]]]:
+def _alternatives(call: ExportCall, edits_failed: bool = False) -> Iterator[tuple[str, dict[str, Any]]]:
     options = call.options
     opset = options.get("opset_version")
-    can_choose = "dynamo" in inspect.signature(call.export).parameters
-    if options.get("do_constant_folding") is False and not call.dynamo:
-        yield "do_constant_folding=True", {**options, "do_constant_folding": True}
-    if opset is not None and opset < _NEWEST_OPSET:
-        yield f"opset_version={_NEWEST_OPSET}", {**options, "opset_version": _NEWEST_OPSET}
-    if call.dynamo and can_choose and not options.get("dynamic_shapes"):
-        yield "dynamo=False", {**options, "dynamo": False}
-    elif call.dynamo and can_choose and not call.lengths:
-        named = _as_dynamic_axes(call)
-        change = f"dynamo=False, input_names={named['input_names']} and dynamic_axes={named['dynamic_axes']}"
-        yield f"{change} in place of dynamic_shapes", {**options, **named, "dynamo": False, "dynamic_shapes": None}
+    if not edits_failed:
+        if options.get("do_constant_folding") is False and not call.dynamo:
+            yield "do_constant_folding=True", {**options, "do_constant_folding": True}
+        if opset is not None and opset < NEWEST_OPSET:
+            yield f"opset_version={NEWEST_OPSET}", {**options, "opset_version": NEWEST_OPSET}
+        if other := other_exporter(call):
+            said = [f"{name}={value}" for name, value in other.items() if value is not None]
+            change = " and ".join(filter(None, [", ".join(said[:-1]), said[-1]]))
+            yield change + " in place of dynamic_shapes" * ("dynamic_shapes" in other), {**options, **other}
     if call.dynamo and options.get("optimize", True):
         yield "optimize=False", {**options, "optimize": False}
-    is_compiled = isinstance(call.model, torch.jit.ScriptModule) or scripted.plain_version(call.model) is not call.model
-    if not call.dynamo and can_choose and not is_compiled:
-        newer = {"opset_version": 18} if opset is not None and opset < 18 else {}
-        yield "dynamo=True" + " and opset_version=18" * bool(newer), {**options, **newer, "dynamo": True}
     if call.axes:
         fixed = {name: value for name, value in options.items() if name not in ("dynamic_axes", "dynamic_shapes")}
         yield "fixed sizes, one graph for each size that you serve", fixed
-
-
-def _as_dynamic_axes(call: ExportCall) -> dict[str, Any]:
-    """What `dynamic_shapes` says, for the exporter that does not read it."""
-    given = list(call.options.get("input_names") or ())
-    names = [*given, *call.argument_names()[len(given) :]]
-    axes: dict[str, dict[int, str]] = {}
-    for dimension in call.layout.dimensions():
-        axes.setdefault(names[dimension.tensor], {})[dimension.dim] = spelled(dimension).strip("()")
-    return {"input_names": names, "dynamic_axes": axes}

@@ -19,8 +19,10 @@ from ..model.call import ExportCall
 from ..model.state import Snapshot
 from ..probes.pool import Plan
 from ..probes.reference import Reference, adopt_weights, behaviour_change, record_reference
+from ..probes.sequences import WRAPPED, record_memory
 from ..protocol import Examined, ExamineJob, Export, Place, Probe, Progress
 from ..system.isolation import Crashed, isolated
+from .edits import propose_edits
 
 
 def examine(call: ExportCall, job: ExamineJob, folder: str, reference_folder: str, progress: Progress) -> Examined:
@@ -28,10 +30,12 @@ def examine(call: ExportCall, job: ExamineJob, folder: str, reference_folder: st
     os.makedirs(folder)
     path, change = os.path.join(folder, "model.onnx"), ""
     reference = Reference.load(reference_folder)
-    recorded = reference is None
+    recorded = reference is None and not reference_folder.endswith(WRAPPED)
     if reference is None:
         progress("probing the model")
         evidence = Evidence(call, job.setup, progress, *record_reference(call, reference_folder))
+        if recorded and job.setup.fix_script:
+            record_memory(call, evidence.reference)
     else:
         progress("comparing with the original's eager outputs")
         evidence = Evidence(call, job.setup, progress, reference, None)
@@ -64,6 +68,7 @@ def examine(call: ExportCall, job: ExamineJob, folder: str, reference_folder: st
         frozen=sorted(evidence.frozen),
         doubted=sorted(evidence.doubted),
         unit_axes=evidence.unit_axes,
+        edits=propose_edits(evidence),
     )
 
 
@@ -71,7 +76,7 @@ def _export_and_run(evidence: Evidence, path: str, perturbed: bool) -> None:
     call, reference, progress = evidence.call, evidence.reference, evidence.progress
     progress("exporting with perturbed weights" if perturbed else "exporting")
     with reference.weights(call, perturbed):
-        attempt = attempt_export(call, path, call.options)
+        attempt = attempt_export(call, path, call.options, evidence.setup.export_seconds)
         if attempt.error:
             failures.explain_export_error(evidence, attempt)
             return

@@ -18,9 +18,11 @@ from ..host.steps import Steps
 from ..model import builders, scripted
 from ..model.call import ExportCall, seed_everything
 from ..probes.reference import CannotRun, Reference
+from ..probes.sequences import WRAPPED
 from ..protocol import ExamineJob, Failure, Progress, Result, ScriptJob, from_json, to_json
 from ..system import isolation
 from .advice import find_remedy
+from .asked import as_first_asked
 from .examine import examine
 from .preparation import BadSamples, prepare, with_samples_checked
 
@@ -55,7 +57,8 @@ class Exports:
         return found
 
     def reference_folder(self, number: int) -> str:
-        return os.path.join(self._scratch, f"reference-{self._job.setup.reference}-{number}")
+        is_wrapped = os.path.exists(self._path(number) + WRAPPED)
+        return os.path.join(self._scratch, f"reference-{self._job.setup.reference}-{number}" + WRAPPED * is_wrapped)
 
     def _path(self, number: int) -> str:
         return os.path.join(self._folder, f"export-{number}")
@@ -81,16 +84,19 @@ class Exports:
         return number, os.path.join(self._path(number), "model.onnx")
 
     def _judge(self, call: ExportCall, number: int, result: Result) -> None:
-        job, folder, reference_folder = self._job, self._path(number), self.reference_folder(number)
+        job, folder = self._job, self._path(number)
         if not isinstance(job, ExamineJob) and number not in job.exports:
             return
+        reference_folder = as_first_asked(call, self.reference_folder(number))
+        if reference_folder.endswith(WRAPPED):
+            os.mkdir(folder + WRAPPED)  # so that every process finds the wrapper's recording
         result.misfits = prepare(call, job.setup, reference_folder)
         if isinstance(job, ExamineJob):
             result.examined.append(with_samples_checked(examine(call, job, folder, reference_folder, self._progress)))
             with open(os.path.join(folder, "feed"), "wb") as file:
                 pickle.dump(call.feed, file)
         elif reference := Reference.load(reference_folder):
-            remedy = find_remedy(call, reference, job.setup, folder, self._progress)
+            remedy = find_remedy(call, reference, job, folder, self._progress)
             result.remedies.update({number: remedy} if remedy else {})
 
     def _is_enough(self) -> bool:
