@@ -16,6 +16,7 @@ from exportable.finding import EXPORTERS, Fix, Harm
 from exportable.syntax.edits import Edit
 
 TORCHSCRIPT, DYNAMO = ("torchscript",), ("dynamo",)
+_ONNX_FAMILIES = ("compiled", "operands", "operators", "tensorrt", "writes")
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class Rule:
         self.triggers: list[Trigger] = []
         self.page_path = Path(sys._getframe(1).f_code.co_filename).with_suffix(".md")
         self.family = self.page_path.parent.name
+        self.is_about_onnx = self.family in _ONNX_FAMILIES
+        """Its fault lies in the translation to ONNX, and seldom in `torch.export` itself."""
 
     def is_for(self, target: str) -> bool:
         return not self.targets or any(is_among(target, scope) for scope in self.targets)

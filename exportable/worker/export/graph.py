@@ -12,14 +12,20 @@ import onnx
 from ..protocol import Stack
 from ..system.frames import stack_in_text
 
+OUTLINE = ".outline"
+"""Beside a saved program, what stands for it here."""
 _NODE_NAME = re.compile(r"""Name:'([^']+)'|[Nn]ode \(["']?([^)"']+)|node(?: with)? name:? ?['"]?([^'"\s),]+)""")
-_OPERATOR = re.compile(r"No Op registered for (\w+)|implementation for (\w+)|:(\w+)\(-?\d+\) is not a registered")
+_OPENVINO_NAME = re.compile(r"<Node\(\w+\): ([^>]+)>|(?:friendly_)?name:? '([^']+)'|'\w+::\w+ (\S+) \(")
+_OPERATOR = re.compile(
+    r"No Op registered for (\w+)|implementation for (\w+)|:(\w+)\(-?\d+\) is not a registered"
+    r"|(?:No conversion rule found for operations|Conversion is failed for): (?:[\w.]+\.)?(\w+)"
+)
 
 
 class Graph:
     def __init__(self, path: str) -> None:
-        self.folder = os.path.dirname(path)
-        self.model = onnx.load(path, load_external_data=False)
+        self.path, self.folder = path, os.path.dirname(path)
+        self.model = onnx.load(path + OUTLINE * is_program(path), load_external_data=False)
         bodies = [self.model.graph, *self.model.functions]
         self.nodes = [node for body in bodies for node in nodes_in(body)]
         self.opset = next((one.version for one in self.model.opset_import if one.domain in ("", "ai.onnx")), None)
@@ -28,6 +34,13 @@ class Graph:
 
     def operators(self) -> dict[str, int]:
         return dict(collections.Counter(node.op_type for node in self.nodes))
+
+    def element_types(self) -> set[int]:
+        """Of its weights, inputs and casts."""
+        body = self.model.graph
+        types = {tensor.data_type for tensor in body.initializer}
+        types |= {one.type.tensor_type.elem_type for one in body.input}
+        return types | {attribute.i for node in self.nodes if node.op_type == "Cast" for attribute in node.attribute}
 
     def origin(self, node: Any) -> str:
         """The node's stack trace. Where it has none, that of what it feeds, or else of what feeds it."""
@@ -56,10 +69,11 @@ class Graph:
         return path
 
     def node_in(self, message: str) -> Any:
-        """The node that an error from ONNX Runtime speaks of, or None."""
-        named = {node.name: node for node in self.nodes}
-        for groups in reversed(_NODE_NAME.findall(message)):  # the last is the innermost, in an If or Loop
-            if "".join(groups) in named:
+        """The node that an error from the runtime speaks of, or None."""
+        named = {**self.producers, **{node.name: node for node in self.nodes}}
+        # The last is the innermost, in an If or Loop.
+        for groups in [*reversed(_NODE_NAME.findall(message)), *_OPENVINO_NAME.findall(message)]:
+            if named.get("".join(groups)) is not None:
                 return named["".join(groups)]
         operators = {"".join(groups) for groups in _OPERATOR.findall(message)}
         return next((node for node in self.nodes if node.op_type in operators), None)
@@ -69,6 +83,11 @@ class Graph:
 
     def _previous(self, node: Any) -> Any:
         return next((self.producers[name] for name in node.input if name and name in self.producers), None)
+
+
+def is_program(path: str) -> bool:
+    """Whether the file is a .pt2 that was saved here, whatever its name."""
+    return os.path.exists(path + OUTLINE)
 
 
 def own_stack(node: Any) -> Stack:

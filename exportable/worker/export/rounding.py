@@ -50,7 +50,7 @@ class Rounding:
         self._opened: tuple[list[tuple[str, str, str]], Any] | None = None
 
     def explain(self, got: list[Any], record: Record) -> noise.Explained | None:
-        nodes = self._nodes(record)
+        nodes = [] if self._call.is_program else self._nodes(record)
         choices = [node for node in nodes if node.operator in _CHOICES.values()]
         want = self._run(record.inputs, _Replay(choices)) if choices else None
         want = record.outputs if want is None else want

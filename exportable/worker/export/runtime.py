@@ -1,4 +1,4 @@
-"""Runs a graph in ONNX Runtime on the probes, and compares with the original's outputs."""
+"""Runs a graph on the probes, and compares with the original's outputs."""
 
 from __future__ import annotations
 
@@ -8,18 +8,21 @@ from dataclasses import dataclass
 from typing import Any, Iterator
 
 import numpy as np
-import onnxruntime
 import torch
 
 from ..model.call import ExportCall, Feed
+from ..model.serving import Runtime
 from ..probes import compare
 from ..probes.reference import Record, Reference
 from ..system.frames import one_line
 from ..system.isolation import Crashed, isolated_stream
+from . import openvino_session
+from .program import ProgramRunner
 from .rounding import Rounding
+from .sessions import open_session
 
 _MOST_BINDINGS = 24
-_TYPES = {"float": "float32", "double": "float64"}
+_TYPES = {"float": "float32", "double": "float64", "bfloat16": "float32"}
 
 
 @dataclass
@@ -29,26 +32,24 @@ class Outcome:
     detail: str = ""
     error: float | None = None
     message: str = ""
-    """All that ONNX Runtime said."""
+    """All that the runtime said."""
 
 
 class DoesNotLoad(Exception):
     pass
 
 
-def open_session(graph: str | bytes, optimise: bool = True) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = torch.get_num_threads()
-    if not optimise:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+def open_runner(call: ExportCall, path: str, example: Record, runtime: Runtime | None = None) -> Runner | ProgramRunner:
+    return ProgramRunner(call, path) if call.is_program else Runner(call, path, example, runtime)
 
 
 class Runner:
-    def __init__(self, call: ExportCall | Feed, graph: str | bytes, example: Record, optimise: bool = True) -> None:
+    def __init__(
+        self, call: ExportCall | Feed, graph: str | bytes, example: Record, runtime: Runtime | None = None
+    ) -> None:
+        """`runtime` takes the place of the one that was asked for."""
         self._feed = call if isinstance(call, Feed) else call.feed
-        self.session = open_session(graph, optimise)
+        self.session = open_session(graph, runtime or self._feed.runtime)
         self._inputs = self.session.get_inputs()
         self._binding = self._bind(example)
 
@@ -126,14 +127,20 @@ def as_input(value: Any, graph_input: Any, convert: bool) -> Any:
 
 
 def run_probes(
-    call: ExportCall, path: str, reference: Reference, numbers: list[int], tolerance: float
+    call: ExportCall,
+    path: str,
+    reference: Reference,
+    numbers: list[int],
+    tolerance: float,
+    runtime: Runtime | None = None,
 ) -> dict[int, Outcome]:
-    """Raises `DoesNotLoad`."""
+    """`runtime` takes the place of the one that was asked for. Raises `DoesNotLoad`."""
+    runtime = runtime or call.runtime
     outcomes: dict[int, Outcome] = {}
     while len(outcomes) < len(numbers):
         left, loaded = numbers[len(outcomes) :], False
         try:
-            for item in isolated_stream(lambda left=left: _outcomes(call, path, reference, left, tolerance)):  # type: ignore[misc]
+            for item in isolated_stream(lambda left=left: _outcomes(call, path, reference, left, tolerance, runtime)):  # type: ignore[misc]
                 if isinstance(item, DoesNotLoad):
                     raise item
                 if loaded:
@@ -141,20 +148,22 @@ def run_probes(
                 loaded = True
         except Crashed as crash:
             if not loaded:
-                raise DoesNotLoad(f"ONNX Runtime crashed ({crash})") from None
-            outcomes[numbers[len(outcomes)]] = Outcome("error", f"ONNX Runtime crashed ({crash})")
+                raise DoesNotLoad(f"it crashed ({crash})") from None
+            outcomes[numbers[len(outcomes)]] = Outcome("error", f"{runtime.name} crashed ({crash})")
     return outcomes
 
 
-def _outcomes(call: ExportCall, path: str, reference: Reference, numbers: list[int], tolerance: float) -> Iterator[Any]:
+def _outcomes(
+    call: ExportCall, path: str, reference: Reference, numbers: list[int], tolerance: float, runtime: Runtime
+) -> Iterator[Any]:
     example = reference.record(reference.accepted(reference.plans[numbers[0]].perturbed)[0])
     try:
-        runner = Runner(call, path, example)
+        runner = open_runner(call, path, example, runtime)
     except Exception as error:
         yield DoesNotLoad(str(error))
         return
     yield "loaded"
-    rounding, confirmed_wrong = Rounding(call, path, lambda other: Runner(call, other, example), tolerance), 0
+    rounding, confirmed_wrong = Rounding(call, path, lambda other: Runner(call, other, example, runtime), tolerance), 0
     for number in numbers:
         record = reference.record(number)
         try:
@@ -178,7 +187,9 @@ def _outcomes(call: ExportCall, path: str, reference: Reference, numbers: list[i
 
 
 def gist(message: str) -> str:
-    """ONNX Runtime's message without its status codes, file names and C++ signatures."""
+    """The runtime's message without its status codes, file names and C++ signatures."""
+    if re.match(r"(?:Exception from|Check '.*' failed at) \S+:\d+:", message):
+        return openvino_session.gist(message)
     message = re.sub(r"This is an invalid model\. In Node,.*\) , Error ", "", message, flags=re.DOTALL)
     message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed:", "", message)
     message = re.sub(

@@ -30,7 +30,9 @@ def warning_cause(message: str) -> str:
     return next((cause for pattern, cause in _WARNINGS if re.search(pattern, message)), message.split(". ")[0])
 
 
-def frozen_places(watched: Watched, attempt: Attempt, sizes: dict[int, Sizes], failing: list[int]) -> list[Place]:
+def frozen_places(
+    watched: Watched, attempt: Attempt, sizes: dict[int, Sizes], failing: list[int], checks_guards: bool
+) -> list[Place]:
     """`sizes` has every probe that ran. Best are the lines that differ from the example on failing probes only."""
     passing = [number for number in sizes if number not in failing]
     stacks = {watched.statement(stack[0]): stack for _, stack in attempt.frozen}
@@ -55,7 +57,7 @@ def frozen_places(watched: Watched, attempt: Attempt, sizes: dict[int, Sizes], f
                 [n for n, p in paths.items() if p.numbers.get(line, numbers) != numbers],
             )
     for guard in attempt.guards:
-        cause = f"the exporter assumed {guard} here, and the graph does not check it"
+        cause = f"the exporter assumed {guard} here" + ", and the graph does not check it" * (not checks_guards)
         broken = [number for number in sizes if not guard.holds(sizes[number])]
         for place in (Place.at(guard.stack, cause), *guard.layers):
             suspect(place, broken)

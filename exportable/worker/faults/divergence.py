@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import bisect
-from typing import Any, NamedTuple
+from typing import Any, Callable, List, NamedTuple
 
 import numpy as np
 from torch.overrides import TorchFunctionMode
 
 from ..export.graph import Graph, own_stack
+from ..export.program import ProgramRunner
 from ..export.runtime import Runner
 from ..model import scripted, trees
 from ..model.call import ExportCall
@@ -20,6 +21,7 @@ from ..protocol import Stack
 from ..system.frames import current_stack
 
 _MOST_ELEMENTS = 2**28  # all of a graph's values are held at once
+_Values = Callable[[List[Any]], List[Any]]
 
 
 class _Step(NamedTuple):
@@ -53,12 +55,11 @@ def first_divergence(call: ExportCall, graph: Graph, failing: Record, passing: R
     steps = _eager_steps(call, failing)
     if sum(step.size for step in steps) > _MOST_ELEMENTS:
         return []
-    everything = [name for node in graph.model.graph.node for name in node.output]
-    runner = Runner(call, graph.with_outputs(everything), passing or failing, optimise=False)
-    missing = _missing(steps, runner, failing)
+    values = _every_value(call, graph, passing or failing)
+    missing = _missing(steps, values, failing)
     if passing is not None:
         others = _eager_steps(call, passing)
-        never_there = {(step.stack[0], step.name) for step in _missing(others, runner, passing)}
+        never_there = {(step.stack[0], step.name) for step in _missing(others, values, passing)}
         telling = [step for step in missing if (step.stack[0], step.name) not in never_there]
         if telling:
             return telling[0].stack
@@ -76,6 +77,13 @@ def first_divergence(call: ExportCall, graph: Graph, failing: Record, passing: R
     return []
 
 
+def _every_value(call: ExportCall, graph: Graph, example: Record) -> _Values:
+    if call.is_program:
+        return ProgramRunner(call, graph.path).every_value
+    everything = [name for node in graph.model.graph.node for name in node.output]
+    return Runner(call, graph.with_outputs(everything), example, call.runtime._replace(optimization="none")).run
+
+
 def _eager_steps(call: ExportCall, record: Record) -> list[_Step]:
     snapshot = Snapshot(call.model)
     try:
@@ -87,9 +95,9 @@ def _eager_steps(call: ExportCall, record: Record) -> list[_Step]:
     return list(recorder.steps)
 
 
-def _missing(steps: list[_Step], runner: Runner, record: Record) -> list[_Step]:
+def _missing(steps: list[_Step], values: _Values, record: Record) -> list[_Step]:
     totals: dict[int, list[float]] = {}
-    for array in [*runner.run(record.inputs), *map(compare.as_array, record.inputs)]:
+    for array in [*values(record.inputs), *map(compare.as_array, record.inputs)]:
         totals.setdefault(array.size, []).append(_fingerprint(array))
     for found in totals.values():
         found.sort()

@@ -10,12 +10,13 @@ from ..export.graph import Graph
 from ..export.runtime import Outcome, gist
 from ..model.builders import layer_places
 from ..model.call import ExportCall
+from ..model.serving import CPU
 from ..probes.pool import Plan
 from ..protocol import Fault, Place, Stack
 from ..system import overlay
 from ..system.frames import distinct
 from ..system.isolation import Crashed, isolated
-from . import blame
+from . import blame, runtimes
 from .divergence import first_divergence
 from .escapes import outside_writes
 from .evidence import MOST_PLACES, Evidence
@@ -44,9 +45,15 @@ def _broken(evidence: Evidence, attempt: Attempt) -> list[size_guards.SizeGuard]
 
 
 def explain_load_error(evidence: Evidence, graph: Graph, message: str) -> None:
-    evidence.error = gist(message)
-    places = _node_places(evidence.call, graph, message, "ONNX Runtime cannot load the {} node that this line makes")
-    evidence.add(Fault("does-not-load", f"ONNX Runtime cannot load the graph: {evidence.error}", places))
+    evidence.error, call = gist(message), evidence.call
+    name = "torch" if call.is_program else call.runtime.name
+    places = _node_places(call, graph, message, name + " cannot load the {} node that this line makes")
+    advice = (
+        runtimes.bfloat16_advice(evidence, graph, message)
+        or runtimes.lower_optimization(evidence, graph, [0])
+        or runtimes.right_elsewhere(evidence, graph, [0])
+    )
+    evidence.add(Fault("does-not-load", f"{name} cannot load the graph: {evidence.error}", places, advice))
 
 
 def distrust_departures(evidence: Evidence, attempt: Attempt, outcomes: dict[int, Outcome]) -> None:
@@ -90,6 +97,8 @@ def explain_failures(
             evidence.add(_pinned_fault(evidence, name, attempt))
     failing = [number for number in failing if not any(evidence.moves(number, name) for name in pinned)]
     if not failing:
+        if evidence.call.runtime.provider != CPU and 0 in outcomes:
+            runtimes.check_provider(evidence, graph)
         return
     evidence.progress("looking for the cause")
     sizes = {
@@ -98,7 +107,15 @@ def explain_failures(
         if outcome.kind == "right" or number in failing
     }
     watched = evidence.watch(failing)
-    places = _with_turns(evidence, blame.frozen_places(watched, attempt, sizes, failing), failing)
+    frozen = blame.frozen_places(watched, attempt, sizes, failing, checks_guards=evidence.call.is_program)
+    places = _with_turns(evidence, frozen, failing)
+    first = outcomes[failing[0]]
+    kind, verb = ("wrong-output", "is wrong") if first.kind == "wrong" else ("runtime-error", "fails")
+    where = _describe(evidence.reference.plans[failing[0]], evidence.call)
+    message = f"the graph {verb} on {len(failing)} of {len(outcomes)} inputs; {where}, {first.detail}"
+    if not places and (advice := runtimes.lower_optimization(evidence, graph, failing)):
+        evidence.add(Fault(kind, message, advice=advice))
+        return
     if watched.only_the_guard_stops(failing):
         evidence.suspects += [place.stack for place in places]  # a fix there may give way, but the node tells more
         evidence.doubted.update(place.stack[0] for place in places)
@@ -114,13 +131,11 @@ def explain_failures(
     if not distinct(places):
         places = [Place.at(stack, blame.warning_cause(message)) for message, stack in attempt.frozen]
     evidence.suspects += [place.stack for place in places]
-    first = outcomes[failing[0]]
-    kind, verb = ("wrong-output", "is wrong") if first.kind == "wrong" else ("runtime-error", "fails")
-    where = _describe(evidence.reference.plans[failing[0]], evidence.call)
-    message = f"the graph {verb} on {len(failing)} of {len(outcomes)} inputs; {where}, {first.detail}"
-    is_shared = len(set(map(id, evidence.call.example))) < len(evidence.call.example)
-    advice = "The script passes one tensor as two inputs, which the exporter takes for one. Pass a copy."
-    evidence.add(Fault(kind, message, distinct(places)[:MOST_PLACES], advice * is_shared))
+    if len(set(map(id, evidence.call.example))) < len(evidence.call.example):
+        advice = "The script passes one tensor as two inputs, which the exporter takes for one. Pass a copy."
+    else:
+        advice = runtimes.right_elsewhere(evidence, graph, failing)
+    evidence.add(Fault(kind, message, distinct(places)[:MOST_PLACES], advice))
 
 
 def _with_turns(evidence: Evidence, places: list[Place], failing: list[int]) -> list[Place]:

@@ -29,7 +29,7 @@ def check_pooling(call: ExportCall, graph: Graph, reference: Reference, right: l
             2 * example[moved[0]], 5 * example[moved[0]]
         ):
             single[moved[0]] = number
-    if not pools or 0 not in right:
+    if not pools or 0 not in right or call.runtime.target == "openvino":
         return
 
     def batches() -> dict[int, list[int]]:

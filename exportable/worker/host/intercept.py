@@ -1,4 +1,4 @@
-"""Stands in for `torch.onnx.export` while the user's script runs."""
+"""Stands in for `torch.onnx.export` and `torch.export.export` while the user's script runs."""
 
 from __future__ import annotations
 
@@ -12,20 +12,29 @@ from typing import Any, Callable
 
 import torch
 
+from ..export import program
+from ..export.availability import runtime_of
 from ..export.keep import keep_graph
 from ..model.call import ExportCall
-from ..protocol import Stack
+from ..model.serving import DEFAULT, PROGRAM, Runtime
+from ..protocol import Setup, Stack
 from ..system import frames
 from .events import Event
 from .journal import stamp
+from .onnx_ahead import may_export_to_onnx
 from .steps import Steps
 
 
 class Interceptor:
-    def __init__(self, handle: Callable[[ExportCall, str], tuple[int, str]], steps: Steps) -> None:
+    def __init__(
+        self, handle: Callable[[ExportCall, str], tuple[int, str]], steps: Steps, setup: Setup | None = None
+    ) -> None:
         """`handle` judges a call to write a file. It gives the call's number and a path, where a graph may be."""
         self._handle, self._steps = handle, steps
-        self._busy = False
+        self._setup, self._runtime = setup, runtime_of(setup) if setup else DEFAULT
+        self.passed_over_programs = False
+        """A `torch.export.export` was not judged, since an ONNX export seemed to follow."""
+        self._has_programs = self._busy = False
         self._public = torch.onnx.export
         self._captures: dict[int, tuple[Any, Callable[..., Any], dict[str, Any]]] = {}
         """What `torch.export.export` or `torch.jit.trace` gave or raised, the function and its arguments, by id."""
@@ -42,6 +51,7 @@ class Interceptor:
         ):
             if hasattr(owner, name):
                 setattr(owner, name, self._remembering(getattr(owner, name)))
+        torch._C.PyTorchFileWriter = _AnnouncedWriter  # type: ignore[misc, assignment]
 
     def handle_failed_capture(self, error: BaseException) -> bool:
         """Where the script died in its own `torch.export.export`, judge that as the export."""
@@ -59,16 +69,39 @@ class Interceptor:
             if self._busy:
                 return capture(*args, **kwargs)
             given = _by_name(capture, args, kwargs)
+            is_judged = capture.__name__ == "export" and self._is_last_step(next(iter(given.values())))
+            if is_judged:
+                self._judge_program(capture, given)
             try:
                 with self._steps.resting():
                     result = capture(*args, **kwargs)
             except Exception as error:
-                self._captures[id(error)] = (error, capture, given)
+                if not is_judged:
+                    self._captures[id(error)] = (error, capture, given)
                 raise
             self._captures[id(result)] = (result, capture, given)
             return result
 
         return wrapper
+
+    def _is_last_step(self, model: Any) -> bool:
+        """Whether the program that `torch.export.export` makes of this model is what the script is for."""
+        is_recapture = self._has_programs and isinstance(model, torch.fx.GraphModule)  # in lowering or quantising
+        if is_recapture or not self._setup or self._runtime != DEFAULT:
+            return False
+        if not self._setup.programs and may_export_to_onnx():
+            self.passed_over_programs = True
+            return False
+        return True
+
+    def _judge_program(self, capture: Callable[..., Any], captured: dict[str, Any]) -> None:
+        self._has_programs = True
+        (_, model), *options = captured.items()
+        given = dict(options, model=model)
+        shapes: Any = given.get("dynamic_shapes")
+        if hasattr(shapes, "dynamic_shapes"):  # it knows tensors by identity, and the export gets copies
+            given["dynamic_shapes"] = shapes.dynamic_shapes(model, given["args"], given.get("kwargs"))
+        self._hand_over(program.saving(capture), given, True, Runtime(PROGRAM), frames.current_stack(), "")
 
     def _standing_in(self, export: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(export)
@@ -76,7 +109,7 @@ class Interceptor:
             if self._busy:
                 return export(*args, **kwargs)
             given = _by_name(export, args, kwargs)
-            file = given.pop("f", None)
+            file: Any = given.get("f")
             is_path = isinstance(file, (str, os.PathLike))
             destination = os.path.realpath(file) if is_path else ""
             if os.path.exists(destination) and not os.path.isfile(destination):  # such as /dev/null
@@ -111,10 +144,21 @@ class Interceptor:
                 given.update({name: captured.get(name) for name in ("args", "kwargs", "dynamic_shapes")})
         elif type(given["model"]).__name__ == "ExportedProgram":
             raise TypeError("an ExportedProgram can only be judged as torch.export.export gave it; pass the module")
+        return self._hand_over(export, given, bool(dynamo), self._runtime, stack, destination)
+
+    def _hand_over(
+        self,
+        export: Callable[..., Any],
+        given: dict[str, Any],
+        dynamo: bool,
+        runtime: Runtime,
+        stack: Stack,
+        destination: str,
+    ) -> tuple[ExportCall, int, str]:
         frames.outer_lines.update(stack)
         self._busy = True
         try:
-            call = ExportCall(export, given, bool(dynamo), stack[0] if stack else None)
+            call = ExportCall(export, given, dynamo, stack[0] if stack else None, runtime)
             with self._steps.resting():
                 return (call, *self._handle(call, destination))
         finally:
@@ -136,6 +180,15 @@ def _capturing_first(export: Callable[..., Any], capture: Callable[..., Any], ca
         return export(capture(**captured), args, file, **options)
 
     return both
+
+
+class _AnnouncedWriter(torch._C.PyTorchFileWriter):
+    """Torch writes a .pt2 from compiled code, which the journal would not hear of."""
+
+    def __init__(self, file: Any, *args: Any, **kwargs: Any) -> None:
+        if isinstance(file, str) and file.endswith(".pt2"):
+            sys.audit("open", file, "wb", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        super().__init__(file, *args, **kwargs)
 
 
 class _Program:

@@ -10,9 +10,10 @@ from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from ..export.graph import Graph
+from ..export.graph import Graph, is_program
 from ..export.keep import keep_graph
-from ..export.runtime import Runner, as_input, gist, open_session
+from ..export.runtime import Runner, as_input, gist
+from ..export.sessions import open_session
 from ..host.events import Event
 from ..host.journal import stamp
 from ..host.steps import Steps
@@ -110,10 +111,12 @@ def _spoiling_step(history: list[Event], entry: Examined, reference_folder: str)
 
 
 def _compare(path: str, entry: Examined, reference_folder: str) -> _Outcome:
+    if is_program(entry.graph):
+        return _Outcome("unlike")
     try:
         return isolated(lambda: _Comparison(entry, reference_folder).of(path))
     except Crashed as crash:
-        return _Outcome("wrong", f"crashes ONNX Runtime ({crash})")
+        return _Outcome("wrong", f"crashes {entry.export.runtime} ({crash})")
 
 
 class _Comparison:
@@ -124,12 +127,14 @@ class _Comparison:
         assert reference is not None
         with open(os.path.join(os.path.dirname(entry.graph), "feed"), "rb") as file:
             feed = pickle.load(file)
-        self._export, self._reference = entry.export, reference
+        self._export, self._reference, self._runtime = entry.export, reference, feed.runtime
         self._exported = Runner(feed, os.path.join(os.path.dirname(entry.graph), "model.onnx"), reference.record(0))
 
     def of(self, path: str) -> _Outcome:
         try:
-            session = open_session(path)
+            # Only ONNX Runtime reads its own format.
+            is_ort = path.lower().endswith(".ort")
+            session = open_session(path, self._runtime._replace(target="onnxruntime") if is_ort else self._runtime)
         except Exception as error:
             return _Outcome("wrong", f"does not load: {gist(str(error))}")
         ours = self._exported.session
@@ -197,11 +202,8 @@ def _tolerance(path: str, usual: float) -> tuple[float, str]:
     if path.lower().endswith(".ort"):
         return usual, ""
     graph = Graph(path)
-    body = graph.model.graph
-    types = {tensor.data_type for tensor in body.initializer} | {one.type.tensor_type.elem_type for one in body.input}
-    types |= {attribute.i for node in graph.nodes if node.op_type == "Cast" for attribute in node.attribute}
     if any(word in node.op_type for node in graph.nodes for word in _QUANTISING) and usual < QUANTISED_TOLERANCE:
         return QUANTISED_TOLERANCE, _QUANTISED
-    if types & set(_HALVES) and usual < compare.HALF_PRECISION_TOLERANCE:
+    if graph.element_types() & set(_HALVES) and usual < compare.HALF_PRECISION_TOLERANCE:
         return compare.HALF_PRECISION_TOLERANCE, "in half precision"
     return usual, ""

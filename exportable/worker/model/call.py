@@ -1,4 +1,4 @@
-"""One `torch.onnx.export` call, in a form that can be repeated and run eagerly."""
+"""One call of `torch.onnx.export` or `torch.export.export`, in a form that can be repeated and run eagerly."""
 
 from __future__ import annotations
 
@@ -16,14 +16,25 @@ from ..protocol import Line
 from . import trees
 from .axes import Axes, Axis, Sizes, Sum, Use, is_dynamic, leaf_specs
 from .scripted import plain_version
+from .serving import DEFAULT, PROGRAM, Runtime
 
 
 class ExportCall:
-    def __init__(self, export: Callable[..., Any], given: dict[str, Any], dynamo: bool, where: Line | None) -> None:
-        """`given` holds the arguments by name, without the file."""
-        self.export, self.dynamo, self.where = export, dynamo, where
+    def __init__(
+        self,
+        export: Callable[..., Any],
+        given: dict[str, Any],
+        dynamo: bool,
+        where: Line | None,
+        runtime: Runtime = DEFAULT,
+    ) -> None:
+        """`given` holds the arguments by name."""
+        self.export, self.dynamo, self.where, self.runtime = export, dynamo, where, runtime
+        self.is_program = runtime.target == PROGRAM
+        """It ends with `torch.export.export`, and `export` saves a .pt2."""
         self.options = dict(given)
         self.model = self.options.pop("model")
+        self.file: Any = self.options.pop("f", None)
         self.notes: list[str] = []
         if isinstance(self.model, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)):
             self.notes.append(f"{type(self.model).__name__} was unwrapped. Export `model.module` in the script too.")
@@ -31,7 +42,7 @@ class ExportCall:
         self.given_args = self.options.pop("args", ())
         args = tuple(self.given_args) if isinstance(self.given_args, (tuple, list)) else (self.given_args,)
         kwargs = self.options.get("kwargs")
-        if not kwargs and args and isinstance(args[-1], dict):
+        if not kwargs and args and isinstance(args[-1], dict) and not self.is_program:
             args, kwargs = args[:-1], args[-1]
         shapes: Any = self.options.get("dynamic_shapes")
         if hasattr(shapes, "dynamic_shapes"):  # ShapesCollection or AdditionalInputs
@@ -100,13 +111,15 @@ class ExportCall:
             self.given_args, lambda x: copies.setdefault(id(x), x.detach().clone().requires_grad_(x.requires_grad))
         )
 
-    def run(self, tensors: list[torch.Tensor], seed: int = 0) -> tuple[list[Any], list[torch.Tensor]]:
-        """The flattened outputs, and the inputs as the call left them."""
+    def run(
+        self, tensors: list[torch.Tensor], seed: int = 0, model: Any = None
+    ) -> tuple[list[Any], list[torch.Tensor]]:
+        """The flattened outputs, and the inputs as the call left them. `model` is called in place of the script's."""
         tensors = [tensor.clone() for tensor in tensors]
         args, kwargs = self._filled([self._as_given(index, tensor) for index, tensor in enumerate(tensors)])
         seed_everything(seed)
         with torch.no_grad():
-            output = self.model(*args, **kwargs)
+            output = (self.model if model is None else model)(*args, **kwargs)
         found = [leaf.detach().cpu().clone() if torch.is_tensor(leaf) else leaf for leaf in trees.leaves(output)]
         return found, tensors
 
@@ -136,7 +149,7 @@ class ExportCall:
         leaves = marks if self.dynamo else trees.leaves((args, [kwargs.get(one.name, one.default) for one in rest]))
         indices = {id(mark): self._relabelled.get(index, index) for index, mark in enumerate(marks)}
         sources = [(indices.get(id(leaf)), leaf) for leaf in leaves]
-        return Feed(list(self.options.get("input_names") or ()), sources, self.lengths)
+        return Feed(list(self.options.get("input_names") or ()), sources, self.lengths, self.runtime)
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         model = plain_version(self.model)
@@ -230,6 +243,7 @@ class Feed(NamedTuple):
     sources: list[tuple[int | None, Any]]
     """The number of a tensor, or else a constant."""
     lengths: set[int]
+    runtime: Runtime
 
     def values(self, tensors: list[torch.Tensor]) -> list[Any]:
         return [
