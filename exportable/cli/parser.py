@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from exportable import __version__
-from exportable.config.loading import one_of
+from exportable.config.loading import one_of, target_named
 from exportable.config.settings import ASSERTS, TARGETS
 from exportable.errors import ExportableError
 
@@ -128,7 +128,10 @@ def _natural(text: str) -> int:
 def _sources(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="files or folders (default: .)")
     group = parser.add_argument_group("rules and files")
-    _choice(group, "--target", TARGETS, "the runtime that will load the graph", metavar="NAME")
+    targets = f"{', '.join(TARGETS)}, or a minor version such as tensorrt-10.16"
+    group.add_argument(
+        "--target", type=target_named, metavar="NAME", help=f"the runtime that will load the graph: {targets}"
+    )
     _list(group, "--select", "RULES", "use only these rules or families, comma-separated")
     _list(group, "--extend-select", "RULES", "use these too, even if the config ignores them")
     _list(group, "--ignore", "RULES", "leave out these rules or families")

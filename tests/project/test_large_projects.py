@@ -16,7 +16,7 @@ from exportable.index.summary import summarise
 from exportable.project import parallel
 from exportable.syntax.nodes import walk
 from exportable.syntax.source import Source
-from support import model, project
+from support import model, posix_only, project
 from support.command import SHARING_A_GUARD
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -117,6 +117,7 @@ print(len(exportable.check("net.py", cache=False).findings))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="there is no SIGKILL")
+@posix_only
 def test_workers_end_when_the_tool_is_killed():
     script = """
 import os, signal, loky

@@ -8,6 +8,7 @@ from exportable.config.settings import Settings
 from exportable.errors import ExportableError
 from exportable.project import Project
 from exportable.project.writing import write
+from support import posix_only
 
 
 @pytest.fixture
@@ -27,6 +28,7 @@ def listing(folder):
     return {path.name: path.read_text()[:3] for path in folder.iterdir()}
 
 
+@posix_only
 def test_keeps_the_mode(folder, changed):
     (folder / "a.py").chmod(0o750)
     write(changed)
@@ -78,6 +80,7 @@ def test_no_user_of_a_helper_is_written_before_it(folder, changed, monkeypatch, 
     assert written == set(["helper.py", "a.py"][:done])
 
 
+@posix_only
 def test_a_link_out_of_the_paths_is_not_written_through(folder, tmp_path_factory):
     outside = tmp_path_factory.mktemp("outside") / "c.py"
     outside.write_text("old = 1\n")

@@ -3,12 +3,15 @@
 import ast
 import importlib
 import linecache
+import os
 import sys
 import tempfile
 import textwrap
 import types
 from itertools import count
 from pathlib import Path
+
+import pytest
 
 from exportable import engine
 from exportable.config.settings import Settings
@@ -17,6 +20,9 @@ from exportable.project import Project
 HEADER = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n\n\n"
 _NOWHERE = Path(tempfile.gettempdir()).resolve() / "exportable-tests-in-memory"
 _numbers = count()
+
+
+posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals, links or modes")
 
 
 def model(forward, init="", arguments="x", above=""):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from exportable.errors import ExportableError
+from support import posix_only
 
 HANGS = """
     import os, subprocess, sys, time
@@ -81,6 +82,7 @@ def test_a_malformed_request(cold_repo, request_fields, message):
         cold_repo.model("return x").verify(**request_fields)
 
 
+@posix_only
 def test_an_interpreter_without_torch(cold_repo, tmp_path):
     venv.create(tmp_path / "bare", symlinks=True)
     with pytest.raises(ExportableError, match=r"cannot import torch.*--python"):
@@ -109,7 +111,8 @@ def eventually(condition):
     return condition()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+@posix_only
 def test_nothing_outlives_the_command(cold_repo, tmp_path, stop):
     before = cold_repo.write("export.py", HANGS).files()
     (tmp_path / "scratch").mkdir()
@@ -132,7 +135,7 @@ def test_nothing_outlives_the_command(cold_repo, tmp_path, stop):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert eventually((tmp_path / "pids").exists)
-    process.send_signal(stop)
+    process.send_signal(signal.Signals[stop])
     assert b"Traceback" not in process.communicate()[1]
     assert eventually(lambda: not any(map(is_alive, (tmp_path / "pids").read_text().split())))
     assert list((tmp_path / "scratch").glob("exportable-*")) == []

@@ -3,6 +3,8 @@
 import onnx
 import pytest
 
+from support import posix_only
+
 HEAD = """\
 import multiprocessing, os, subprocess, sys
 import onnx, torch
@@ -24,7 +26,7 @@ def script(repo, body):
 @pytest.mark.parametrize(
     "start",
     [
-        "child = multiprocessing.get_context('fork').Process(target=export); child.start()",
+        pytest.param("multiprocessing.get_context('fork').Process(target=export).start()", marks=posix_only),
         "multiprocessing.get_context('spawn').Pool(1).apply(export)",
         "export() if sys.argv[1:] else subprocess.run([sys.executable, __file__, '1'], env={'PYTHONPATH': '.'})",
     ],

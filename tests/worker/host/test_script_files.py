@@ -9,6 +9,7 @@ import time
 import pytest
 
 from exportable.worker.host.journal import Journal
+from support import posix_only
 
 HEAD = "import os, pathlib, shutil, subprocess, sys\nimport onnx, onnxruntime, torch\nfrom model import Model\n"
 HEAD += "model, x = Model().eval(), torch.randn(2, 8)\n"
@@ -45,6 +46,7 @@ def test_an_export_that_was_never_reached_bars_confirmation(repo, stop):
         ("", "subprocess.run(['sh', '-c', 'cp out/m* $(ls other/*)'])"),
     ],
 )
+@posix_only
 def test_the_users_files_are_spared(repo, before, after):
     repo.model("return x * self.gain", init="self.gain = nn.Parameter(torch.rand(1))")
     for name in ("out/model.onnx", "out/weights", "other/old.onnx"):
@@ -69,6 +71,7 @@ def test_a_download_stays_for_the_next_try_and_a_crash_loses_nothing(repo):
     assert repo.files() == {**files, repo.root / "weights.pth": b""}
 
 
+@posix_only
 def test_a_killed_command_leaves_the_files_as_they_were(cold_repo, tmp_path):
     wait = "open('../exported', 'w').close()\nimport time\ntime.sleep(600)"
     cold_repo.model("return x * 2").write("a.onnx", "the user's own")
