@@ -70,10 +70,23 @@ def _follows(code: Code, read: _Read) -> bool:
     if isinstance(read.node, _OPERATORS):  # its operands tell
         return False
     if read.of is Dependence.SIZE:
-        return value.dynamic is not False
+        return value.dynamic is not False or _was_hidden(code, read.node)
     # Without a run, a name that is only guessed to be a tensor is not enough.
     calls = [call for call in calls_in(code.origin(read.node)) if isinstance(call.func, ast.Attribute)]
     return not value.weight and bool(value.seen or any(last_name(call.func) in _READS_VALUES for call in calls))
+
+
+def _was_hidden(code: Code, size: ast.expr) -> bool:
+    """In `h == 224 and w == 224`, a run may have read `w` for one input only. Its other reads tell if it varies."""
+    if not any(isinstance(test, ast.BoolOp) and not contains(test.values[0], size) for test in code.ancestors(size)):
+        return False
+    tensor, axis = (None, None) if isinstance(size, ast.Name) else code.value(size).size_of or (None, None)
+    found = code.definition(tensor or size)
+    reads = code.uses(found.node) if found and isinstance(found.node, (ast.Name, ast.arg)) else []
+    runs = [seen for read in reads if (seen := code.seen(read))]
+    if axis is None:
+        return any(seen.varies for seen in runs)
+    return any(axis % rank in seen.dynamic_axes for seen in runs for rank in seen.ranks if rank)
 
 
 def check_dependence(code: Code, condition: ast.expr) -> Dependence:
