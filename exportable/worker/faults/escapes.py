@@ -12,7 +12,7 @@ from typing import Any, Callable, Iterator
 import torch
 
 from ..export.exporting import attempt_export
-from ..export.runtime import Runner
+from ..export.runtime import open_runner
 from ..model import scripted
 from ..model.call import ExportCall
 from ..model.guard import Guard
@@ -143,7 +143,7 @@ class _Examination:
             attempt = attempt_export(self._call, path, self._call.options)
         self._snapshot.restore()
         try:
-            got = Runner(self._call, path, Record(self._inputs, outputs or [], None)).run(self._inputs)
+            got = open_runner(self._call, path, Record(self._inputs, outputs or [], None)).run(self._inputs)
         except Exception:
             got = None
         if attempt.error or got is None or outputs is None:

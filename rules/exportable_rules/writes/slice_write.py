@@ -9,18 +9,18 @@ from exportable_rules.writes._canvas import fills_canvas
 from exportable_rules.writes._concatenation import concatenated
 from exportable_rules.writes._writes import STATEMENTS, Write, may_be_basic, writes_of
 
-rule = Rule("slice-write", Harm.NOT_PORTABLE, targets=("tensorrt-7", "tensorrt-10"))
+rule = Rule("slice-write", Harm.NOT_PORTABLE, targets=("tensorrt-7", "tensorrt-8.0 to 8.0", "tensorrt-10.0 to 10.8"))
 
 
 @rule.on(*STATEMENTS)
 def scattered(statement: ast.stmt, code: Code) -> Reports:
     # TensorRT 10 refuses only the `reduction` attribute, which only dynamo writes.
-    if code.target == "tensorrt-10" and code.exporter == "torchscript":
+    if code.target.startswith("tensorrt-10") and code.exporter == "torchscript":
         return
     for write in _to_slices(code, statement):
         message = f"a write to a slice exports as a ScatterND that {code.target} refuses"
         fix = with_neighbours(code, rule.name, "Use `torch.cat` during export", statement, _rewrite)
-        hint = code.target == "tensorrt-10" and code.exporter is None
+        hint = code.target.startswith("tensorrt-10") and code.exporter is None
         yield Report(write.target, message, fix, None if fix else "Build the result with `torch.cat`.", hint)
 
 
