@@ -20,7 +20,7 @@ from ..model.axes import Sizes, Sum
 from ..model.builders import layer_places
 from ..model.call import ExportCall
 from ..protocol import Place, Stack
-from ..system.frames import current_stack, stack_in_text, user_lines
+from ..system.frames import causes, current_stack, distinct, stack_in_text, user_lines
 from ..system.isolation import patched
 
 _FUNCTIONS = {
@@ -125,6 +125,13 @@ def _axis_of(call: ExportCall, environment: Any, symbol: Any) -> Sum:
         if (one.tensor in call.lengths if dim is None else one.dim == dim and one.tensor not in call.lengths)
         and one.at(call.example_sizes) == int(known[symbol])
     )
+
+
+def inconsistent(error: BaseException, guards: list[SizeGuard]) -> tuple[Place, ...]:
+    """The lines behind the guards that torch.export's solver refuses. Its message has only their formulas."""
+    text = "\n".join(map(str, causes(error)))
+    refused = [guard for guard in guards if f"{guard.expression} is inconsistent" in text]
+    return distinct(Place.at(guard.stack, f"the exporter assumed {guard} here") for guard in refused)
 
 
 def breaking_sizes(call: ExportCall, guards: list[SizeGuard], probed: list[Sizes], tried: list[Sizes]) -> list[Sizes]:
