@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -5,6 +6,9 @@ import pytest
 
 # The tests run side by side, on tensors too small for threads to help.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# With torch loaded, each full collection visits millions of objects that never die.
+gc.set_threshold(50_000, 20, 100)
 
 pytest_plugins = ["support.runs", "support.surfaces"]
 

@@ -46,7 +46,7 @@ def test_every_export_resolves():
     assert all(callable(getattr(exportable, name)) for name in exportable.__all__)
 
 
-def test_verify_refuses_and_fix_confirms(checkout, run):
+def test_verify_refuses_and_fix_confirms(checkout, run, advised_repo):
     lay(checkout, {"net.py": CRASHES_THE_EXPORTER, "export.py": EXPORT})
     status, out, err = run("verify", "--script", "export.py", "--output-format", "github")
     assert status == 1

@@ -1,5 +1,7 @@
 """The one way in which tests export a module or a function, and run its graph."""
 
+import functools
+import importlib
 import io
 import sys
 import warnings
@@ -8,6 +10,13 @@ import onnx
 import onnxruntime
 import torch
 from torch.utils._pytree import tree_leaves
+
+
+@functools.cache
+def _share_translations():
+    """torch builds its table of ONNX translations anew for each export, which is half the time of a small one."""
+    registry = importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
+    registry.from_torchlib = staticmethod(functools.cache(registry.from_torchlib))
 
 
 class Fault(str):
@@ -37,6 +46,7 @@ def export(module, example, axes, exporter="torchscript", **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         if exporter == "dynamo":
+            _share_translations()
             for recurrent in (torch.ops.aten.lstm.input, torch.ops.aten.gru.input):
                 recurrent._dispatch_cache.clear()  # an export leaves a kernel here that pins the next one's length
             shapes = tuple(dict.fromkeys(dynamic, torch.export.Dim.DYNAMIC) for dynamic in axes)

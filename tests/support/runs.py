@@ -77,7 +77,7 @@ def warm_worker():
 @pytest.fixture
 def cold_repo(tmp_path):
     """Each run starts a worker of its own, as the command does."""
-    (tmp_path / "repo").mkdir()
+    (tmp_path / "repo").mkdir(exist_ok=True)
     return Repo(Path(tmp_path / "repo").resolve())
 
 

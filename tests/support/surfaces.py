@@ -17,7 +17,7 @@ class Ran(NamedTuple):
 def checkout(tmp_path, monkeypatch):
     """An empty project, as the working folder."""
     root = tmp_path.resolve() / "repo"
-    root.mkdir()
+    root.mkdir(exist_ok=True)
     (root / "setup.py").touch()
     monkeypatch.chdir(root)
     for name in ("NO_COLOR", "FORCE_COLOR", "GITHUB_WORKSPACE", "EXPORTABLE_DEBUG"):

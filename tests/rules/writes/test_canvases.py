@@ -85,7 +85,7 @@ def test_a_volume_is_stacked(body):
 
 
 def test_a_volume_is_stacked_by_dynamo():
-    cured(VOLUMES[0] + " ; return y", SCATTER, "dynamo", was_faulty=False)
+    cured(VOLUMES[0].replace("6", "2") + " ; return y", SCATTER, "dynamo", was_faulty=False)
 
 
 @pytest.mark.parametrize(
