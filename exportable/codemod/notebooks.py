@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from exportable.codemod import CannotEdit
 from exportable.facts.code import Code
-from exportable.syntax.cells import MAGIC, MASK, cell_at, cell_starts
+from exportable.syntax.cells import cell_at, cell_starts
+from exportable.syntax.magics import MAGIC, MASK
 from exportable.syntax.nodes import first_line, names_in
 from exportable.syntax.source import Source
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from exportable.config.paths import is_checkout
+from exportable.config.paths import in_order, is_checkout
 from exportable.config.patterns import compiled
 from exportable.config.settings import Settings
 from exportable.config.tracked import TrackedFiles
@@ -41,7 +41,7 @@ def python_files(paths: Iterable[Path], settings: Settings) -> list[Path]:
             raise ExportableError(f"{given}: no such file or folder")
         elif os.path.isfile(path) and not settings.excludes(path):
             found.add(path)
-    return sorted(found)
+    return in_order(found)
 
 
 def context_files(settings: Settings) -> list[Path]:

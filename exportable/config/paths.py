@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from operator import attrgetter
 from pathlib import Path
 
 
@@ -12,6 +14,11 @@ def relative_path(path: str | Path, start: str | Path = os.curdir) -> str:
         return os.path.relpath(path, start)
     except ValueError:
         return os.path.abspath(path)
+
+
+def in_order(paths: Iterable[Path]) -> list[Path]:
+    """Sorted, in a fraction of the time that comparing paths takes."""
+    return sorted(paths, key=attrgetter("parts"))
 
 
 def is_checkout(folder: Path) -> bool:

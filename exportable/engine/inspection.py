@@ -19,6 +19,7 @@ from exportable.index.summary import HELPER_FILE_PREFIX
 from exportable.project import Project
 from exportable.syntax.nodes import FUNCTIONS, last_name
 
+_Match = tuple[ast.AST, list[Trigger]]
 _ASIDE = "No export seems to run this code. If one does, name its model with `--entry-points`."
 
 
@@ -27,29 +28,25 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
         return Checked()
     exporter = observations.exporter if observations else None
     chosen = selected(project.settings, path)
-    triggers = [
-        trigger
-        for trigger in _triggers(tuple(chosen), project.settings.target)
-        if exporter in (None, *trigger.rule.exporters) and (observations or not trigger.watched)
-    ]
+    triggers = _triggers(chosen, project.settings.target, observations is not None, exporter)
     content = project.content(path)
-    if not observations:
-        triggers = [each for each in triggers if not each.mentions or any(w.encode() in content for w in each.mentions)]
-    present = {word for word in {word for trigger in triggers for word in trigger.anywhere} if word.encode() in content}
-    anywhere = [trigger for trigger in triggers if not present.isdisjoint(trigger.anywhere)]
+    anywhere = [each for each in triggers if each.anywhere]
+    present = {word for word in {word for trigger in anywhere for word in trigger.anywhere} if word.encode() in content}
+    anywhere = [trigger for trigger in anywhere if not present.isdisjoint(trigger.anywhere)]
     if not (anywhere or observations or path in project.index.reached):
         return Checked()
     with closing(Session(project, observations)) as session:
         code = session.code(path)
-        matches = _matches(code, [trigger for trigger in triggers if not trigger.anywhere], exported_nodes(code))
+        problems: list[Problem] = []
+        matches = _matches(code, [each for each in triggers if not each.anywhere], exported_nodes(code, problems))
         if anywhere:
             words = {word for trigger in anywhere if trigger.sees_expressions for word in trigger.anywhere}
             matches += _matches(code, anywhere, nodes_anywhere(code, words))
-        return _inspect(project, code, matches, chosen)
+        return Checked(_findings(project, code, _reports(code, matches, chosen, problems)), problems)
 
 
 @lru_cache(maxsize=16)
-def _triggers(chosen: tuple[Rule, ...], target: str) -> list[Trigger]:
+def _triggers(chosen: tuple[Rule, ...], target: str, watched: bool, exporter: str | None) -> list[Trigger]:
     """Those of the chosen rules, and those of other rules that take precedence over one; the highest first."""
     own = [trigger for rule in chosen for trigger in rule.triggers]
     lowest = min((trigger.precedence for trigger in own if trigger.precedence is not None), default=math.inf)
@@ -57,43 +54,50 @@ def _triggers(chosen: tuple[Rule, ...], target: str) -> list[Trigger]:
     rivals = [
         each for rule in others for each in rule.triggers if each.precedence is not None and each.precedence > lowest
     ]
-    return sorted(own + rivals, key=lambda trigger: -(trigger.precedence or 0))
+    fitting = [
+        each for each in own + rivals if exporter in (None, *each.rule.exporters) and (watched or not each.watched)
+    ]
+    return sorted(fitting, key=lambda trigger: -(trigger.precedence or 0))
 
 
-def _inspect(project: Project, code: Code, matches: list[tuple[Trigger, ast.AST]], chosen: list[Rule]) -> Checked:
+def _reports(
+    code: Code, matches: list[_Match], chosen: tuple[Rule, ...], problems: list[Problem]
+) -> list[tuple[Rule, Report]]:
     reports: list[tuple[Rule, Report]] = []
-    problems = []
     claimed: dict[ast.AST, int] = {}
-    for trigger, node in matches:
-        if trigger.precedence is not None and claimed.get(node, trigger.precedence) > trigger.precedence:
-            continue
-        try:
-            for report in trigger.inspect(node, code):
-                if trigger.precedence is not None:
-                    claimed[node] = trigger.precedence
-                if trigger.rule in chosen:
-                    reports.append((trigger.rule, report))
-        except Exception as error:
-            message = f"rule {trigger.rule.name} failed here, which is a bug: {type(error).__name__}: {error}"
-            problems.append(Problem(code.path, getattr(node, "lineno", None), message, fatal=True))
-    return Checked(_findings(project, code, reports), problems)
+    for node, triggers in matches:
+        for trigger in triggers:
+            if node in claimed and trigger.precedence is not None and claimed[node] > trigger.precedence:
+                continue
+            try:
+                for report in trigger.inspect(node, code):
+                    if trigger.precedence is not None:
+                        claimed[node] = trigger.precedence
+                    if trigger.rule in chosen:
+                        reports.append((trigger.rule, report))
+            except Exception as error:
+                message = f"rule {trigger.rule.name} failed here, which is a bug: {type(error).__name__}: {error}"
+                problems.append(Problem(code.path, getattr(node, "lineno", None), message, fatal=True))
+    return reports
 
 
-def _matches(code: Code, triggers: Iterable[Trigger], nodes: Iterable[ast.AST]) -> list[tuple[Trigger, ast.AST]]:
+def _matches(code: Code, triggers: Iterable[Trigger], nodes: Iterable[ast.AST]) -> list[_Match]:
     table: dict[type | str, list[Trigger]] = {}
     for trigger in triggers:
-        for key in trigger.keys:
-            table.setdefault(key, []).append(trigger)
+        if code.watched or not trigger.mentions or any(map(code.source.mentions, trigger.mentions)):
+            for key in trigger.keys:
+                table.setdefault(key, []).append(trigger)
     found = []
     for node in nodes:
         if type(node) in table:
-            found += [(trigger, node) for trigger in table[type(node)]]
+            found.append((node, table[type(node)]))
         if type(node) is ast.Call:
-            name = last_name(node.func) or ""
-            if type(node.func) is ast.Name and (qualified := code.qualified(node.func)):
+            callee = node.func
+            name = last_name(callee) or ""
+            if type(callee) is ast.Name and (qualified := code.qualified(callee)):
                 name = qualified.rpartition(".")[2]
             if name in table:
-                found += [(trigger, node) for trigger in table[name]]
+                found.append((node, table[name]))
     return found
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import exportable_rules
-from exportable.authoring.rule import Rule
 from exportable.config.loading import one_of
 from exportable.config.settings import Settings
+
+if TYPE_CHECKING:
+    from exportable.authoring.rule import Rule
 
 RULES_FOLDER = Path(exportable_rules.__file__).parent
 HELPERS_FOLDER = RULES_FOLDER / "helpers"
@@ -28,16 +31,19 @@ def selectors(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(one_of(name, {"ALL", *rules(), *(rule.family for rule in rules().values())}, "rule") for name in names)
 
 
-def selected(settings: Settings, path: Path) -> list[Rule]:
+def selected(settings: Settings, path: Path) -> tuple[Rule, ...]:
     """The rules for one file. As in ruff the more exact name wins, and `ignore` wins a tie."""
-    silenced = settings.ignored_in(path)
-    return [
-        rule
-        for rule in rules().values()
-        if _exactness(rule, settings.select) > _exactness(rule, settings.ignore)
-        and not _exactness(rule, silenced)
-        and rule.is_for(settings.target)
-    ]
+    return _selected(
+        tuple(rules().values()), settings.select, settings.ignore, settings.ignored_in(path), settings.target
+    )
+
+
+@lru_cache(maxsize=16)
+def _selected(
+    known: tuple[Rule, ...], select: tuple[str, ...], ignore: tuple[str, ...], silenced: frozenset[str], target: str
+) -> tuple[Rule, ...]:
+    wanted = (rule for rule in known if _exactness(rule, select) > _exactness(rule, ignore))
+    return tuple(rule for rule in wanted if not _exactness(rule, silenced) and rule.is_for(target))
 
 
 def _exactness(rule: Rule, names: Collection[str]) -> int:

@@ -5,25 +5,40 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from exportable.facts.code import Code
+from exportable.finding import Problem
 from exportable.index.summary import is_helper
 from exportable.syntax.liveness import live_parts, live_statements
 from exportable.syntax.nodes import FUNCTIONS, Function, blocks, children, first_line, walk
+
+MAX_STATEMENTS = 500
+"""Of one function. What is proved of a statement takes the others into account, so time grows with their square."""
 
 _MAY_HIDE = {ast.If, ast.IfExp, ast.BoolOp, ast.For, ast.While}
 _MAY_HIDE |= {ast.Assert, ast.Raise, ast.JoinedStr, ast.ClassDef, *FUNCTIONS}
 
 
-def exported_nodes(code: Code) -> list[ast.AST]:
-    """Those of the functions that ran, or without a run those that a model reaches."""
+def exported_nodes(code: Code, problems: list[Problem]) -> list[ast.AST]:
+    """Those of the functions that ran, or without a run those that a model reaches.
+
+    A function that is too long adds to `problems` instead.
+    """
     functions: list[Function]
     if code.watched:
         functions = [node for node in _functions(code.module) if node.lineno in code.run.functions]
     else:
         names = code.session.project.index.reached.get(code.path, ())
         functions = [node for name in names for node in code.defined(name) if isinstance(node, FUNCTIONS)]
+    for function in [each for each in functions if _is_too_long(each)]:
+        functions.remove(function)
+        message = f"`{function.name}` was not checked, as it has more than {MAX_STATEMENTS} statements"
+        problems.append(Problem(code.path, function.lineno, message))
     nodes = [node for function in functions for node in _live(code, function, nested=not code.watched)]
     # TorchScript also compiles the statements that did not run.
     return [n for n in nodes if code.ran(n) or code.scripted(n) or n in functions] if code.watched else nodes
+
+
+def _is_too_long(function: Function) -> bool:
+    return len(_statements(function)) - 1 > MAX_STATEMENTS
 
 
 def nodes_anywhere(code: Code, words: Collection[str]) -> list[ast.AST]:

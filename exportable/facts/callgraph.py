@@ -125,10 +125,13 @@ class CallGraph(Valued):
 
     def is_widely_stored(self, attribute: ast.Attribute) -> bool:
         """Whether so many files set an attribute, as below a framework's base class, that reading them is no use."""
-        return len({cls.path for cls in self._storing_classes(attribute)}) > _MAX_RELATIVES
+        classes = self._storing_classes(attribute)
+        return len(classes) > _MAX_RELATIVES and len({cls.path for cls in classes}) > _MAX_RELATIVES
 
     def _storing_classes(self, attribute: ast.Attribute) -> list[Symbol]:
         instances = self._classes_of_instance(attribute.value)
+        if len(instances) == 1:
+            return self.names.storers(instances[0], attribute.attr)
         return list(dict.fromkeys(cls for each in instances for cls in self.names.storers(each, attribute.attr)))
 
     def _stores_of(self, cls: ast.ClassDef) -> dict[str, list[ast.Attribute | ast.Call]]:

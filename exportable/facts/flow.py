@@ -53,6 +53,8 @@ class Scope:
         self.shared: set[str] = set()
         """Named by `global` or `nonlocal`, so that other code may rebind them."""
         self.stores: list[ast.Attribute | ast.Subscript] = []
+        self.uses: dict[str, dict[ast.AST, list[ast.Name]]] = {}
+        """What `Flow.uses` has worked out: by name and store."""
         binders: list[Any] = []
         members: list[Any] = tree.members(function)
         for node in members[1:]:
@@ -155,6 +157,7 @@ class Flow(Tree):
         super().__init__(source, places)
         self._scopes: dict[Function, Scope] = self._kept("scopes")
         self._reaching: dict[ast.Name, list[Definition]] = self._kept("reaching")
+        self._inside: dict[tuple[Definition, ast.stmt], list[Definition]] = self._kept("inside")
         self._clause_variables: dict[ast.AST, Definition] = self._kept("clause variables")
 
     def scope(self, function: Function) -> Scope:
@@ -168,9 +171,9 @@ class Flow(Tree):
 
     def definitions(self, name: ast.Name) -> list[Definition]:
         """Every binding that a read may see. Empty for a module-level or built-in name."""
-        if name not in self._reaching:
-            self._reaching[name] = self.definitions_at(name.id, name)
-        return self._reaching[name]
+        if (found := self._reaching.get(name)) is None:
+            found = self._reaching[name] = self.definitions_at(name.id, name)
+        return found
 
     def definitions_at(self, name: str, place: ast.AST) -> list[Definition]:
         """The bindings that a name would have if it were read at an expression, or just before a statement."""
@@ -210,9 +213,9 @@ class Flow(Tree):
 
     def _read_backwards(self, bindings: list[Definition], place: ast.AST, function: Function) -> list[Definition]:
         statement = self.statement(place)
-        found = [b for b in _within(bindings, statement) if self._is_walrus(b) and end(b.node) <= start(place)]
+        found = [b for b in self._within(bindings, statement) if self._is_walrus(b) and end(b.node) <= start(place)]
         if isinstance(statement, ast.While) and place is not statement:
-            found += _within(bindings, statement)
+            found += self._within(bindings, statement)
         while statement is not function:
             if self._block_binds(self.before(statement), bindings, found):
                 break
@@ -222,13 +225,13 @@ class Flow(Tree):
             elif isinstance(holder, ast.Try) and statement in holder.body:
                 pass
             else:
-                header = _in_header(bindings, holder)
+                header = self._in_header(bindings, holder)
                 found += header
                 in_body = statement in getattr(holder, "body", ())
                 if in_body and not isinstance(holder, ast.If) and any(not self._is_walrus(b) for b in header):
                     break
                 if not isinstance(holder, (ast.If, ast.With)):
-                    found += _within(bindings, holder)
+                    found += self._within(bindings, holder)
             statement = holder
         return list(dict.fromkeys(found))
 
@@ -237,23 +240,35 @@ class Flow(Tree):
         for statement in reversed(block):
             if isinstance(statement, EXITS):
                 return True
-            if not (inside := _within(bindings, statement)):
+            if not (inside := self._within(bindings, statement)):
                 continue
             if isinstance(statement, ast.If):
-                arms = [self._block_binds(arm, inside, found) for arm in (statement.body, statement.orelse)]
+                arms = [self._block_binds(arm, bindings, found) for arm in (statement.body, statement.orelse)]
                 if all(arms):
                     return True
-                found += _in_header(inside, statement)
+                found += self._in_header(bindings, statement)
             elif isinstance(statement, ast.With) and "suppress" not in self.text(statement.items[0].context_expr):
-                if self._block_binds(statement.body, inside, found):
+                if self._block_binds(statement.body, bindings, found):
                     return True
-                found += _in_header(inside, statement)
+                found += self._in_header(bindings, statement)
             else:
                 found += inside
                 is_simple = isinstance(statement, (*FUNCTIONS, ast.ClassDef)) or not blocks(statement)
                 if is_simple and not all(map(self._is_walrus, inside)):
                     return True
         return False
+
+    def _within(self, bindings: list[Definition], statement: ast.stmt) -> list[Definition]:
+        """Of all the bindings of a name. Each later read asks again."""
+        if (found := self._inside.get((bindings[0], statement))) is None:
+            first, last = statement.lineno, statement.end_lineno or 0
+            near = [b for b in bindings if first <= b.node.lineno <= last]  # type: ignore[attr-defined]
+            found = self._inside[bindings[0], statement] = near and [b for b in near if contains(statement, b.node)]
+        return found
+
+    def _in_header(self, bindings: list[Definition], statement: ast.stmt) -> list[Definition]:
+        body = start(blocks(statement)[0][0])
+        return [binding for binding in self._within(bindings, statement) if start(binding.node) < body]
 
     def _is_walrus(self, binding: Definition) -> bool:
         return isinstance(self.parent(binding.node), ast.NamedExpr)
@@ -280,9 +295,14 @@ class Flow(Tree):
             return []
         name = target.id if isinstance(target, ast.Name) else target.arg
         scope = self.scope(function)
-        augmented = [b.node for b in self.bindings(function, name) if b.kind == "augment"]
-        reads = [*scope.reads.get(name, ()), *(node for node in augmented if isinstance(node, ast.Name))]
-        return sorted((read for read in reads if any(d.node is target for d in self.definitions(read))), key=start)
+        if name not in scope.uses:
+            augmented = [b.node for b in self.bindings(function, name) if b.kind == "augment"]
+            reads = [*scope.reads.get(name, ()), *(node for node in augmented if isinstance(node, ast.Name))]
+            by_store = scope.uses[name] = {}
+            for read in sorted(reads, key=start):
+                for store in {definition.node for definition in self.definitions(read)}:
+                    by_store.setdefault(store, []).append(read)
+        return list(scope.uses[name].get(target, ()))
 
     def unchanged(self, expression: ast.expr, place: ast.AST) -> bool:
         """Whether no name in an expression is bound again on the way from there to a later place."""
@@ -336,13 +356,3 @@ class Flow(Tree):
             if isinstance(holder, ast.stmt):
                 found += reversed(self.before(holder))
         return found
-
-
-def _within(bindings: list[Definition], statement: ast.stmt) -> list[Definition]:
-    first, last = statement.lineno, statement.end_lineno or 0
-    return [b for b in bindings if first <= b.node.lineno <= last and contains(statement, b.node)]  # type: ignore[attr-defined]
-
-
-def _in_header(bindings: list[Definition], statement: ast.stmt) -> list[Definition]:
-    body = blocks(statement)[0]
-    return [binding for binding in _within(bindings, statement) if start(binding.node) < start(body[0])]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from exportable.facts.flow import Flow
 from exportable.facts.observed import Observations
@@ -79,28 +79,30 @@ class Links(Flow):
         self.session: Files[Self] = session
         self.names = session.project.index.names
         self._meanings: dict[ast.AST, Meaning] = {}
+        self._module_names: dict[str, Meaning] = {}
         self._symbols: dict[ast.AST, Symbol] = self._kept("symbols")
 
     def meaning(self, node: ast.AST) -> Meaning:
         """What a dotted name stands for: see `index.names`."""
+        head: Any = node
+        while type(head) is ast.Attribute:
+            head = head.value
+        if type(head) is not ast.Name or (head.id == "self" and head is not node):
+            return None
         if node not in self._meanings:
             self._meanings[node] = None
-            self._meanings[node] = self._meaning(node)
+            self._meanings[node] = self._meaning(dotted(node) or "", head)
         return self._meanings[node]
 
-    def _meaning(self, node: ast.AST) -> Meaning:
-        name = dotted(node)
-        if name is None or name.startswith("self."):
-            return None
-        head = node
-        while isinstance(head, ast.Attribute):
-            head = head.value
-        first, dot, rest = name.partition(".")
-        local = self.definitions(cast(ast.Name, head))
+    def _meaning(self, name: str, head: ast.Name) -> Meaning:
+        local = self.definitions(head)
         if not local:
-            return self.names.resolve(self.path, name)
+            if name not in self._module_names:
+                self._module_names[name] = self.names.resolve(self.path, name)
+            return self._module_names[name]
         if len(local) > 1:
             return None
+        first, dot, rest = name.partition(".")
         if isinstance(statement := local[0].node, (ast.Import, ast.ImportFrom)):
             return self.names.imported(self.path, dict(imported(statement))[first] + dot + rest)
         aliased = self.meaning(local[0].expression) if local[0].expression else None

@@ -78,7 +78,11 @@ class Tree:
             parents, add = self._parents, found.append
             # `children`, written out: this loop is a tenth of a cold run.
             for node in found:
-                if (kind := type(node)) is ast.Name:
+                if (kind := type(node)) is ast.Name or kind is ast.Constant:
+                    continue
+                if kind is ast.Attribute:
+                    parents[node.value] = node
+                    add(node.value)
                     continue
                 for field in CHILD_FIELDS[kind]:
                     child = getattr(node, field)
@@ -137,7 +141,10 @@ class Tree:
 
     def owner(self, node: ast.AST) -> ast.ClassDef | None:
         """The innermost class around a node."""
-        return next((parent for parent in self.ancestors(node) if isinstance(parent, ast.ClassDef)), None)
+        holder = self.parent(node)
+        while holder is not None and type(holder) is not ast.ClassDef:
+            holder = self._parents.get(holder)
+        return holder
 
     def qualified_name(self, definition: Function | ast.ClassDef) -> str:
         """The name by which the index knows a function or class."""

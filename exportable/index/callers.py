@@ -22,6 +22,7 @@ class Callers:
         self._all = reach.callers
         self._telling: dict[Symbol, list[Symbol]] = {}
         self._catching: dict[Symbol, list[Symbol]] = {}
+        self._around: dict[Symbol, list[Symbol]] = {}
         self._classes_named: dict[Path, set[str]] = {}
         self._under_handler: dict[Symbol, bool] = {}
 
@@ -44,10 +45,18 @@ class Callers:
         family = (definition, *self._names.subclasses.get(definition, ()))
         return list(dict.fromkeys(user for each in family for user in self._naming.get(_last_part(each.name), ())))
 
+    def naming(self, definition: Symbol) -> list[Symbol]:
+        """The top-level functions and classes that may name a definition, in the order of their files."""
+        naming = [*self._naming.get(_last_part(definition.name), ()), *self._names.subclasses.get(definition, ())]
+        return sorted({Symbol(each.path, each.name.partition(".")[0]) for each in naming})
+
     def catching_around(self, cls: Symbol) -> list[Symbol]:
         """The functions with a handler that may run a module: those of its file, and of all that may hold it."""
-        if not self.reached_handlers:
-            return []
+        if self.reached_handlers and cls not in self._around:
+            self._around[cls] = self._handlers_around(cls)
+        return self._around.get(cls, [])
+
+    def _handlers_around(self, cls: Symbol) -> list[Symbol]:
         holders, met = [cls], {cls}
         for holder in holders:
             for user in self.users(holder):

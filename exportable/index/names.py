@@ -36,7 +36,7 @@ class Names:
         self._imports: dict[tuple[Path, str, bool, int], Meaning] = {}
         self._lineages: dict[Symbol, list[Symbol | str]] = {}
         self._overrides: dict[tuple[Symbol, str], list[Symbol]] = {}
-        self._storers: dict[tuple[Symbol, str], list[Symbol]] = {}
+        self._storers: dict[Symbol, dict[str, list[Symbol]]] = {}
         self._modules: dict[tuple[str, ...], Path] = {}
         self._by_last_part: dict[str, list[tuple[str, ...]]] = {}
         for path in filterfalse(is_notebook, summaries):  # a notebook cannot be imported
@@ -181,14 +181,12 @@ class Names:
 
     def storers(self, cls: Symbol, attribute: str) -> list[Symbol]:
         """The classes of a family that assign or register an attribute."""
-        if (cls, attribute) not in self._storers:
-            word = f" {attribute} "
-            self._storers[cls, attribute] = [each for each in self.family(cls) if word in self._attributes(each)]
-        return self._storers[cls, attribute]
-
-    def _attributes(self, cls: Symbol) -> str:
-        """With a space on each side of every name."""
-        return f" {self.summaries[cls.path]['attributes'].get(cls.name, '')} "
+        if (by_name := self._storers.get(cls)) is None:
+            by_name = self._storers[cls] = {}
+            for each in dict.fromkeys(self.family(cls)):
+                for name in set(self.summaries[each.path]["attributes"].get(each.name, "").split()):
+                    by_name.setdefault(name, []).append(each)
+        return by_name.get(attribute, [])
 
     def method(self, cls: Symbol, name: str, inherited: bool = False) -> Symbol | None:
         for base in self.lineage(cls)[inherited:]:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypedDict
@@ -139,7 +140,7 @@ def _drop_what_leads_nowhere(summary: Summary) -> None:
     defined |= LOOKUPS
     has_stars = bool(summary["stars"])
 
-    def kept(name: str, called: bool) -> str:
+    def kept(called: bool, name: str) -> str:
         head, dot, rest = name.partition(".")
         if head in ("self", "cls", "super") and "." not in rest:
             return name if dot else ""
@@ -149,13 +150,10 @@ def _drop_what_leads_nowhere(summary: Summary) -> None:
             return name
         return f".{name.rpartition('.')[2]}" if called and dot else ""
 
-    known: dict[str, tuple[str, str]] = {}
+    kept_call, kept_read = cache(partial(kept, True)), cache(partial(kept, False))
     for uses in summary["functions"].values():
-        calls, reads = uses["calls"].split(), uses["reads"].split()
-        for name in {*calls, *reads} - known.keys():
-            known[name] = kept(name, True), kept(name, False)
-        uses["calls"] = " ".join(sorted({known[name][0] for name in calls} - {""}))
-        uses["reads"] = " ".join(sorted({known[name][1] for name in reads} - {""}))
+        uses["calls"] = " ".join(sorted({*map(kept_call, uses["calls"].split())} - {""}))
+        uses["reads"] = " ".join(sorted({*map(kept_read, uses["reads"].split())} - {""}))
 
 
 def _module_names(tree: ast.Module, summary: Summary) -> None:
@@ -198,6 +196,7 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
     calls: set[str] = set()
     reads: set[str] = set()
     attributes: list[str] = []
+    assignments: list[ast.Assign] = []
     level: list[Any] = list(body)
     while level:
         depth += 1
@@ -242,6 +241,14 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                     # `table[key](...)` calls what the table holds, and `getattr(...)(...)` anything at all.
                     table = dotted(node.func.value) if type(node.func) is ast.Subscript else None
                     calls.add(table or ("eval" if last_name(getattr(node.func, "func", node)) == "getattr" else ""))
+            elif kind is ast.keyword:
+                below.append(node.value)
+            elif kind is ast.Assign:
+                below += node.targets
+                below.append(node.value)
+                assignments.append(node)
+            elif kind is ast.BinOp:
+                below += (node.left, node.right)
             elif (kind is ast.ClassDef or kind in FUNCTIONS) and is_helper(node):
                 pass
             elif kind is ast.ClassDef:
@@ -267,6 +274,11 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                     elif child is not None:
                         below.append(child)
         level = below
+    # `block = Block` and then `block(...)` builds one.
+    for node in assignments if in_function else ():
+        if type(target := node.targets[0]) is ast.Name and target.id in calls:
+            values = (node.value.body, node.value.orelse) if type(node.value) is ast.IfExp else (node.value,)
+            calls.update(filter(None, map(dotted, values)))
     if attributes:
         owner = prefix[:-1].rpartition(".")[0]
         summary["attributes"][owner] = " ".join([summary["attributes"].get(owner, ""), *attributes])
@@ -281,7 +293,8 @@ def _function(node: Function, name: str, summary: Summary, depth: int) -> None:
     defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
     live = live_statements(node.body)
     uses = _uses([*live, *defaults], f"{name}.", summary, True, depth)
-    _uses(node.body[len(live) :], f"{name}.", summary, True, depth)  # for what it stores, not for what it calls
+    if len(live) < len(node.body):
+        _uses(node.body[len(live) :], f"{name}.", summary, True, depth)  # for what it stores, not for what it calls
     if earlier := summary["functions"].get(name):  # a setter, or the other arm of an `if`
         uses = Uses(calls=f"{earlier['calls']} {uses['calls']}", reads=f"{earlier['reads']} {uses['reads']}")
     summary["functions"][name] = uses

@@ -32,8 +32,9 @@ def _digest(data: bytes) -> str:
 def version_of(package: Path) -> str:
     """Changes with the size or time of any of a package's files, and with the Python that runs it."""
     stamps = [sys.version]
-    for folder, _, names in sorted(os.walk(package)):
-        for name in sorted(name for name in names if not folder.endswith("__pycache__")):
+    for folder, inner, names in os.walk(package):
+        inner[:] = sorted(set(inner) - {"__pycache__"})
+        for name in sorted(names):
             status = os.stat(os.path.join(folder, name))
             stamps.append(f"{name} {status.st_size} {status.st_mtime_ns}")
     return _digest("\n".join(stamps).encode())

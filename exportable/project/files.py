@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from exportable.config.discovery import context_files, python_files, resolved
+from exportable.config.paths import in_order
 from exportable.config.settings import Settings
 from exportable.finding import Problem
 from exportable.project.cache import Cache
 from exportable.project.indexing import Index, build_index
-from exportable.project.notebook import MAX_NOTEBOOK_BYTES, Notebook
 from exportable.project.parallel import spread, tuned_for_trees
 from exportable.project.trees import KEPT_BYTES, RecentSources
-from exportable.syntax.cells import CELL_START, cell_at, is_notebook
+from exportable.syntax.cells import CELL_START, MAX_NOTEBOOK_BYTES, cell_at, is_notebook
 from exportable.syntax.source import MAX_BYTES, Source, Unreadable, split_lines
+
+if TYPE_CHECKING:
+    from exportable.project.notebook import Notebook
 
 _Result = TypeVar("_Result")
 
@@ -47,7 +51,7 @@ class Project:
         files = {*python_files(on_disk, settings), *(path for path in given if not settings.excludes(path))}
         is_whole = settings.root in map(resolved, on_disk)
         originals, notebooks, problems = {}, {}, []
-        for path in sorted({*files, *unsaved, *(() if is_whole else context_files(settings))}):
+        for path in in_order({*files, *unsaved, *(() if is_whole else context_files(settings))}):
             try:
                 originals[path], notebook = _read(path, unsaved.get(path))
             except Unreadable as error:
@@ -55,7 +59,7 @@ class Project:
                 continue
             if notebook and path in files:
                 notebooks[path] = notebook
-        return cls(sorted(files & originals.keys()), originals, settings, problems, notebooks=notebooks)
+        return cls(in_order(files & originals.keys()), originals, settings, problems, notebooks=notebooks)
 
     def covers(self, path: Path) -> bool:
         """Whether a file is one of those that the user asked to have checked."""
@@ -178,9 +182,13 @@ def _read(path: Path, data: bytes | None) -> tuple[bytes, Notebook | None]:
     if data is None:
         limit = MAX_NOTEBOOK_BYTES if is_notebook(path) else MAX_BYTES
         try:
-            with path.open("rb") as file:
-                data = file.read(min(path.stat().st_size, limit) + 1)
+            with open(path, "rb") as file:
+                data = file.read(min(os.fstat(file.fileno()).st_size, limit) + 1)
         except OSError as error:
             raise Unreadable(f"it cannot be read ({error.strerror})") from None
-    notebook = Notebook(data) if is_notebook(path) else None
-    return notebook.code if notebook else data, notebook
+    if not is_notebook(path):
+        return data, None
+    from exportable.project.notebook import Notebook
+
+    notebook = Notebook(data)
+    return notebook.code, notebook

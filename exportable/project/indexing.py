@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from exportable.config.paths import in_order
 from exportable.finding import Problem
 from exportable.index.callers import Callers
 from exportable.index.names import Names
@@ -49,7 +50,7 @@ def build_index(contents: Mapping[Path, bytes], sources: RecentSources, cache: C
     known.update(zip((path for path, _ in missing), fresh, strict=True))
     if missing and not earlier:
         cache.store_summaries(contents, known)
-    summaries = {path: each for path in sorted(known) if not isinstance(each := known[path], Problem)}
+    summaries = {path: each for path in in_order(known) if not isinstance(each := known[path], Problem)}
     problems = {path: each for path, each in known.items() if isinstance(each, Problem)}
 
     # Most edits leave a file's summary as it was, and then so are the names and what is reached.

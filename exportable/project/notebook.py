@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from exportable.syntax.cells import CELL_START, MAGIC, is_python, masked, unmasked
+from exportable.syntax.cells import CELL_START, MAX_NOTEBOOK_BYTES
+from exportable.syntax.magics import MAGIC, is_python, masked, unmasked
 from exportable.syntax.source import Unreadable, split_lines
 
-MAX_NOTEBOOK_BYTES = 100 * 2**20
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 

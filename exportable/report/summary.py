@@ -12,7 +12,7 @@ from exportable.result import Result
 
 
 def summarise_check(result: Result, err: Terminal, *, hints_listed: bool) -> None:
-    skipped = {problem.path for problem in result.problems if not problem.fatal}
+    skipped = {problem.path for problem in result.problems if problem.message.startswith("skipped")}
     files = counted(len(set(result.files) - skipped), "file")
     if result.findings:
         affected = len({finding.path for finding in result.findings})

@@ -8,7 +8,7 @@ import tokenize
 import warnings
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,10 +16,13 @@ from exportable.syntax.cells import is_notebook
 from exportable.syntax.nodes import start
 
 MAX_BYTES = 4 * 2**20
+MAX_ITEMS = 250_000
+"""Names, numbers and brackets. The parser takes up to two kilobytes for each."""
 MAX_DEPTH = 200
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_ITEM = re.compile(r"\d[\w.]*|\w+|[(\[{]")
 _OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _PYTHON_2 = re.compile(r"^\s*(print\s+[\"'\w]|except\s+[\w.]+\s*,\s*\w+\s*:|exec\s+[\"'\w])", re.MULTILINE)
 
@@ -63,6 +66,7 @@ class Source:
         """The node that `tree` gives. Until then it has no body, and is only the parent of the excerpts."""
         self.excerpts: dict[tuple[int, int], ast.stmt] = {}
         self.parsed_size = 0
+        self._mentioned: dict[str, bool] = {}
         self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
         # The cookie is ASCII, and the rest of its lines need not be UTF-8.
         head = [re.sub(rb"[\x80-\xff]", b"?", line) for line in data[len(self._mark) : 4096].splitlines(True)[:2]]
@@ -77,6 +81,8 @@ class Source:
 
     @cached_property
     def tree(self) -> ast.Module:
+        if len(self.text) > MAX_ITEMS and next(islice(_ITEM.finditer(self.text), MAX_ITEMS, None), None):
+            raise Unreadable(f"it holds more than {MAX_ITEMS:,} names, numbers and brackets")
         whole = _parse(self.text)
         self.parsed_size = len(self.data)
         self.root.body = [self.excerpts.get(start(statement), statement) for statement in whole.body]
@@ -97,6 +103,12 @@ class Source:
         self.parsed_size += len(text)
         self.excerpts[start(statement)] = statement
         return statement
+
+    def mentions(self, word: str) -> bool:
+        """`word in text`, for what is asked at every node."""
+        if (found := self._mentioned.get(word)) is None:
+            found = self._mentioned[word] = word in self.text
+        return found
 
     @cached_property
     def lines(self) -> list[str]:

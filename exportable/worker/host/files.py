@@ -19,7 +19,7 @@ from .events import Event, Events
 from .journal import Journal, is_within
 
 GRAPH = re.compile(r"\.(onnx|ort)$", re.IGNORECASE)
-_GRAPH_OR_WEIGHTS = re.compile(r"\.(onnx|ort)([._]data)?$", re.IGNORECASE)
+_GRAPH_OR_WEIGHTS = re.compile(r"\.(onnx|ort|pt2)([._]data)?$", re.IGNORECASE)
 _NOT_THE_USERS = re.compile(r"\..+|__pycache__|cache|(site|dist)-packages|node_modules")
 _MOST_LISTED_FOLDERS = 300
 _MOST_COPIED = 2**27  # bytes, of graphs that nothing points to
