@@ -16,7 +16,7 @@ _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def show_changes(result: Result, out: Terminal) -> None:
-    """As `show_patch` does, but a person sees a notebook's cells in place of its JSON."""
+    """A pipe gets the exact bytes, for `git apply`. A person gets colour, a notebook's cells, and no control codes."""
     if out.shows_bytes:
         out.write(result.patch())
         return
@@ -24,7 +24,7 @@ def show_changes(result: Result, out: Terminal) -> None:
         replace(project, changes={path: new for path, new in project.changes.items() if path not in project.notebooks})
         for project in result.projects
     ]
-    show_patch(replace(result, projects=tuple(plain)).patch(), out)
+    _show_patch(replace(result, projects=tuple(plain)).patch(), out)
     for project in result.projects:
         for path in sorted(project.changes.keys() & project.notebooks.keys()):
             for cell, texts in project.notebooks[path].changed_cells(project.changes[path]).items():
@@ -33,11 +33,7 @@ def show_changes(result: Result, out: Terminal) -> None:
                 _show_file(difflib.unified_diff(old, new, name, name), out)
 
 
-def show_patch(patch: bytes, out: Terminal) -> None:
-    """A pipe gets the exact bytes, for `git apply`. A person gets colour, and no control characters."""
-    if out.shows_bytes:
-        out.write(patch)
-        return
+def _show_patch(patch: bytes, out: Terminal) -> None:
     for part in re.split(r"^(?=diff --git )", patch.decode(errors="backslashreplace"), flags=re.MULTILINE)[1:]:
         _show_file(split_lines(part), out)
 
