@@ -24,6 +24,8 @@ FORWARD_PARAMETERS = {
     "Transformer": "src tgt src_mask tgt_mask memory_mask src_key_padding_mask tgt_key_padding_mask "
     "memory_key_padding_mask src_is_causal tgt_is_causal memory_is_causal",
 }
+_NAMES = "|".join(FORWARD_PARAMETERS)
+_IN_CODE = re.compile(rf"\b({_NAMES})[(),]|(\.|import .*\b)({_NAMES})\b")
 _RECURRENT_DEFAULTS = {"num_layers": 1, "bias": True, "batch_first": False, "dropout": 0, "bidirectional": False}
 
 
@@ -58,7 +60,7 @@ def is_layer(code: Code, layer: ast.expr, package: str, name: str) -> bool:
     """Whether an expression is, by the run or else by the source, an instance of just this class of a package."""
     if (seen := code.seen(layer)) and seen.classes:
         classes = [seen.classes[0]]
-    elif isinstance(layer, ast.Attribute) and code.is_self(layer.value) and name in code.source.text:
+    elif isinstance(layer, ast.Attribute) and code.is_self(layer.value) and code.source.mentions(name):
         stores = [(other, getattr(other.parent(store), "value", None)) for other, store in code.attribute_stores(layer)]
         classes = [other.qualified(call.func) or "" if isinstance(call, ast.Call) else "" for other, call in stores]
     else:
@@ -104,5 +106,5 @@ def inherited(code: Valued, callee: ast.expr, method: str) -> str | None:
 @lru_cache(maxsize=1)
 def _mentions_one(text: str) -> bool:
     """In code, that is: docstrings speak of Transformers too."""
-    names = "|".join(name for name in FORWARD_PARAMETERS if name in text)
-    return bool(names and re.search(rf"\b({names})[(),]|(\.|import .*\b)({names})\b", text))
+    places = (found.span() for found in re.finditer(rf"(?:{_NAMES})\b", text))
+    return any(_IN_CODE.search(text, text.rfind("\n", 0, place) + 1, stop + 1) for place, stop in places)

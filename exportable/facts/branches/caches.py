@@ -154,7 +154,7 @@ class Memoised(NamedTuple):
 
 def memoised_function(code: Code, call: ast.Call) -> Memoised | None:
     """What a call goes to, if that is through `functools.lru_cache` or `cache`."""
-    if "cache" not in code.source.text and last_name(call.func) not in code.names.memoised_names:
+    if not code.source.mentions("cache") and last_name(call.func) not in code.names.memoised_names:
         return None
     if not dotted(call.func) or code.qualified(call.func):
         return None

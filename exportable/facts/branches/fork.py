@@ -25,6 +25,8 @@ from exportable.syntax.nodes import (
     walk,
 )
 
+_LONGEST_CHAIN = 12
+
 
 @dataclass(frozen=True)
 class Fork:
@@ -55,9 +57,9 @@ class Fork:
             return own
         following = list(own)
         holder: ast.AST | None = node
-        while isinstance(holder, ast.If) and not leaves(following):
-            following += self.code.after(holder)
-            holder = self.code.parent(holder)
+        while isinstance(holder, ast.If):
+            following += (later := self.code.after(holder))
+            holder = None if leaves(later) else self.code.parent(holder)
         return following
 
     def _operands(self, truth: bool) -> list[ast.expr]:
@@ -79,8 +81,8 @@ class Fork:
 
     @cached_property
     def is_editable(self) -> bool:
-        """Whether an export may skip the test, or evaluate it again."""
-        return self.code.is_pure(self.test)
+        """Whether an export may skip the test, or evaluate it again. A long chain of `elif`s is left to its author."""
+        return self.code.is_pure(self.test) and _chain_length(self.node, self.code) <= _LONGEST_CHAIN
 
     def can_force(self, truth: bool) -> bool:
         """Whether a run took the other arm, so that it can show that this one gives the same."""
@@ -159,6 +161,16 @@ def fork_at(code: Code, node: ast.If | ast.IfExp) -> Fork | None:
     if isinstance(node, ast.If) and any(map(_only_checks, (node.body, node.orelse))):
         return None
     return Fork(code, node) if code.function(node) else None
+
+
+def _chain_length(node: ast.AST, code: Code) -> int:
+    """The number of arms of the `if ... elif` that a node is part of, counted to just past the limit."""
+    chain = [node]
+    while len(chain) <= _LONGEST_CHAIN and getattr(above := code.parent(chain[0]), "orelse", None) == chain[:1]:
+        chain.insert(0, above or node)
+    while len(chain) <= _LONGEST_CHAIN and isinstance(last := chain[-1], ast.If) and len(last.orelse) == 1:
+        chain.append(last.orelse[0])
+    return len(chain)
 
 
 def reader_at(code: Code, node: ast.expr | ast.stmt) -> Reader:

@@ -87,16 +87,11 @@ def _needs_in(code: Code, definition: _Definition) -> Iterator[tuple[Function | 
 
 
 def _users(code: Code, definition: _Definition) -> Iterator[tuple[Code, _Definition]]:
-    symbol, name = code.symbol(definition), definition.name
-    for path, text in code.session.project.contents.items():
-        if name.encode() not in text or not (summary := code.names.summaries.get(path)):
-            continue
-        imported = any(each.endswith(f".{name}") for each in summary["imports"].values())
-        if imported or f".{name}".encode() in text or code.names.resolve(path, name) == symbol:
-            other = code.session.code(path)
-            for each in other.module.body:
-                if isinstance(each, _Definition) and symbol in _named_in(other, each) and _is_part(other, each):
-                    yield other, each
+    symbol = code.symbol(definition)
+    for user in code.session.project.index.callers.naming(symbol):
+        for other, each in code.lookup(user):
+            if symbol in _named_in(other, each) and _is_part(other, each):
+                yield other, each
 
 
 def _is_part(code: Code, definition: _Definition) -> bool:
@@ -118,6 +113,7 @@ def _named_in(code: Code, definition: _Definition) -> list[Symbol]:
     return list(dict.fromkeys(meaning for meaning in meanings if isinstance(meaning, Symbol)))
 
 
+@once_per_node
 def _calls(code: Code, holder: _Definition) -> list[ast.Call]:
     return [node for node in code.members(holder) if isinstance(node, ast.Call)]
 

@@ -7,6 +7,7 @@ from exportable.authoring import Code, Edit, Harm, Replace, Report, Reports, Rul
 from exportable.facts.branches.fork import stored
 from exportable.facts.branches.speculation import is_selection
 from exportable.facts.checks import atoms, conditions, feeds_only, is_check, is_message
+from exportable.facts.code import once_per_node
 from exportable.facts.dependence import Dependence, check_dependence, tests_a_type
 from exportable.facts.effects import has_effects
 from exportable.facts.exceptions import is_caught, raises
@@ -44,7 +45,8 @@ def _message(reads: Dependence) -> str:
     return f"This check reads a tensor's {what}, which an export cannot record"
 
 
-def _may_be_skipped(check: ast.stmt, code: Code) -> bool:
+@once_per_node
+def _may_be_skipped(code: Code, check: ast.stmt) -> bool:
     if not is_check(check, code) or code.silenced(rule.name, check):
         return False
     return all(map(code.is_pure, conditions(check, code))) and not _obstacle(check, code)
@@ -62,7 +64,7 @@ def _validator(statement: ast.stmt, code: Code) -> list[ast.stmt]:
                 return True
             case ast.If(test=test) if not is_check(each, code):
                 return code.is_pure(test) and all(map(only_checks, (*each.body, *each.orelse)))
-        return _may_be_skipped(each, code) or is_message(each, code) or feeds_only(each, function.body, code)
+        return _may_be_skipped(code, each) or is_message(each, code) or feeds_only(each, function.body, code)
 
     body = function.body[ast.get_docstring(function) is not None :]
     return body if len(body) > 1 and all(map(only_checks, body)) else []
@@ -76,7 +78,7 @@ def _neighbours(statement: ast.stmt, code: Code) -> list[ast.stmt]:
     """The checks that share this one's guard, with the assignments that only they read."""
 
     def joins(other: ast.stmt) -> bool:
-        return _may_be_skipped(other, code) and not _narrows_a_type(other)
+        return _may_be_skipped(code, other) and not _narrows_a_type(other)
 
     def may_join(other: ast.stmt) -> bool:
         return isinstance(other, ast.Assign) or joins(other)

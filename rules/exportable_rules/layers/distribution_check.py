@@ -29,7 +29,7 @@ _ADVICE = "call `torch.distributions.Distribution.set_default_validate_args(Fals
 
 @rule.on(ast.Call, mentions=("distributions",))
 def constructor(call: ast.Call, code: Code) -> Reports:
-    if "distributions" not in code.source.text and not code.blamed(call):
+    if not code.source.mentions("distributions") and not code.blamed(call):
         return
     name = _known(inherited(code, call.func, "__init__"))
     if name is None or not (call.args or call.keywords):

@@ -8,7 +8,7 @@ from exportable_rules.calls import UNCOMPILED_GUARD, forked
 rule = Rule("transposed-size", Harm.WRONG)
 
 
-@rule.on(ast.Call)
+@rule.on(ast.Call, mentions=("ConvTranspose",))
 def layer(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("input", "output_size")) or {}
     if set(given) != {"input", "output_size"} or code.scripted(call):

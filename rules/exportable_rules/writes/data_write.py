@@ -4,6 +4,7 @@ import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Edited, Harm, Replace, Report, Reports, Rule
 from exportable.facts.aliases import is_made_here, view_of, written_by
+from exportable.facts.code import once_per_node
 from exportable.syntax.nodes import dotted, is_store, same, walk
 from exportable_rules.export_arm import Rewrite, with_neighbours
 
@@ -18,11 +19,16 @@ def hidden_write(statement: ast.stmt, code: Code) -> Reports:
         yield Report(data, message, fix, None if fix else "Write to the tensor itself, under `torch.no_grad()`.")
 
 
+@once_per_node
+def _mentions_data(code: Code, holder: ast.AST) -> bool:
+    return ".data" in code.text(holder)
+
+
 def _written_data(code: Code, statement: ast.stmt) -> ast.Attribute | None:
     """The `x.data` that a statement changes or gives a name that is then changed, where `x` is no weight."""
     if not isinstance(statement, (ast.Expr, ast.Assign, ast.AugAssign)):
         return None
-    if ".data" not in code.text(code.function(statement) or statement):
+    if not _mentions_data(code, code.function(statement) or statement):
         return None
     targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
     changed = [*filter(None, targets), *filter(None, [written_by(code, statement.value)])]

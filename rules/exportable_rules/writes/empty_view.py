@@ -25,8 +25,8 @@ def misread_zero(call: ast.Call, code: Code) -> Reports:
             continue
         unpacking = code.definition(size)
         rank = code.value(source).likely_rank or (unpacking.count if unpacking else None)
-        empty = _axis_in(code, tensor, rank, axis) if rank else None
-        if not rank or empty is None or empty == place or not may_be_zero(code, size, rank):
+        empty = _axis_in(code, tensor, rank, axis) if rank and may_be_zero(code, size, rank) else None
+        if empty is None or empty == place:
             continue
         if not code.is_torch_call(call, "view", "reshape"):
             return
