@@ -11,7 +11,7 @@ from typing import Any
 import libcst as cst
 
 from exportable.facts.tree import Tree
-from exportable.syntax.nodes import FUNCTIONS, first_line, start, walk
+from exportable.syntax.nodes import FUNCTIONS, end, first_line, start, walk
 from exportable.syntax.source import Splice
 
 _LINE_END = re.compile(r"(\r\n|\r|\n)\Z")
@@ -23,6 +23,7 @@ class Layout:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.source = tree.source
+        self._by_place: dict[ast.AST, dict[object, ast.AST]] = {}
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
@@ -130,8 +131,10 @@ class Layout:
                 break
             holder = around[0]
         self.tree.parent(holder)
-        wanted = self.source.span(node)
-        return next(each for each in walk(holder) if type(each) is type(node) and self.source.span(each) == wanted)
+        if holder not in self._by_place:
+            placed = [each for each in walk(holder) if hasattr(each, "lineno")]
+            self._by_place[holder] = {(type(each), start(each), end(each)): each for each in reversed(placed)}
+        return self._by_place[holder][type(node), start(node), end(node)]
 
     def restyled(self, module: cst.Module, line: int) -> str:
         """Code with this file's indentation, quotes and line ends."""
