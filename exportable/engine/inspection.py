@@ -28,7 +28,7 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
         return Checked()
     exporter = observations.exporter if observations else None
     chosen = selected(project.settings, path)
-    triggers = _triggers(chosen, project.settings.target, observations is not None, exporter)
+    triggers = _triggers(tuple(chosen), project.settings.target, observations is not None, exporter)
     content = project.content(path)
     anywhere = [each for each in triggers if each.anywhere]
     present = {word for word in {word for trigger in anywhere for word in trigger.anywhere} if word.encode() in content}
