@@ -141,10 +141,7 @@ class Tree:
 
     def owner(self, node: ast.AST) -> ast.ClassDef | None:
         """The innermost class around a node."""
-        holder = self.parent(node)
-        while holder is not None and type(holder) is not ast.ClassDef:
-            holder = self._parents.get(holder)
-        return holder
+        return next((parent for parent in self.ancestors(node) if isinstance(parent, ast.ClassDef)), None)
 
     def qualified_name(self, definition: Function | ast.ClassDef) -> str:
         """The name by which the index knows a function or class."""
