@@ -24,6 +24,9 @@ _FROZEN = "The example's size decides which arm of this branch is in the graph"
 _ADVICE = (
     "Write one path that serves every size, or export a graph for each range of sizes (state the range with --axis)."
 )
+_LOOP_ADVICE = (
+    "Work the result out in one step, or write it as `for i in range(size)`, which `tensor-loop` can rewrite."
+)
 
 
 @rule.on(ast.If, ast.IfExp, precedence=0)
@@ -128,7 +131,7 @@ def loop_on_size(node: ast.While, code: Code) -> Reports:
             edit = Replace(node, f"{{n}} = {rounded}", n=name.id, total=total, k=modulus)
             yield Report(node, message, safe("Round in one step", edit))
         case _:
-            yield Report(node, message, advice="Work the result out in one step, or fix this size.", hint=True)
+            yield Report(node, message, advice=_LOOP_ADVICE, hint=True)
 
 
 def _grows_with(total: ast.expr, name: str) -> bool:

@@ -18,6 +18,8 @@ _LINE_WIDTH = 100
 
 def batched(loop: Loop) -> Fix:
     code, batcher = loop.code, _WithLengths(loop)
+    if not loop.is_in_order:
+        raise Obstacle("it works backwards")
     for step in loop.steps:
         is_inner_loop = isinstance(step, ast.For) and not Loop(code, step).outliving()
         if not is_inner_loop and (not isinstance(step, ast.Assign) or has_effects(step)):

@@ -4,7 +4,7 @@ import ast
 from typing import Literal, NamedTuple
 
 from exportable.authoring import Code, Hole, Template
-from exportable.syntax.nodes import bind, last_name
+from exportable.syntax.nodes import bind, integer, last_name
 
 _JOINS = {"stack": "stack", **dict.fromkeys(("cat", "concat", "concatenate"), "cat")}
 _FROM_NUMBERS = ("tensor", "as_tensor", "new_tensor", "Tensor", "FloatTensor", "LongTensor", "IntTensor")
@@ -22,11 +22,26 @@ class Join(NamedTuple):
     call: ast.Call
     how: Literal["stack", "cat", "sum", "numbers", "other"]
     axis: int = 0
+    backwards: bool = False
+    """It is given the list reversed."""
+
+
+def unreversed(code: Code, node: ast.AST | None) -> ast.expr | None:
+    """The `items` of `reversed(items)` or `items[::-1]`."""
+    match node:
+        case ast.Call(func, [items], []) if code.qualified(func) == "builtins.reversed":
+            return items
+        case ast.Subscript(items, ast.Slice(None, None, step)) if integer(step) == -1:
+            return items
+    return None
 
 
 def join_of(code: Code, items: ast.expr) -> Join:
     """The call that a list is handed to."""
     call = code.parent(items)
+    if isinstance(call, ast.expr) and unreversed(code, call) is items:
+        join = join_of(code, call)
+        return join._replace(backwards=not join.backwards)
     call = code.parent(call) if isinstance(call, ast.keyword) else call
     if not isinstance(call, ast.Call):
         raise unsupported(code, code.statement(items))

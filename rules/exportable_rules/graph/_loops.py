@@ -11,7 +11,7 @@ from exportable.authoring import Code, Hole, Kind, Template
 from exportable.facts.aliases import is_fresh
 from exportable.facts.effects import has_effects
 from exportable.syntax.nodes import bind, contains, index_parts, integer, last_name, names_in, same, walk
-from exportable_rules.graph._joins import Join, Obstacle, join_of, moved, unsupported
+from exportable_rules.graph._joins import Join, Obstacle, join_of, moved, unreversed, unsupported
 
 LoopNode = ast.For | ast.ListComp | ast.GeneratorExp
 LOOPS = (ast.For, ast.ListComp, ast.GeneratorExp)
@@ -36,6 +36,10 @@ class Result:
     axis: int = 0
     """Of a write."""
     condition: ast.expr | None = None
+    prepends: bool = False
+    """The list ends up with the last turn's item first."""
+    reversal: ast.stmt | None = None
+    """A `reverse()` of the list after the loop."""
 
 
 class Loop:
@@ -46,6 +50,8 @@ class Loop:
         self.counter: ast.AST | None = None
         self.bounds: list[ast.expr] = []
         """Of its `range`, without a leading 0."""
+        self.backwards = False
+        """It takes the rows, or counts through `bounds`, from the last to the first."""
         self.variables: dict[ast.AST, Rows] = {}
         self.steps: list[ast.stmt] = []
         """The statements of the body that are no result."""
@@ -54,16 +60,26 @@ class Loop:
         """Functions that are read as a part of the body."""
         if isinstance(node, ast.For):
             self.header: ast.For | ast.comprehension = node
-            self._read_header(node.target, node.iter)
+            self._read_header(node.target, self._forwards(node.iter))
             self._read_body(node)
         else:
             self.header, *others = node.generators
             if others or len(self.header.ifs) > 1:
                 raise Obstacle("it has more than one clause")
-            self._read_header(self.header.target, self.header.iter)
+            self._read_header(self.header.target, self._forwards(self.header.iter))
             self._read_comprehension(node)
         if not code.is_pure(self.header.iter):
             raise unsupported(code, self.header.iter)
+
+    def _forwards(self, iterated: ast.expr) -> ast.expr:
+        """What the loop would run through in the usual direction."""
+        forwards = unreversed(self.code, iterated)
+        match iterated:
+            case ast.Call(func, [ast.BinOp(stop, ast.Sub(), ast.Constant(1)), end, step], []):
+                if self.code.qualified(func) == "builtins.range" and integer(end) == integer(step) == -1:
+                    forwards = ast.copy_location(ast.Call(func, [stop], []), iterated)
+        self.backwards = forwards is not None
+        return forwards or iterated
 
     def _read_header(self, target: ast.expr, iterated: ast.expr) -> None:
         code = self.code
@@ -116,6 +132,8 @@ class Loop:
         match statement:
             case ast.Expr(ast.Call(ast.Attribute(ast.Name() as name, "append" | "extend" as how), [element])):
                 return self._collected(Result(how, element, statement, name))
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name() as name, "insert"), [ast.Constant(0), element])):
+                return self._collected(Result("append", element, statement, name, prepends=True))
             case ast.AugAssign(ast.Name() as name, ast.Add(), element) if _is_empty_list(self._initial(name)):
                 if isinstance(element, ast.List) and len(element.elts) == 1:
                     return self._collected(Result("append", element.elts[0], statement, name))
@@ -160,8 +178,17 @@ class Loop:
         around = [holder for holder in code.ancestors(self.node) if isinstance(holder, (ast.For, ast.While))]
         if around and not contains(around[0], made[0]):
             raise Obstacle(f"an outer loop also fills `{name.id}`")
-        result.joins = [join_of(code, use) for use in code.uses(made[0]) if use is not name]
+        uses = [use for use in code.uses(made[0]) if use is not name]
+        if uses and (turned := _reversal(code, uses[0])) in code.after(code.statement(self.node)):
+            uses, result.prepends, result.reversal = uses[1:], not result.prepends, turned
+        result.joins = [join_of(code, use) for use in uses]
         return result
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether it takes the rows, and hands on its lists, from the first to the last."""
+        turned = [each.prepends or each.reversal or any(join.backwards for join in each.joins) for each in self.results]
+        return not (self.backwards or any(turned))
 
     def holds(self, node: ast.AST) -> bool:
         return contains(self.node, node)
@@ -233,6 +260,13 @@ class Loop:
         results = {result.name.id for result in self.results if result.name}
         stores = [node for node in walk(self.node) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
         return [s for s in stores if s.id not in results and not all(map(self.holds, self.code.uses(s)))]
+
+
+def _reversal(code: Code, items: ast.Name) -> ast.stmt | None:
+    match statement := code.statement(items):
+        case ast.Expr(ast.Call(ast.Attribute(owner, "reverse"), [], [])) if owner is items:
+            return statement
+    return None
 
 
 def copies(code: Code, node: ast.AST) -> tuple[ast.expr, ast.expr] | None:

@@ -99,7 +99,7 @@ def _passed(call: ast.Call, function: Function) -> dict[str, ast.expr]:
 
 
 def _inner(outer: Batcher, loop: Loop, passed: dict[str, ast.expr] | None) -> Repeats | None:
-    if len(loop.results) != 1 or len(joins := loop.results[0].joins) != 1:
+    if not loop.is_in_order or len(loop.results) != 1 or len(joins := loop.results[0].joins) != 1:
         return None
     found = repeated(_OfSamples(loop, outer, passed), loop.results[0])
     return found[0] if found and (joins[0].how, joins[0].axis) == (found[1], 0) else None

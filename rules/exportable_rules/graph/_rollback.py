@@ -104,7 +104,7 @@ class Rollback:
                 raise unsupported(code, code.statement(each))
         joins = [join_of(code, read) for read in reads]
         how, axis = joins[0].how, joins[0].axis
-        if how not in ("stack", "cat") or any(join[1:] != (how, axis) for join in joins):
+        if how not in ("stack", "cat") or any(join != Join(join.call, how, axis) for join in joins):
             raise unsupported(code, joins[-1].call)
         now = "len({x})" if how == "stack" else "sum([{part}.shape[{axis}] for {part} in {x}])"
         self._kept.append(_Kept(length, Template(now, x=name, axis=axis, part=Fresh("part")), is_length=True))

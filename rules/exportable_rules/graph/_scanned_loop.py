@@ -7,6 +7,7 @@ import ast
 from exportable.authoring import After, Code, Edit, Edited, Fresh, Helper, Hole, Kind, Replace, Template
 from exportable.facts.effects import mutates
 from exportable.syntax.nodes import contains, dotted, last_name, parameters, root, start, walk
+from exportable_rules.export_arm import runs
 from exportable_rules.graph._joins import Obstacle, joined, moved, unsupported
 from exportable_rules.graph._loops import Loop, is_all, unused_name
 
@@ -59,22 +60,31 @@ def _call(loop: Loop, step: _Step, name: str, shared: list[str]) -> Edit:
         stacked: Hole = own if result.name and result.joins else Fresh(f"{own}_steps")
         targets.append(stacked)
         rank = code.value(result.element).likely_rank
-        joins += [Replace(join.call, "{new}", new=joined(code, stacked, join, rank)) for join in result.joins]
+        for join in result.joins:
+            items = _flipped(stacked, result.prepends != join.backwards)
+            joins.append(Replace(join.call, "{new}", new=joined(code, items, join, rank)))
         if result.how == "add":
             afterwards.append(Template("{own} = {own} + {x}.sum(0)", own=own, x=stacked))
         elif result.how == "write":
-            afterwards.append(Template("{own} = {x}.type_as({own})", own=own, x=moved(stacked, 0, result.axis)))
-    if later := statements[1:] if isinstance(loop.node, ast.For) or len(statements) > 1 else statements:
-        afterwards.append(Edited(later, *joins))
+            written = moved(_flipped(stacked, loop.backwards), 0, result.axis)
+            afterwards.append(Template("{own} = {x}.type_as({own})", own=own, x=written))
+    later = statements[1:] if isinstance(loop.node, ast.For) or len(statements) > 1 else statements
+    for run in runs(code, (each for each in later if all(each is not result.reversal for result in loop.results))):
+        afterwards.append(Edited(run, *(join for join in joins if any(contains(each, join.target) for each in run))))
     lines = {f"line{at}": each for at, each in enumerate(afterwards)}
     text = "if " + (_WHEN_TRACED if code.exporter == "torchscript" else _WHEN_SYMBOLIC) + ":\n"
     text += "    " + ("{targets}" if len(targets) > 1 else "[{targets}]")
     text += " = {scan}({step}, [{state}], [{rows}]" + ", {shared}" * bool(shared) + ")\n"
     text += "".join(f"    {{{line}}}\n" for line in lines) + "else:\n    {old}"
-    holes: dict[str, Hole] = {"state": ", ".join(step.state), "rows": [*step.rows.values()], "shared": shared, **lines}
+    rows = [_flipped(each, loop.backwards) for each in step.rows.values()]
+    holes: dict[str, Hole] = {"state": ", ".join(step.state), "rows": rows, "shared": shared, **lines}
     return Replace(
         statements, text, targets=targets, scan=_helper(code), step=name, old=statements, length=loop.length(), **holes
     )
+
+
+def _flipped(rows: Hole, backwards: bool) -> Hole:
+    return Template("{rows}.flip(0)", rows=rows) if backwards else rows
 
 
 class _Step:

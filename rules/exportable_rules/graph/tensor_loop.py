@@ -4,7 +4,7 @@ import ast
 
 from exportable.authoring import Code, Fix, Harm, Report, Reports, Rule, assumed
 from exportable_rules.graph._batched_loop import batched
-from exportable_rules.graph._joins import Obstacle
+from exportable_rules.graph._joins import Obstacle, unreversed
 from exportable_rules.graph._loops import LOOPS, Loop, LoopNode, copies, iterated_rows
 from exportable_rules.graph._scanned_loop import ASSUMPTION, is_scanned, scanned
 
@@ -49,8 +49,10 @@ def _length_varies(code: Code, iterated: ast.expr) -> bool | None:
     if isinstance(iterated, ast.Call) and name == "builtins.range":
         bounds = [code.value(bound) for bound in iterated.args]
         answers = [bound.dynamic for bound in bounds if bound.sized or bound.valued]
-    elif isinstance(iterated, ast.Call) and name in ("builtins.zip", "builtins.enumerate", "builtins.reversed"):
+    elif isinstance(iterated, ast.Call) and name in ("builtins.zip", "builtins.enumerate"):
         answers = [_length_varies(code, argument) for argument in iterated.args]
+    elif forwards := unreversed(code, iterated):
+        return _length_varies(code, forwards)
     else:
         rows = iterated_rows(code, iterated)
         value = code.value(rows.tensor) if rows else None
