@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exportable import api
 from exportable.cli.request import request_from
+from exportable.cli.running import INTERRUPTED, Run, running, save_patch
 from exportable.cli.streams import Streams
 from exportable.config.loading import Options
 from exportable.engine.registry import rules, selectors
@@ -43,20 +43,25 @@ def fix(arguments: Namespace, streams: Streams) -> int:
     request = request_from(arguments, options)
     if request and arguments.exit_zero:
         raise ExportableError("--exit-zero does not go with a script or model, where 0 means confirmed")
-    with _progress(arguments, streams.err) if request else nullcontext() as progress:
+    with running(arguments, streams.err) if request else nullcontext(Run()) as run:
         result = api.fix(
             *paths,
             script=request,
-            write=not arguments.diff,
+            write=not arguments.diff and not request,
             line=arguments.line,
             content=content,
-            progress=progress,
+            progress=run.progress,
             **options,
         )
+    written = not arguments.diff and not run.interrupted
+    if request and written and result.changes:
+        from exportable.project import writing
+
+        writing.write(*result.projects)
     if result.guided and arguments.output_format != "json":  # There each key has the numbering that the manual gives.
         from exportable.report.numbering import as_on_disk
 
-        result = replace(result, guided=as_on_disk(result.guided, written=not arguments.diff))
+        result = replace(result, guided=as_on_disk(result.guided, written=written))
     if arguments.diff:
         show_changes(result, streams.out)
     elif content is not None:
@@ -71,7 +76,11 @@ def fix(arguments: Namespace, streams: Streams) -> int:
         formats.show(result, after, arguments.output_format, report, hints=arguments.show_hints)
     _show_problems(result, arguments, streams.err)
     if not arguments.quiet:
-        _summarise_fix(result, arguments, streams.err, piped=content is not None)
+        _summarise_fix(result, arguments, streams.err, written=written, piped=content is not None)
+    if run.interrupted:
+        if result.changes and not arguments.diff:
+            save_patch(result, streams.err)
+        return INTERRUPTED
     return _status(result, arguments, done=result.ok and not (arguments.diff and result.changes))
 
 
@@ -80,12 +89,12 @@ def verify(arguments: Namespace, streams: Streams) -> int:
     request = request_from(arguments, options)
     if request is None:
         raise ExportableError("nothing to run: give --script, or --model with --input, or --verify for the config's")
-    with _progress(arguments, streams.err) as progress:
-        verification = api.verify_export(request, *arguments.paths, progress=progress, **options)
+    with running(arguments, streams.err) as run:
+        verification = api.verify_export(request, *arguments.paths, progress=run.progress, **options)
     formats.show(Result(()), verification, arguments.output_format, streams.out, hints=False)
     if not arguments.quiet:
         _show_verdict(verification, arguments, streams.err)
-    return 0 if verification.confirmed else 1
+    return INTERRUPTED if run.interrupted else 0 if verification.confirmed else 1
 
 
 def rule(arguments: Namespace, streams: Streams) -> int:
@@ -139,10 +148,6 @@ def _options(arguments: Namespace) -> Options:
     )
 
 
-def _progress(arguments: Namespace, err: Terminal) -> AbstractContextManager[Callable[[str], None] | None]:
-    return nullcontext() if arguments.quiet else err.progress()
-
-
 def _show_problems(result: Result, arguments: Namespace, err: Terminal) -> None:
     for problem in result.problems:
         show_problem(problem, err)
@@ -150,8 +155,7 @@ def _show_problems(result: Result, arguments: Namespace, err: Terminal) -> None:
         err.paragraph(("warning: ", "bold yellow"), "there is no Python file here that is not excluded", indent=2)
 
 
-def _summarise_fix(result: Result, arguments: Namespace, err: Terminal, *, piped: bool) -> None:
-    written = not arguments.diff
+def _summarise_fix(result: Result, arguments: Namespace, err: Terminal, *, written: bool, piped: bool) -> None:
     if result.guided:
         if result.changes:
             summary.summarise_changes(result, err, written=written)

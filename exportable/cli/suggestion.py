@@ -32,10 +32,10 @@ def confirming_command(arguments: Namespace, project: Project) -> str:
         words.append("--verify")
     else:
         script = export_script(project)
-        words += ["--script", _joined([shown_path(script)]) if script else "YOUR_EXPORT_SCRIPT.py"]
+        words += ["--script", command_text([shown_path(script)]) if script else "YOUR_EXPORT_SCRIPT.py"]
     if arguments.diff:
         words.append("--diff")
-    return _joined(words)
+    return command_text(words)
 
 
 def export_script(project: Project) -> Path | None:
@@ -52,7 +52,7 @@ def export_script(project: Project) -> Path | None:
     return min(ranked)[-1] if ranked else None
 
 
-def _joined(words: Sequence[str]) -> str:
+def command_text(words: Sequence[str]) -> str:
     if os.name != "nt":
         return shlex.join(words)
     import subprocess

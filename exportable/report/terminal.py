@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import textwrap
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -105,14 +106,29 @@ class Terminal:
         self._stream.flush()
 
     @contextmanager
-    def progress(self) -> Iterator[Callable[[str], None]]:
-        """A spinner with the current step and the time taken. A log gets one line for each step."""
+    def progress(self, budget: float | None = None) -> Iterator[Callable[[str], None]]:
+        """A spinner with the time so far, out of the budget, and the current step. A log gets a line for each step."""
+        start, limit = time.monotonic(), f" of {_clock(budget)}" if budget else ""
         if not self.interactive:
-            yield lambda step: self.line((step, "dim"))
+            yield lambda step: self.line((f"[{_clock(time.monotonic() - start)}{limit}] {step}", "dim"))
             return
-        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
 
-        columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-        with Progress(*columns, console=self.console, transient=True, redirect_stdout=False) as display:
-            task = display.add_task("Starting", total=None)
-            yield lambda step: display.update(task, description=printable(step))
+        spinner, current = Spinner("dots"), "starting"
+
+        def drawn() -> Spinner:
+            spinner.update(text=Text.assemble((f"{_clock(time.monotonic() - start)}{limit} ", "yellow"), current))
+            return spinner
+
+        def show(step: str) -> None:
+            nonlocal current
+            current = printable(step)
+
+        with Live(console=self.console, get_renderable=drawn, transient=True, redirect_stdout=False):
+            yield show
+
+
+def _clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(int(seconds), 60))

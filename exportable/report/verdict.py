@@ -59,6 +59,10 @@ def concise_lines(verification: Verification) -> list[str]:
 
 def verdict(verification: Verification) -> str:
     """The outcome in a sentence or two."""
+    return _outcome(verification) + f" This is the best so far: {verification.stopped}." * bool(verification.stopped)
+
+
+def _outcome(verification: Verification) -> str:
     if not verification.confirmed:
         count = len(verification.faults)
         return f"Not confirmed: {count} fault{'s' * (count != 1)}."
@@ -227,7 +231,8 @@ def _show_notes(console: Console, notes: Iterable[str]) -> None:
 
 def _show_ending(console: Console, verification: Verification) -> None:
     versions = ", ".join(f"{name} {version}" for name, version in verification.versions.items())
-    kept = [f"The confirmed graph is in {shown_path(path)}." for path in verification.outputs]
+    graph = "The confirmed graph" if verification.confirmed else "The graph, which is NOT confirmed,"
+    kept = [f"{graph} is in {shown_path(path)}." for path in verification.outputs]
     _show_notes(console, [*verification.notes, *([f"Run with {versions}."] if versions else []), *kept])
     style = "bold green" if verification.confirmed else "bold red"
     console.print(Text(verdict(verification), style), soft_wrap=True)

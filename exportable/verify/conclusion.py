@@ -52,7 +52,7 @@ def conclude(trials: Trials, trial: Trial, findings: Sequence[Finding], fixes_ar
         exports[number] = replace(
             exports[number], faults=(replace(first, advice=f"{first.advice} {remedy}".strip()), *rest)
         )
-    return replace(trial.verification, exports=tuple(exports), outputs=trials.keep(trial))
+    return replace(trial.verification, exports=tuple(exports), outputs=trials.keep(trial), stopped=trials.stopped)
 
 
 def _needs_advice(export: Export, fixable: set[str]) -> bool:

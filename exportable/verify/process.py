@@ -12,11 +12,12 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
 from exportable.errors import ExportableError
+from exportable.verify.budget import Budget, Stopped
 from exportable.verify.results import Progress
 from exportable.worker.protocol import (
     JOURNAL,
@@ -26,6 +27,7 @@ from exportable.worker.protocol import (
     Message,
     Missing,
     Result,
+    ScriptJob,
     Step,
     from_json,
     to_json,
@@ -35,6 +37,10 @@ from exportable.worker.protocol import (
 _START = Path(__file__).parent.parent / "worker" / "start.py"
 _MOST_OUTPUT = 64 * 2**20
 _KEPT_OUTPUT = 4096
+_WAITING = "waiting for another run in this folder"
+# glibc would hand each freed tensor back to the system, and the next layer would fault its pages in again.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+_SETTINGS = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "MPLBACKEND": "Agg"}
 
 
 class Died(ExportableError):
@@ -62,18 +68,20 @@ class Worker:
         self._stop()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def run(self, job: Job, stage: str = "") -> Result:
-        """`stage` goes before each step in the progress."""
-        if isinstance(job, KeepJob):
-            return self._run(job, stage)
+    def run(self, job: ScriptJob, budget: Budget, describe: Callable[[str], str]) -> Result:
+        """`describe` gives the progress for a step. Raises `Stopped`."""
         self._undo = Path(undo_folder(job.setup.directory, str(self._scratch)))
-        with _turn_in(self._undo.parent, self._progress):
+        with _turn_in(self._undo.parent, self._progress, budget):
             try:
-                return self._run(job, stage)
+                return self._run(job, budget, describe)
             finally:
                 if not self._has_ended or self._undo.exists():
                     self._stop()  # nothing may write once the files are back
                 self._put_files_back()
+
+    def keep(self, job: KeepJob) -> Result:
+        """Also after a stop, since it saves work that has been done."""
+        return self._run(job, None, str)
 
     def _put_files_back(self) -> None:
         """A job does that itself, unless it was cut short. A journal that no job of this run read is left for one."""
@@ -82,7 +90,7 @@ class Worker:
             if subprocess.run(command, capture_output=True, check=False, start_new_session=True).returncode:
                 raise ExportableError(f"cannot put back the files that the script changed; they are in {self._undo}")
 
-    def _run(self, job: Job, stage: str) -> Result:
+    def _run(self, job: Job, budget: Budget | None, describe: Callable[[str], str]) -> Result:
         self._has_begun = self._has_ended = False
         self._jobs += 1
         self._printed, self._tail = 0, b""
@@ -93,7 +101,7 @@ class Worker:
         assert process.stdin is not None
         with contextlib.suppress(OSError):  # it has died, and its output will tell why
             process.stdin.write(to_json(str(folder)).encode() + b"\n")
-        status, self._has_ended = self._wait(process, stage), True
+        status, self._has_ended = self._wait(process, budget, describe), True
         try:
             result: Result = from_json((folder / "result.json").read_text(encoding="utf-8"))
         except (OSError, ValueError):
@@ -123,7 +131,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "MPLBACKEND": "Agg"},
+                env={**_ALLOCATOR, **os.environ, **_SETTINGS},
                 start_new_session=True,
             )
         except OSError as error:
@@ -133,11 +141,13 @@ class Worker:
         threading.Thread(target=self._drain, args=(process.stderr,), daemon=True).start()
         return process
 
-    def _wait(self, process: subprocess.Popen[bytes], stage: str) -> int:
+    def _wait(self, process: subprocess.Popen[bytes], budget: Budget | None, describe: Callable[[str], str]) -> int:
         deadline, step = time.monotonic() + self._timeout, "starting torch"
         while True:
-            if time.monotonic() > deadline:
-                raise ExportableError(f"gave up after {self._timeout:g} s while {step}; --timeout sets the limit")
+            if budget:
+                budget.check(step)
+            if budget and time.monotonic() > deadline:
+                raise Stopped(f"gave up after {self._timeout:g} s while {step}; --timeout sets the limit")
             if self._printed > _MOST_OUTPUT:
                 raise ExportableError(f"the script floods its output (over {_MOST_OUTPUT >> 20} MB) while {step}")
             if self._has_begun:
@@ -159,7 +169,7 @@ class Worker:
             if isinstance(message, Ended):
                 return message.status
             step, self._has_begun = message.text, True
-            self._progress(f"{stage}: {step}" if stage else step)
+            self._progress(describe(step))
 
     @staticmethod
     def _listen(stream: IO[bytes], messages: queue.SimpleQueue[Message]) -> None:
@@ -190,10 +200,11 @@ class Worker:
 
 
 @contextlib.contextmanager
-def _turn_in(folder: Path, progress: Progress) -> Iterator[None]:
+def _turn_in(folder: Path, progress: Progress, budget: Budget) -> Iterator[None]:
     """Two runs in one folder would take each other's graphs for the user's. The system frees the lock at a kill."""
     while (lock := _lock(folder)) is None:
-        progress("waiting for another run in this folder")
+        budget.check(_WAITING)
+        progress(_WAITING)
         time.sleep(0.2)
     try:
         yield

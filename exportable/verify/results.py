@@ -33,6 +33,8 @@ class Verification:
     """The graphs that `--output` kept."""
     script_changes: tuple[str, ...] = ()
     """How `--fix-script` changed the export, each to follow "with"."""
+    stopped: str = ""
+    """Why the runs ended early: the budget, a timeout or Ctrl-C. The result is then the best up to there."""
 
     @property
     def confirmed(self) -> bool:

@@ -1,4 +1,7 @@
-"""Chooses which fixes to try, and which to keep. No clock has a say, so the same input gives the same patch."""
+"""Chooses which fixes to try, and which to keep.
+
+No clock has a say, so the same input gives the same patch. Where the runs are stopped, each step gives its best so far.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from itertools import groupby
 
 from exportable.finding import Finding, Harm
 from exportable.verify import standing
+from exportable.verify.budget import Stopped
 from exportable.verify.results import Withdrawn
 from exportable.verify.versions import Choice, Refuted, Version, Workshop, choice, lines_of
 
@@ -31,6 +35,10 @@ class Search:
         self._refuted: dict[Choice, Withdrawn] = {}
         self._idle: dict[Choice, Withdrawn] = {}
         """Fixes that did not help. They get another chance once something else has."""
+        self._unshown: list[Finding] = []
+        """Fixes that may be needless. While the export fails, a run cannot tell."""
+        self._passed: list[Version] = []
+        """Those that were improved on. Pruning may take them out of a version's history."""
 
     def repaired(self, version: Version) -> Version:
         """Tries the fixes at the lines that a fault leads to, then all the others, until the graph is right."""
@@ -39,6 +47,7 @@ class Search:
             blamed = [finding for finding in offered if lines_of(finding) & version.blamed]
             sure_lines = {line for finding in blamed if self._is_sure(finding) for line in lines_of(finding)}
             first = [finding for finding in blamed if self._is_sure(finding) or not lines_of(finding) & sure_lines]
+            first = first if _has_graphs(version) else _with_their_like(first, offered)
             if self._workshop.runs > _MOST_RUNS // 2:  # An export that fails shows only one fault for each run.
                 first += [finding for finding in offered if self._is_sure(finding) and finding not in first]
             return [] if version.confirmed else [first, offered]
@@ -66,7 +75,7 @@ class Search:
     def without_bypassed(self, version: Version) -> Version:
         """A fix at a call can take the export round the callee, whose own fixes are then needless."""
         bypassed = set()
-        for each in version.history():
+        for each in {*version.history(), *self._passed}:
             for line, callers in standing.fault_stacks(each.trial):
                 for outer in (finding for finding in version.fixed if lines_of(finding) & callers):
                     inner = [f for f in version.fixed if line in lines_of(f) or f.path == line[0] != outer.path]
@@ -109,9 +118,11 @@ class Search:
     def _without(self, version: Version, dropped: set[Finding]) -> Version:
         """Or the version itself, where it cannot be made without them."""
         start = next((each for each in version.history() if dropped.isdisjoint(each.fixed)), version)
+        self._workshop.trials.outlook = "confirmed, and now shortening the patch"
         try:
-            return self._workshop.replayed(start, [finding for finding in version.fixed if finding not in dropped])
-        except Refuted:
+            kept = [finding for finding in version.fixed if finding not in dropped]
+            return self._workshop.replayed(start, kept, rival=version.trial)
+        except (Refuted, Stopped):
             return version
 
     def _unproven(self, version: Version) -> bool:
@@ -137,19 +148,25 @@ class Search:
 
     def _improved(self, version: Version, batches_of: Batches) -> Version:
         """Each round takes a batch that helps, or rules out a fix. One fault hides the next, so rounds repeat."""
-        while self._workshop.runs < _MOST_RUNS:
-            batches = [batch for batch in batches_of(version, self._offered(version)) if batch]
-            if not batches:
-                break
-            refuted = len(self._refuted)
-            for batch, _ in groupby(batches):
-                if better := self._taken(version, batch):
-                    version, self._idle = better, {}
-                if better or len(self._refuted) > refuted:
+        with suppress(Stopped):
+            while self._workshop.runs < _MOST_RUNS:
+                batches = [batch for batch in batches_of(version, self._offered(version)) if batch]
+                if not batches:
                     break
-            else:
-                for finding in batches[-1]:
-                    self._idle[choice(finding)] = Withdrawn(version.as_read(finding), "it did not help the export")
+                self._workshop.trials.outlook = _outlook(version, max(map(len, batches)))
+                version = self._after_round(version, batches)
+        return version if self._unproven(version) else self._pruned(version)
+
+    def _after_round(self, version: Version, batches: list[list[Finding]]) -> Version:
+        refuted = len(self._refuted)
+        for batch, _ in groupby(batches):
+            if better := self._taken(version, batch):
+                self._idle = {}
+                return better
+            if len(self._refuted) > refuted:
+                return version
+        for finding in batches[-1]:
+            self._idle[choice(finding)] = Withdrawn(version.as_read(finding), "it did not help the export")
         return version
 
     def _taken(self, version: Version, batch: Sequence[Finding]) -> Version | None:
@@ -163,7 +180,11 @@ class Search:
                 middle = len(batch) // 2
                 return self._taken(version, batch[:middle]) or self._taken(version, batch[middle:])
             return None
-        return self._pruned(version, result) if standing.helps(result.trial, version.trial) else None
+        if not standing.helps(result.trial, version.trial):
+            return None
+        self._passed.append(version)
+        self._note_unshown(version, result)
+        return self._pruned(result) if _has_graphs(result) else result
 
     def _with_follow_ups(self, start: Version, batch: Sequence[Finding]) -> Version:
         """One fix can hand a dynamic size to a line that then needs its own."""
@@ -171,45 +192,68 @@ class Search:
         known = {finding.key for finding in start.checked.findings}
         for _ in range(_MOST_FOLLOW_UPS):
             harmed = standing.harm(version.trial, start.trial)
-            more = [
-                finding
-                for finding in self._offered(version)
-                if (harmed and lines_of(finding) & version.blamed)
-                or (finding.key not in known and self._is_sure(finding))
-            ]
+            offered = self._offered(version)
+            new = [finding for finding in offered if finding.key not in known]
+            more = [finding for finding in offered if harmed and lines_of(finding) & version.blamed]
+            more = more if _has_graphs(version) else _with_their_like(more, offered)
+            more += [f for f in new if self._is_sure(f) or (harmed and f.harm is Harm.FAILS and not f.hint)]
+            more = [finding for finding in offered if finding in more]
             if not more or (not harmed and standing.helps(version.trial, start.trial)):
                 break
             try:
                 version = self._workshop.fixed(version, more)
             except Refuted:
                 break
+            except Stopped:
+                if harmed:
+                    raise
+                break
         if harmed := standing.harm(version.trial, start.trial):
             raise Refuted(harmed)
         return replace(version, parent=start)
 
-    def _pruned(self, start: Version, version: Version) -> Version:
-        """Without the fixes of the last step that the run showed no use for, as far as a few runs can find out."""
+    def _note_unshown(self, start: Version, version: Version) -> None:
+        """The fixes of the last step that the run showed no use for."""
         made = version.fixed[len(start.fixed) :]
         cured = standing.cured_lines(version.trial, start.trial)
+        for finding in made:
+            shares_lines = any(other is not finding and lines_of(other) & lines_of(finding) for other in made)
+            if len(made) > 1 and (shares_lines or not lines_of(finding) & cured):
+                self._unshown.append(finding)
 
-        def is_shown(finding: Finding) -> bool:
-            return bool(lines_of(finding) & cured) and not any(
-                other is not finding and lines_of(other) & lines_of(finding) for other in made
-            )
-
-        unshown = sorted(
-            (f for f in made if not is_shown(f)), key=lambda finding: (self._is_sure(finding), finding.rule)
-        )
+    def _pruned(self, version: Version) -> Version:
+        """Without the unshown fixes that are needless, as far as a few runs can find out."""
+        unshown = [finding for finding in self._unshown if finding in version.fixed]
+        unshown.sort(key=lambda finding: (self._is_sure(finding), finding.rule))
+        self._unshown = []
+        start = next((each for each in version.history() if set(unshown).isdisjoint(each.fixed)), version)
         nodes = sum(sum(e.operators.values()) / _PRUNING_NODES[e.exporter] for e in version.trial.verification.exports)
         last_run = self._workshop.runs + min(max(int(1 / (nodes or 1e-3)), _PRUNING_RUNS[0]), _PRUNING_RUNS[-1])
         for group in _halvings(unshown):
             kept = version.fixed[len(start.fixed) :]
             rest = [finding for finding in kept if finding not in group]
             if self._workshop.runs < last_run and 0 < len(rest) < len(kept):
-                with suppress(Refuted):
-                    without = self._workshop.replayed(start, rest)
+                self._workshop.trials.outlook = f"at most {last_run - self._workshop.runs} runs to shorten the patch"
+                with suppress(Refuted, Stopped):
+                    without = self._workshop.replayed(start, rest, rival=version.trial)
                     version = version if standing.helps(version.trial, without.trial) else without
         return version
+
+
+def _has_graphs(version: Version) -> bool:
+    return all(export.operators for export in version.trial.verification.exports)
+
+
+def _with_their_like(chosen: list[Finding], offered: list[Finding]) -> list[Finding]:
+    """An export that fails shows one line for each run, and will come to the same rule's other lines next."""
+    rules = {finding.rule for finding in chosen if finding.harm is Harm.FAILS}
+    return [f for f in offered if f in chosen or (f.rule in rules and f.harm is Harm.FAILS and not f.hint)]
+
+
+def _outlook(version: Version, fixes: int) -> str:
+    faults = len(version.trial.verification.faults)
+    state = f"{faults} fault{'s' * (faults != 1)} left" if faults else "confirmed"
+    return f"{state}, {fixes} fix{'es' * (fixes != 1)} to try"
 
 
 def _halvings(findings: Sequence[Finding]) -> Iterator[Sequence[Finding]]:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from exportable.config.paths import relative_path
 from exportable.errors import ExportableError
 from exportable.facts.observed import Observations
 from exportable.project import Project
+from exportable.verify.budget import Budget, Stopped
 from exportable.verify.decode import observations, with_code
 from exportable.verify.process import Worker
 from exportable.verify.request import DEFAULT_TIMEOUT, Request, interpreter, setup_for
@@ -30,6 +32,7 @@ from exportable.worker.protocol import (
     Setup,
 )
 
+_UNCONFIRMED = ".unconfirmed"
 _EXPORTS = "torch.onnx.export or torch.export.export"
 _CPU_NOTE = "There is no GPU here, so what the script puts on CUDA was run on the CPU."
 
@@ -58,6 +61,8 @@ class Trial:
     """The guarded tests on the way to a failing node. A fault that only moved from there to the node is not gone."""
     edits: tuple[CallEdit, ...] = ()
     """What may be changed in the export calls."""
+    fell_short: bool = False
+    """It lost to a rival, and nothing else in it is complete."""
 
 
 class Trials:
@@ -67,10 +72,34 @@ class Trials:
         self._worker, self._request = worker, request
         self._setup = setup._replace(reference=uuid.uuid4().hex, fix_script=request.fix_script)
         self._has_reference = self._late_references = False
+        self._budget, self._latest_seconds = Budget(request.budget), 0.0
+        self._done: dict[object, Trial] = {}
+        self.stopped = ""
+        """Why no more runs are made."""
+        self.outlook = ""
+        """What is left to do, for the progress."""
 
-    def run(self, project: Project, stage: str = "", export: bool = True) -> Trial:
-        """Without `export`, the model is only compared with the original and watched."""
-        result = self._run(project, stage, lambda setup: ExamineJob(setup, export))
+    def run(self, project: Project, stage: str = "", export: bool = True, rival: Trial | None = None) -> Trial:
+        """Without `export`, the model is only watched, and compared with the original on the example.
+
+        With a `rival`, the run ends as soon as its graph misses an input that the rival's gets right. Raises `Stopped`.
+        """
+        if not self._has_reference or self._late_references:
+            return self._examine(project, stage, export, rival)
+        key = frozenset(project.changes.items()), project.settings.target, repr(self._setup), export
+        if key not in self._done:  # Dropping fixes often leads back to a version that has been run.
+            trial = self._examine(project, stage, export, rival)
+            if trial.fell_short:
+                return trial
+            self._done[key] = trial
+        return replace(self._done[key], project=project)
+
+    def _examine(self, project: Project, stage: str, export: bool, rival: Trial | None) -> Trial:
+        needed = [
+            frozenset(probe.label for probe in one.probes if probe.outcome == "right")
+            for one in (rival.verification.exports if rival else ())
+        ]
+        result = self._run(project, stage, lambda setup: ExamineJob(setup, export, needed))
         entries, notes = result.examined, result.notes
         if failure := result.failure:
             words = self._worker.last_words() if failure.exited else ""
@@ -102,7 +131,7 @@ class Trials:
             versions=result.versions,
             notes=(*notes, *[_CPU_NOTE] * self._setup.cpu),
         )
-        if not (self._request.output and verification.confirmed):
+        if not self._is_kept(verification):
             for entry in entries:
                 shutil.rmtree(os.path.dirname(entry.graph), ignore_errors=True)
         return Trial(
@@ -115,6 +144,7 @@ class Trials:
             frozen=frozenset((Path(path), line) for entry in entries for path, line in entry.frozen),
             doubted=frozenset((Path(path), line) for entry in entries for path, line in entry.doubted),
             edits=tuple(edit for entry in entries for edit in entry.edits),
+            fell_short=any(entry.fell_short for entry in entries),
         )
 
     def limit_exports(self, seconds: float | None) -> None:
@@ -123,26 +153,63 @@ class Trials:
 
     def remedies(self, project: Project, numbers: list[int], edits_failed: bool = False) -> dict[int, str]:
         """For each of these exports, other options that were tried and give a right graph."""
-        return self._run(project, "looking for advice", lambda setup: AdviseJob(setup, numbers, edits_failed)).remedies
+        self.outlook, self._latest_seconds = "", 0.0
+        try:
+            result = self._run(project, "looking for advice", lambda setup: AdviseJob(setup, numbers, edits_failed))
+        except Stopped:
+            return {}
+        return result.remedies
 
     def keep(self, trial: Trial) -> tuple[Path, ...]:
-        """Store the graphs of a confirmed trial where `--output` says."""
-        if not self._request.output or not trial.verification.confirmed:
+        """Store a trial's graphs where `--output` says. If it is not confirmed, they say so in name and content."""
+        if not self._request.output or not self._is_kept(trial.verification):
             return ()
-        first = self._request.output.absolute()
-        paths = [first, *(first.with_stem(f"{first.stem}-{n}") for n in range(2, len(trial.graphs) + 1))]
-        if failure := self._worker.run(KeepJob(dict(zip(trial.graphs, map(str, paths), strict=True)))).failure:
+        first, confirmed = self._request.output.absolute(), trial.verification.confirmed
+        paths, marks = {}, []
+        for number, (graph, export) in enumerate(zip(trial.graphs, trial.verification.exports, strict=True), 1):
+            if export.operators:
+                paths[graph] = first.with_stem(
+                    first.stem + f"-{number}" * (number > 1) + _UNCONFIRMED * (not confirmed)
+                )
+                faults = export.faults or trial.verification.faults
+                marks += ["; ".join(fault.message for fault in faults) or "no input was compared"] * (not confirmed)
+        job = KeepJob({graph: str(path) for graph, path in paths.items()}, marks)
+        if paths and (failure := self._worker.keep(job).failure):
             raise ExportableError(f"cannot write {first}: {failure.message}")
-        return tuple(paths)
+        return tuple(paths.values())
+
+    def _is_kept(self, verification: Verification) -> bool:
+        return bool(self._request.output) and (verification.confirmed or self._request.keep_unconfirmed)
+
+    def _send(self, job: ScriptJob, stage: str) -> Result:
+        """Once one run was stopped, no other starts."""
+        if self.stopped:
+            raise Stopped(self.stopped)
+        started = time.monotonic()
+
+        def describe(step: str) -> str:
+            seconds = round(self._latest_seconds - (time.monotonic() - started))
+            ahead = [f"about {seconds} s to go in this run"] * (seconds > 1) + [self.outlook] * bool(self.outlook)
+            return "; ".join([f"{stage}: {step}" if stage else step, *ahead])
+
+        try:
+            self._budget.check("choosing what to try next" if self._has_reference else "starting")
+            result = self._worker.run(job, self._budget, describe)
+        except Stopped as stop:
+            self.stopped = str(stop)
+            raise
+        if any(entry.exported for entry in result.examined):
+            self._latest_seconds = time.monotonic() - started
+        return result
 
     def _run(self, project: Project, stage: str, job: Callable[[Setup], ScriptJob]) -> Result:
         setup = self._setup._replace(sources=dict(project.changes), target=project.settings.target)
-        result = self._worker.run(job(setup), stage)
+        result = self._send(job(setup), stage)
         if result.only_programs and not setup.programs:
             self._setup = self._setup._replace(programs=True)
             return self._run(project, stage, job)
         if result.failure and result.failure.needs_cpu and not setup.cpu:
-            again = self._worker.run(job(setup._replace(cpu=True)), stage)
+            again = self._send(job(setup._replace(cpu=True)), stage)
             if again.failure != result.failure:
                 self._setup = self._setup._replace(cpu=True)
                 return again

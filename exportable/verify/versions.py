@@ -67,12 +67,15 @@ class Workshop:
     """Makes versions, and counts the runs of the script that they cost."""
 
     def __init__(self, trials: Trials) -> None:
-        self._trials = trials
+        self.trials = trials
         self.runs = 0
         self.problems: dict[Problem, None] = {}
 
-    def fixed(self, start: Version, batch: Sequence[Finding]) -> Version:
-        """`start` with the fixes of some of its findings. Raises `Refuted` if they change what the model computes."""
+    def fixed(self, start: Version, batch: Sequence[Finding], rival: Trial | None = None) -> Version:
+        """`start` with the fixes of some of its findings.
+
+        Raises `Refuted` if they change what the model computes, or the graph misses an input that `rival` gets right.
+        """
         version = start
         while True:
             applied = engine.apply(version.trial.project, batch)
@@ -81,27 +84,30 @@ class Workshop:
                 raise Refuted("the edit could not be made")
             fixed = (*version.fixed, *map(version.as_read, applied.fixed))
             waiting = [version.as_read(finding) for finding in applied.deferred]
-            version = Version(self._run(applied.project, len(fixed), export=not waiting), fixed, start)
+            version = Version(self._run(applied.project, len(fixed), export=not waiting, rival=rival), fixed, start)
             # Fixes that overlap take turns, and the first may have respelled what the second is about.
             if not (batch := _found_again(version, waiting)):
                 break
         if version.trial.exported:
             return version
-        return replace(version, trial=self._run(version.trial.project, len(version.fixed), export=True))
+        return replace(version, trial=self._run(version.trial.project, len(version.fixed), export=True, rival=rival))
 
-    def replayed(self, start: Version, fixes: Collection[Finding]) -> Version:
+    def replayed(self, start: Version, fixes: Collection[Finding], rival: Trial | None = None) -> Version:
         """`start` with fixes that a later version had, some of which may show only once others are made."""
         version = start
         while batch := _found_again(version, [finding for finding in fixes if finding not in version.fixed], True):
-            version = self.fixed(version, batch)
+            is_last = all(finding in version.fixed for finding in fixes if finding.key not in {f.key for f in batch})
+            version = self.fixed(version, batch, rival if is_last else None)
         return start if version is start else replace(version, parent=start)
 
-    def _run(self, project: Project, count: int, export: bool) -> Trial:
+    def _run(self, project: Project, count: int, export: bool, rival: Trial | None) -> Trial:
         self.runs += 1
         try:
-            trial = self._trials.run(project, f"with {count} fix{'es' * (count != 1)}", export)
+            trial = self.trials.run(project, f"with {count} fix{'es' * (count != 1)}", export, rival)
         except (CannotRun, Died) as error:
             raise Refuted(f"with it, {error}") from None
+        if trial.fell_short:
+            raise Refuted("the graph is right on fewer inputs")
         if trial.change:
             raise Refuted(f"it changes what the model computes: {trial.change}")
         return trial

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import io
 import os
 import subprocess
 import sys
@@ -24,6 +25,8 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 def join(folder: str) -> None:
     with open(os.path.join(folder, "job.json"), encoding="utf-8") as file:
         job: ScriptJob = from_json(file.read())[0]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its parent may be reading, so the encoding stays
+        sys.stdout.reconfigure(errors="backslashreplace")
     overlay.install(job.setup.sources, os.path.dirname(folder))
     if overlay.holds(sys.argv[0]):  # the interpreter would read its main file from disk
         os._exit(subprocess.call([sys.executable, "-c", _RUN_PATH, *sys.argv], close_fds=False))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import platform
 import subprocess
@@ -12,13 +13,14 @@ import sys
 import onnxruntime
 import torch
 
+from .export import availability
 from .export.keep import keep_graph
 from .host import cpu, launch
 from .host.programs import ExternalProgram
 from .host.steps import Steps
 from .judging.ending import judge_files
 from .judging.exports import Exports, Stop
-from .protocol import Failure, Fault, Job, KeepJob, Place, Progress, Result, Script, ScriptJob
+from .protocol import ExamineJob, Failure, Fault, Job, KeepJob, Place, Progress, Result, Script, ScriptJob
 from .system import frames, isolation, overlay
 
 _PATIENCE = 30  # seconds for a Python that the script left running to come to an export
@@ -32,8 +34,8 @@ def run_job(job: Job, folder: str, progress: Progress) -> Result:
     if not isinstance(job, KeepJob):
         return _ScriptRun(job, folder, progress).run()
     try:
-        for source, destination in job.destinations.items():
-            keep_graph(source, destination)
+        for (source, destination), mark in itertools.zip_longest(job.destinations.items(), job.marks):
+            keep_graph(source, destination, mark or "")
     except OSError as error:
         return Result(failure=Failure(str(error), []))
     return Result()
@@ -48,12 +50,15 @@ class _ScriptRun:
 
     def run(self) -> Result:
         setup, result, steps = self._job.setup, self._result, self._steps
+        if why := availability.why_unavailable(setup):
+            return Result(bad_request=why)
         os.chdir(setup.directory)
         for path in steps.files.journal.undo(stale=True):
             result.notes.append(f"A file changed after an earlier run was killed. Its older content is in {path}.")
         overlay.install(setup.sources, os.path.dirname(self._folder))
         steps.install()
-        self._progress("running the script" if isinstance(setup.program, Script) else "building the model")
+        first = "running the script" if isinstance(setup.program, Script) else "building the model"
+        self._progress(first + " (step 1 of 4)" * (isinstance(self._job, ExamineJob) and self._job.export))
         try:
             with self._exports.intercepted():
                 ending = self._launch()
@@ -67,6 +72,8 @@ class _ScriptRun:
         result.libraries = isolation.loaded_libraries()
         versions = (platform.python_version(), str(torch.__version__), onnxruntime.__version__)
         result.versions = dict(zip(("python", "torch", "onnxruntime"), versions))
+        result.versions.update(availability.versions(setup))
+        result.only_programs = not result.examined and self._exports.interceptor.passed_over_programs
         return result
 
     def _launch(self) -> BaseException | None:

@@ -52,11 +52,13 @@ class Setup(NamedTuple):
     samples: Sequence[str] = ()  # files, or MODULE:EXPRESSION
     programs: bool = False  # judge each `torch.export.export`, although the code also names an ONNX export
     provider: str | None = None  # of ONNX Runtime, as the user typed it
+    optimization: str | None = None  # ONNX Runtime's level; None is its default
 
 
 class ExamineJob(NamedTuple):
     setup: Setup
     export: bool
+    needed: Sequence[frozenset[str]] = ()  # for each export, probes' labels: a graph that misses one is of no interest
 
 
 class AdviseJob(NamedTuple):
@@ -67,6 +69,7 @@ class AdviseJob(NamedTuple):
 
 class KeepJob(NamedTuple):
     destinations: dict[str, str]  # by the path of the graph
+    marks: Sequence[str] = ()  # for each, why it is not confirmed
 
 
 ScriptJob = Union[ExamineJob, AdviseJob]
@@ -248,6 +251,7 @@ class Examined(NamedTuple):
     doubted: list[Line]
     unit_axes: list[UnitAxis]
     edits: Sequence[CallEdit] = ()
+    fell_short: bool = False  # the graph missed a needed probe, and the examination ended there
 
 
 class Failure(NamedTuple):
@@ -280,6 +284,8 @@ def to_json(value: object) -> str:
 
 
 def _tagged(value: Any) -> Any:
+    if value is None or isinstance(value, (int, float, str)):
+        return value
     if is_dataclass(value) or hasattr(value, "_fields"):
         return {type(value).__name__: _tagged(list(value if isinstance(value, tuple) else vars(value).values()))}
     if isinstance(value, (tuple, frozenset, dict)):

@@ -15,31 +15,36 @@ import shutil
 import signal
 import sys
 import traceback
-import warnings
 from typing import NoReturn
 
 from .host.journal import Journal
 from .protocol import Ended, Job, KeepJob, Message, Missing, Result, Step, from_json, to_json, undo_folder
 from .system.isolation import CAN_FORK, exit_status
+from .system.preloading import DYNAMO_EXPORTER, expects_dynamo, kept_for_good, preload
 
 REQUIRED = ("torch", "numpy", "onnx", "onnxruntime")
+_ALLOCATIONS_PER_COLLECTION = 20_000  # Python's 700 has an exporter walk its graphs over and over
 
 
 def serve(scratch: str) -> None:
     channel, jobs = os.dup(1), os.fdopen(os.dup(0))
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for stream in (sys.stdout, sys.stderr):  # on Windows a pipe gets the ANSI code page, which lacks most characters
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
 
     def send(message: Message) -> None:
         os.write(channel, to_json(message).encode() + b"\n")
 
-    for name in REQUIRED:
-        try:
-            importlib.import_module(name)
-        except Exception as error:
-            send(Missing(name, f"{type(error).__name__}: {error}"))
-            return
-    from .job import run_job
+    with kept_for_good():
+        for name in REQUIRED:
+            try:
+                importlib.import_module(name)
+            except Exception as error:
+                send(Missing(name, f"{type(error).__name__}: {error}"))
+                return
+        from .job import run_job
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
     def work(folder: str, job: Job) -> NoReturn:
         try:
@@ -56,8 +61,8 @@ def serve(scratch: str) -> None:
             job, libraries = from_json(file.read())
         if not CAN_FORK:
             work(folder, job)  # the client starts another worker for the next job
-        _import_quietly(libraries)
-        gc.freeze()  # a collection in a fork would copy every page of torch
+        if not isinstance(job, KeepJob):
+            preload([*DYNAMO_EXPORTER * expects_dynamo(job.setup), *libraries])
         child = os.fork()
         if child == 0:
             work(folder, job)
@@ -86,13 +91,3 @@ def _clean_up(scratch: str, job: Job | None) -> NoReturn:
             Journal(undo_folder(job.setup.directory, scratch)).undo()
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
-
-
-def _import_quietly(names: list[str]) -> None:
-    """Pay for the libraries that an earlier job loaded once more, so that no later job does."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for name in names:
-            if name not in sys.modules:
-                with contextlib.suppress(Exception):
-                    importlib.import_module(name)

@@ -1,19 +1,26 @@
-"""Copies a confirmed graph to where the user wants it."""
+"""Copies a graph to where the user wants it."""
 
 from __future__ import annotations
 
 import os
+import shutil
 from typing import Any, BinaryIO, Iterator
 
-from .graph import Graph, subgraphs
+from .graph import Graph, is_program, subgraphs
 
 _ALIGNMENT = 65536  # so that a runtime can map each tensor
 _CHUNK = 2**24
 
 
-def keep_graph(source: str, destination: str) -> None:
-    """Weights that lie outside the graph go to one file beside it, `DESTINATION.data`."""
+def keep_graph(source: str, destination: str, mark: str = "") -> None:
+    """Weights that lie outside the graph go to one file beside it, `DESTINATION.data`. `mark` says what is wrong."""
+    if is_program(source):
+        shutil.copyfile(source, destination)
+        return
     graph = Graph(source)
+    if mark:
+        graph.model.doc_string = f"NOT CONFIRMED by exportable: {mark}\n{graph.model.doc_string}".strip()
+        graph.model.metadata_props.add(key="exportable.unconfirmed", value=mark)
     for node in graph.nodes:
         node.ClearField("doc_string")  # the source lines, which only this tool asked for
     outside = [tensor for tensor in _tensors(graph) if tensor.external_data]

@@ -17,41 +17,77 @@ from ..faults.evidence import Evidence
 from ..faults.requested import check_graph
 from ..model.call import ExportCall
 from ..model.state import Snapshot
+from ..probes.behaviour import Behaviour
 from ..probes.pool import Plan
-from ..probes.reference import Reference, adopt_weights, behaviour_change, record_reference
+from ..probes.reference import Reference, adopt_weights, record_reference
 from ..probes.sequences import WRAPPED, record_memory
-from ..protocol import Examined, ExamineJob, Export, Place, Probe, Progress
+from ..protocol import Examined, ExamineJob, Export, Fault, FileRun, Place, Probe, Progress
 from ..system.isolation import Crashed, isolated
 from .edits import propose_edits
 
 
-def examine(call: ExportCall, job: ExamineJob, folder: str, reference_folder: str, progress: Progress) -> Examined:
+class _FellShort(Exception):
+    """The graph misses a probe that the tool needs, so nothing more is worth knowing about it."""
+
+
+def examine(
+    call: ExportCall, job: ExamineJob, folder: str, reference_folder: str, progress: Progress, needed: frozenset[str]
+) -> Examined:
     """Raises `CannotRun`."""
     os.makedirs(folder)
     path, change = os.path.join(folder, "model.onnx"), ""
     reference = Reference.load(reference_folder)
     recorded = reference is None and not reference_folder.endswith(WRAPPED)
     if reference is None:
-        progress("probing the model")
+        progress("probing the model (step 2 of 4)")
         evidence = Evidence(call, job.setup, progress, *record_reference(call, reference_folder))
         if recorded and job.setup.fix_script:
             record_memory(call, evidence.reference)
     else:
-        progress("comparing with the original's eager outputs")
         evidence = Evidence(call, job.setup, progress, reference, None)
-        tolerance = max(evidence.tolerance, reference.tolerance)
-        change = adopt_weights(call, reference) or behaviour_change(call, reference, tolerance)
-    exported = job.export and not change
-    if exported:
-        _export_and_run(evidence, path, perturbed=False)
-        if evidence.graph:
-            check_graph(evidence, evidence.graph)
-        if evidence.reference.accepted(perturbed=True) and not evidence.faults:
-            _export_and_run(evidence, os.path.join(folder, "perturbed.onnx"), perturbed=True)
+        change = adopt_weights(call, reference)
+    try:
+        change = change or _compare_and_export(evidence, path, job.export, needed)
+    except _FellShort:
+        evidence.add(Fault("untested", "the graph is not right on an input that it was needed for"))
+        return _examined(evidence, path, recorded, {})._replace(fell_short=True)
+    if change:
+        evidence.outcomes.clear()  # they say nothing of another model
+        return _examined(evidence, path, recorded, {})._replace(change=change)
+    if job.export:
         if evidence.outcomes:
             check_state(evidence)
         check_coverage(evidence)
         evidence.faults = [without_idle_layers(fault, evidence.watch([])) for fault in evidence.faults]
+    examined = _examined(evidence, path, recorded, evidence.watch([]).files)
+    return examined._replace(exported=job.export, edits=propose_edits(evidence))
+
+
+def _compare_and_export(evidence: Evidence, path: str, export: bool, needed: frozenset[str]) -> str:
+    """Returns how eager runs differ from the original's. What is likelier to end the examination comes first."""
+    reference = evidence.reference
+    behaviour = Behaviour(evidence.call, reference, max(evidence.tolerance, reference.tolerance))
+    numbers = reference.accepted() + reference.accepted(perturbed=True)
+
+    def compare(step: str) -> str:
+        if evidence.is_original:
+            return ""
+        evidence.progress(f"comparing with the original's eager outputs{step}")
+        return behaviour.change(numbers if export else numbers[:1])
+
+    change = "" if export and needed else compare(" (step 2 of 4)" * export)
+    if change or not export:
+        return change
+    _export_and_run(evidence, path, needed, perturbed=False)
+    if evidence.graph:
+        check_graph(evidence, evidence.graph)
+    if reference.accepted(perturbed=True) and not evidence.faults:
+        _export_and_run(evidence, os.path.join(os.path.dirname(path), "perturbed.onnx"), needed, perturbed=True)
+    return (compare("") if needed else "") or behaviour.change_during_export(evidence.probes("right"))
+
+
+def _examined(evidence: Evidence, path: str, recorded: bool, files: dict[str, FileRun]) -> Examined:
+    call = evidence.call
     blamed = evidence.suspects + [place.stack for fault in evidence.faults for place in fault.places]
     return Examined(
         export=_verdict(evidence),
@@ -60,24 +96,24 @@ def examine(call: ExportCall, job: ExamineJob, folder: str, reference_folder: st
         asked_opset=call.options.get("opset_version") or (evidence.graph.opset if evidence.graph else None),
         compiled=call.is_compiled,
         recorded=recorded,
-        change=change,
-        exported=exported,
+        change="",
+        exported=False,
         error=evidence.error,
-        files=evidence.watch([]).files,
+        files=files,
         blamed=sorted({line for stack in blamed for line in stack}),
         frozen=sorted(evidence.frozen),
         doubted=sorted(evidence.doubted),
         unit_axes=evidence.unit_axes,
-        edits=propose_edits(evidence),
     )
 
 
-def _export_and_run(evidence: Evidence, path: str, perturbed: bool) -> None:
+def _export_and_run(evidence: Evidence, path: str, needed: frozenset[str], perturbed: bool) -> None:
     call, reference, progress = evidence.call, evidence.reference, evidence.progress
-    progress("exporting with perturbed weights" if perturbed else "exporting")
+    progress("exporting with perturbed weights" if perturbed else "exporting (step 3 of 4)")
     with reference.weights(call, perturbed):
         attempt = attempt_export(call, path, call.options, evidence.setup.export_seconds)
         if attempt.error:
+            _insist(evidence, needed, reference.accepted(perturbed))
             failures.explain_export_error(evidence, attempt)
             return
         graph = Graph(path)
@@ -86,19 +122,28 @@ def _export_and_run(evidence: Evidence, path: str, perturbed: bool) -> None:
             evidence.frozen = {stack[0] for _, stack in attempt.frozen}
             evidence.guards = attempt.guards
             _add_guard_probes(evidence, attempt)
-        progress("running the graph in ONNX Runtime")
+        running = "running the exported program" if call.is_program else f"running the graph in {call.runtime.name}"
+        progress(running + " (step 4 of 4)" * (not perturbed))
         pinned = failures.pinned_axes(evidence, graph)
         excused = [name for name in pinned if call.axes[name].optional]
         numbers = [n for n in reference.accepted(perturbed) if not any(evidence.moves(n, name) for name in excused)]
         try:
             outcomes = run_probes(call, path, reference, numbers, evidence.tolerance)
         except DoesNotLoad as error:
+            _insist(evidence, needed, numbers)
             failures.explain_load_error(evidence, graph, str(error))
             return
+        _insist(evidence, needed, [number for number, one in outcomes.items() if one.kind in ("wrong", "error")])
         failures.distrust_departures(evidence, attempt, outcomes)
         evidence.outcomes.update(outcomes)
         failures.explain_failures(evidence, graph, attempt, outcomes, pinned)
         unit_axes.explain(evidence, attempt, outcomes)
+
+
+def _insist(evidence: Evidence, needed: frozenset[str], missed: list[int]) -> None:
+    plans = (evidence.reference.plans[number] for number in missed)
+    if any(Probe(plan.sizes, plan.values, "", perturbed=plan.perturbed).label in needed for plan in plans):
+        raise _FellShort
 
 
 def _add_guard_probes(evidence: Evidence, attempt: Attempt) -> None:
@@ -135,4 +180,6 @@ def _verdict(evidence: Evidence) -> Export:
         warnings=tuple(evidence.warnings),
         notes=tuple(evidence.notes),
         tolerance=evidence.tolerance,
+        format="pt2" if call.is_program else "onnx",
+        runtime=call.runtime.name,
     )

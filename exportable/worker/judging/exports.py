@@ -35,7 +35,7 @@ class Exports:
     def __init__(self, job: ScriptJob, folder: str, steps: Steps, progress: Progress) -> None:
         self._job, self._folder, self._steps, self._progress = job, folder, steps, progress
         self._scratch = os.path.dirname(folder)
-        self.interceptor = Interceptor(self._handle, steps)
+        self.interceptor = Interceptor(self._handle, steps, job.setup)
 
     @contextlib.contextmanager
     def intercepted(self) -> Iterator[None]:
@@ -92,7 +92,9 @@ class Exports:
             os.mkdir(folder + WRAPPED)  # so that every process finds the wrapper's recording
         result.misfits = prepare(call, job.setup, reference_folder)
         if isinstance(job, ExamineJob):
-            result.examined.append(with_samples_checked(examine(call, job, folder, reference_folder, self._progress)))
+            needed = job.needed[number] if number < len(job.needed) else frozenset()
+            examined = examine(call, job, folder, reference_folder, self._progress, needed)
+            result.examined.append(with_samples_checked(examined))
             with open(os.path.join(folder, "feed"), "wb") as file:
                 pickle.dump(call.feed, file)
         elif reference := Reference.load(reference_folder):

@@ -82,6 +82,8 @@ def _difference(got: Any, wanted: Any) -> Difference:
         return Difference(np.inf, f"has the shape {list(got.shape)}, not {list(want.shape)}")
     if not is_typed_alike(got, wanted):
         return Difference(np.inf, f"has the type {got.dtype}, not {want.dtype}")
+    if np.array_equal(got, want):  # as two eager runs mostly are
+        return Difference(0.0)
     found = errors(got, want)
     if not found.any():
         return Difference(0.0)

@@ -45,13 +45,21 @@ class Patterns:
         is_apart = self.pool.is_batch(name) and sides and self.example[name] not in sides
         return min(size, self.example[name] + 1) if is_apart else size
 
+    def _steps(self, group: list[str]) -> list[int]:
+        """A model that takes no power of two as a step may take a divisor of its example, such as a patch of 14."""
+        sides = [self.example[name] for name in group if not self.pool.is_batch(name)]
+        divisors = [step for step in range(3, _STEPS[-1]) if sides and all(side % step == 0 for side in sides)]
+        return list(dict.fromkeys([*_STEPS, *divisors]))
+
     def grow(self, group: list[str]) -> None:
-        steps = [partial(operator.add, step) for step in _STEPS]
+        steps = [partial(operator.add, step) for step in self._steps(group)]
         multiples = [partial(operator.mul, factor) for factor in (2, 3, 4)]
         self.first(group, *steps, *multiples, watched=True)
 
     def shrink(self, group: list[str]) -> None:
-        steps = [partial(operator.add, -step) for step in _STEPS if all(self.example[n] > step for n in group)]
+        steps = [
+            partial(operator.add, -step) for step in self._steps(group) if all(self.example[n] > step for n in group)
+        ]
         self.first(group, lambda n: n * 2 // 3, lambda n: n // 2, *steps)
 
     def double(self, group: list[str]) -> None:
@@ -77,7 +85,8 @@ class Patterns:
     def go_small(self, group: list[str]) -> None:
         sides = [name for name in group if not self.pool.is_batch(name)] or group
         smallest = min(self.example[name] for name in sides)
-        for size in _SMALL:
+        stride = max(map(self.pool.stride, sides))
+        for size in sorted({*_SMALL, stride, 2 * stride}) if stride & (stride - 1) else _SMALL:
             if size >= smallest or self.pool.try_sizes(
                 self.pool.fit({**dict.fromkeys(group, 1), **dict.fromkeys(sides, size)})
             ):

@@ -177,7 +177,7 @@ def _record(call: ExportCall, reference: Reference, plans: list[Plan]) -> Refere
         again = call.run(record.inputs, seed=1)[0]
         snapshot.restore()
         reference.random |= compare.difference(again, record.outputs).error > reference.tolerance
-    reference.in_training = _run_in_training(call, example.inputs, snapshot)
+    reference.in_training = run_in_training(call, example.inputs, snapshot)
     reference.zero_weights = list(zero_weights(call.model))
     if reference.zero_weights:
         chosen = sorted((reference.plans[number] for number in reference.accepted()), key=lambda plan: not plan.watched)
@@ -190,7 +190,7 @@ def _record(call: ExportCall, reference: Reference, plans: list[Plan]) -> Refere
     return reference
 
 
-def _run_in_training(call: ExportCall, tensors: list[torch.Tensor], snapshot: state.Snapshot) -> list[Any] | None:
+def run_in_training(call: ExportCall, tensors: list[torch.Tensor], snapshot: state.Snapshot) -> list[Any] | None:
     if not isinstance(call.model, torch.nn.Module) or isinstance(call.model, torch.jit.ScriptModule):
         return None
     try:
@@ -206,48 +206,16 @@ def adopt_weights(call: ExportCall, reference: Reference) -> str:
     return load_weights(call.model, os.path.join(reference.folder, "weights"))
 
 
-def behaviour_change(call: ExportCall, reference: Reference, tolerance: float) -> str:
-    """How eager runs differ from the original's, with the export guard off or on. Empty where they do not."""
-    try:
-        return isolated(lambda: next(filter(None, _changes(call, reference, tolerance)), ""))
-    except Crashed as crash:
-        return f"the model crashes the interpreter ({crash})"
-
-
-def _changes(call: ExportCall, reference: Reference, tolerance: float) -> Iterator[str]:
-    snapshot = state.Snapshot(call.model)
-    strict = tolerance * compare.EAGER_SHARE
-    with Guard().installed() as guard:
-        for number in reference.accepted() + reference.accepted(perturbed=True):
-            record = reference.record(number)
-            guard.on = guard.consulted = False
-            with reference.weights(call, reference.plans[number].perturbed):
-                change = _change(call, record, snapshot, strict, exporting=False)
-                if not change and guard.consulted and number not in reference.guard_differs:
-                    guard.on = True
-                    change = _change(call, record, snapshot, tolerance, exporting=True)
-                    change = change and f"with the export guard on, {change}"
-                    guard.on = False
-                    if change and is_unstable(call, record, snapshot, compare.Difference(tolerance, share=0)):
-                        continue
-            yield change
-        guard.on = False
-        if reference.in_training is not None:
-            outputs = _run_in_training(call, reference.record(0).inputs, snapshot) or []
-            error, text, _ = compare.difference(outputs, reference.in_training)
-            yield f"in training mode, {text}" if error > strict else ""
-
-
 def _guard_differences(call: ExportCall, reference: Reference, snapshot: state.Snapshot) -> Iterator[int]:
     with Guard().installed() as guard:
         guard.on = True
         for number in reference.accepted() + reference.accepted(perturbed=True):
             with reference.weights(call, reference.plans[number].perturbed):
-                if _change(call, reference.record(number), snapshot, reference.tolerance, exporting=True):
+                if change_on(call, reference.record(number), snapshot, reference.tolerance, exporting=True):
                     yield number
 
 
-def _change(call: ExportCall, record: Record, snapshot: state.Snapshot, tolerance: float, exporting: bool) -> str:
+def change_on(call: ExportCall, record: Record, snapshot: state.Snapshot, tolerance: float, exporting: bool) -> str:
     try:
         outputs, after = call.run(record.inputs)
     except Exception as error:

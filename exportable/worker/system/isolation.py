@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import pickle
 import signal
 import sys
+import threading
+import time
 import traceback
-from typing import Any, BinaryIO, Callable, Iterator, TypeVar
+from typing import Any, BinaryIO, Callable, ContextManager, Iterator, TypeVar
 
 T = TypeVar("T")
 
 # A fork of a process that has loaded macOS's system frameworks may crash.
 CAN_FORK = sys.platform.startswith("linux") and not os.environ.get("EXPORTABLE_NO_FORK")
 
+_GLANCE = 0.05  # seconds
 _LIBRARIES = ("torch", "torchvision", "onnx", "onnx_ir", "onnxscript", "sympy", "scipy")
 _loaded_in_forks: dict[str, None] = {}
 _threads = 0
@@ -115,13 +119,16 @@ def _produce(steps: Callable[[], Iterator[Any]], writer: int) -> None:
     pipe.flush()
 
 
-@contextlib.contextmanager
-def cpu_limit(seconds: float | None) -> Iterator[None]:
-    """Raise `OutOfTime` in the block once it has used this much processor time, where the system can."""
-    if seconds is None or not hasattr(signal, "setitimer"):
-        yield
-        return
+def cpu_limit(seconds: float | None) -> ContextManager[None]:
+    """Raise `OutOfTime` in the block once it has used this much processor time. Compiled code must return first."""
+    if seconds is None:
+        return contextlib.nullcontext()
+    has_signals = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+    return _by_signal(seconds) if has_signals else _by_thread(seconds)
 
+
+@contextlib.contextmanager
+def _by_signal(seconds: float) -> Iterator[None]:
     def expire(*_: object) -> None:
         raise OutOfTime
 
@@ -132,6 +139,25 @@ def cpu_limit(seconds: float | None) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
+
+
+@contextlib.contextmanager
+def _by_thread(seconds: float) -> Iterator[None]:
+    end, done, watched = time.process_time() + seconds, threading.Event(), ctypes.c_ulong(threading.get_ident())
+
+    def watch() -> None:
+        while not done.wait(_GLANCE):
+            if time.process_time() > end:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(watched, ctypes.py_object(OutOfTime))
+                return
+
+    watchdog = threading.Thread(target=watch, daemon=True)
+    watchdog.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watchdog.join()  # so that the exception cannot arrive after the block
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from typing import Any, Iterator
 
 from ..protocol import Span
 from ..system import overlay
-from ..system.frames import user_path
+from ..system.frames import is_installed, user_path
 from .checks import is_check
 from .following import OPERATORS
 
@@ -49,6 +49,8 @@ class Instrumenter:
     def instrument(self, paths: set[str]) -> None:
         self.done |= paths
         functions: dict[str, list[FunctionType]] = {}
+        if any(map(is_installed, paths)):
+            gc.unfreeze()  # the functions of a preloaded library are not listed otherwise
         for thing in gc.get_objects():
             if type(thing) is FunctionType and user_path(thing.__code__.co_filename) in paths:
                 functions.setdefault(thing.__code__.co_filename, []).append(thing)
