@@ -105,6 +105,8 @@ def _conjuncts(code: Code, test: ast.expr, casts: bool = True) -> list[ast.expr]
 
 def _tests_a_size(code: Code, test: ast.expr) -> bool:
     compared = code.origin(test)
+    if (found := code.definition(compared)) and found.kind == "parameter":
+        return code.value(compared).kind is Kind.BOOL and code.value(compared).sized
     if not isinstance(compared, ast.Compare) or isinstance(compared.ops[0], (ast.Is, ast.IsNot)):
         return False
     return any(code.value(side).sized and code.value(side).is_number for side in (compared.left, *compared.comparators))
