@@ -132,7 +132,7 @@ def timm_runs(folder: Path) -> list[Run]:
     )
     return [
         everything,
-        Run("`check . --no-cache`", [*TOOL, *COLD], folder, everything, 4),
+        Run("`check . --no-cache`", [*TOOL, *COLD], folder, everything, 3),
         Run("`fix . --diff --no-cache`", [*TOOL, "fix", ".", "--diff", "--no-cache"], folder, everything, 10),
         Run("`check .`, warm", [*TOOL, "check", "."], folder, everything, 1, warm),
         one,

@@ -123,6 +123,17 @@ class CallGraph(Valued):
             for store in other._stores_of(definition).get(name, ())
         ]
 
+    def is_set_when_built(self, node: ast.AST) -> bool:
+        """Whether this is a `self.name` that only constructors store, and no model runs them. Asking takes no value."""
+        if not (isinstance(node, ast.Attribute) and self.is_self(node.value)) or self.is_widely_stored(node):
+            return False
+        reached = self.session.project.index.reach.callers
+        return all(
+            Symbol(cls.path, f"{cls.name}.__init__") not in reached
+            and node.attr not in self.names.summaries[cls.path]["changed"].get(cls.name, "").split()
+            for cls in self._storing_classes(node)
+        )
+
     def is_widely_stored(self, attribute: ast.Attribute) -> bool:
         """Whether so many files set an attribute, as below a framework's base class, that reading them is no use."""
         classes = self._storing_classes(attribute)

@@ -58,7 +58,8 @@ class Scope:
         binders: list[Any] = []
         members: list[Any] = tree.members(function)
         for node in members[1:]:
-            kind = type(node)
+            if (kind := type(node)) not in _OF_INTEREST:
+                continue
             if kind is ast.Name and type(node.ctx) is ast.Load:
                 self.reads.setdefault(node.id, []).append(node)
             elif kind in _BINDERS:
@@ -70,7 +71,9 @@ class Scope:
         self._binders: dict[str, list[ast.AST]] = {}
         nested = any(type(node) in _SCOPES for node in binders)
         for node in binders:
-            if not nested or _scope_of(tree, node) is function:
+            if type(node) is ast.Name and not nested:
+                self._binders.setdefault(node.id, []).append(node)
+            elif not nested or _scope_of(tree, node) is function:
                 for name in _names_bound_by(node):
                     self._binders.setdefault(name, []).append(node)
         self._bindings: dict[str, list[Definition]] = {}
@@ -91,6 +94,7 @@ _BINDERS = {
     *(ast.Name, ast.arg, ast.Import, ast.ImportFrom, ast.ClassDef, *FUNCTIONS),
     *(ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping),
 }
+_OF_INTEREST = {*_BINDERS, ast.Attribute, ast.Subscript, ast.Global, ast.Nonlocal}
 
 
 def _scope_of(tree: Tree, node: ast.AST) -> ast.AST | None:

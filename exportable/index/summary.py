@@ -52,6 +52,8 @@ class Summary(TypedDict):
     """Qualified name to bases. One that is computed is `?`."""
     attributes: dict[str, str]
     """By class, the names that its methods assign on `self` or register, joined by spaces."""
+    changed: dict[str, str]
+    """Those of them that a method other than `__init__` assigns."""
     functions: dict[str, Uses]
     """By qualified name. A nested function counts as part of the one around it."""
     scripted: list[str]
@@ -96,6 +98,7 @@ def summarise(tree: ast.Module) -> Summary:
         variables=[],
         classes={},
         attributes={},
+        changed={},
         functions={},
         scripted=[],
         handlers=[],
@@ -280,8 +283,9 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
             values = (node.value.body, node.value.orelse) if type(node.value) is ast.IfExp else (node.value,)
             calls.update(filter(None, map(dotted, values)))
     if attributes:
-        owner = prefix[:-1].rpartition(".")[0]
-        summary["attributes"][owner] = " ".join([summary["attributes"].get(owner, ""), *attributes])
+        owner, _, method = prefix[:-1].rpartition(".")
+        for kept in [summary["attributes"]] if method == "__init__" else [summary["attributes"], summary["changed"]]:
+            kept[owner] = " ".join([kept.get(owner, ""), *attributes])
     return Uses(calls=" ".join(calls), reads=" ".join(reads))
 
 
