@@ -90,7 +90,8 @@ class Exports:
         reference_folder = as_first_asked(call, self.reference_folder(number))
         if reference_folder.endswith(WRAPPED):
             os.mkdir(folder + WRAPPED)  # so that every process finds the wrapper's recording
-        result.misfits = prepare(call, job.setup, reference_folder)
+        setup = job.setup._replace(samples=()) if reference_folder.endswith(WRAPPED) else job.setup
+        result.misfits = prepare(call, setup, reference_folder)
         if isinstance(job, ExamineJob):
             needed = job.needed[number] if number < len(job.needed) else frozenset()
             examined = examine(call, job, folder, reference_folder, self._progress, needed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import gc
 import os
 import pickle
 from dataclasses import dataclass, field
@@ -80,6 +81,7 @@ class Reference:
 
     def add(self, call: ExportCall, plan: Plan) -> None:
         """Run the model on the plan, and keep the result or the reason that there is none."""
+        gc.collect(0)  # collections are rare here, and a cycle may hold the last probe's tensors
         try:
             tensors = inputs.make_inputs(call, plan.sizes, plan.values)
             outputs, after = call.run(tensors)
@@ -216,6 +218,7 @@ def _guard_differences(call: ExportCall, reference: Reference, snapshot: state.S
 
 
 def change_on(call: ExportCall, record: Record, snapshot: state.Snapshot, tolerance: float, exporting: bool) -> str:
+    gc.collect(0)
     try:
         outputs, after = call.run(record.inputs)
     except Exception as error:
