@@ -46,7 +46,7 @@ def test_both_files(checkout, name, header):
         ("per_file_ignores = {}", "unknown key `per_file_ignores`; did you mean `per-file-ignores`?"),
         ('ignore = ["squeez"]', "`ignore`: unknown rule `squeez`; did you mean `squeeze`?"),
         ('per-file-ignores = { a = ["all"] }', "did you mean `ALL`?"),
-        ('target = "qqq"', "choose from onnxruntime, tensorrt-10"),
+        ('target = "qqq"', "choose from onnxruntime, openvino, tensorrt-10"),
         ('exclude = "vendor"', "expected a list of strings"),
         ('cache = "no"', "expected true or false"),
         ('script = "a.py"\nmodel = "a:b"', "not both"),

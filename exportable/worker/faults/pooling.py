@@ -13,8 +13,10 @@ from ..probes.reference import Reference
 from ..protocol import Fault, Place
 from ..system.frames import distinct
 from ..system.isolation import Crashed, isolated
+from .tensorrt.releases import version_of
 
 CUDNN_BATCH = 65_535
+_WITHOUT_CUDNN = (11, 0)  # the release of TensorRT
 _NOTABLE_BATCH = 256  # below this, a batch that only follows the input's would need to grow absurdly
 
 
@@ -29,7 +31,8 @@ def check_pooling(call: ExportCall, graph: Graph, reference: Reference, right: l
             2 * example[moved[0]], 5 * example[moved[0]]
         ):
             single[moved[0]] = number
-    if not pools or 0 not in right or call.runtime.target == "openvino":
+    uses_cudnn = (version_of(call.runtime.target) or _WITHOUT_CUDNN) < _WITHOUT_CUDNN
+    if not pools or 0 not in right or not uses_cudnn:
         return
 
     def batches() -> dict[int, list[int]]:

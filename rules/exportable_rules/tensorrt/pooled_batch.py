@@ -18,8 +18,8 @@ def check(call: ast.Call, code: Code) -> Reports:
         return
     if not _has_folded_batch(arguments["input"], code, set()):
         return
-    # ONNX Runtime may run on a CPU, which has no such limit.
-    hint = not code.target.startswith("tensorrt")
+    # ONNX Runtime may run on a CPU, which has no such limit. TensorRT 11 has no cuDNN.
+    hint = not code.target.startswith("tensorrt") or code.target.startswith("tensorrt-11")
     if block := _block(arguments, code):
         text = "{f}({x}, {rows}, {cols}) if {exporting}() else {old}"
         helper = Helper("block_mean", "_block_mean")

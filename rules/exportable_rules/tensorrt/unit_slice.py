@@ -7,7 +7,12 @@ from exportable.facts.inference.calls import counted_range, index_part
 from exportable.facts.references import is_folding_off
 from exportable.syntax.nodes import index_parts, integer, walk
 
-rule = Rule("unit-slice", Harm.NOT_PORTABLE, exporters=TORCHSCRIPT, targets=("tensorrt-7", "tensorrt-8", "tensorrt-10"))
+rule = Rule(
+    "unit-slice",
+    Harm.NOT_PORTABLE,
+    exporters=TORCHSCRIPT,
+    targets=("tensorrt-7", "tensorrt-8", "tensorrt-10.0 to 10.2"),
+)
 
 _MESSAGE = "with `do_constant_folding=False` this slice gets computed axes, which TensorRT refuses"
 _TITLE = "Index during export"

@@ -19,7 +19,7 @@ def check(repo, line, target, options="opset_version=16", **request):
         ("y = x[:, 1:]", "opset_version=16, do_constant_folding=False", "tensorrt-8", "axes of a Slice"),
         ("y = F.pad(x, (1, 1))", "opset_version=11", "tensorrt-7", "amounts of a Pad"),
         ("y = x[:1].reshape(x[:1].shape).squeeze(0)", "opset_version=16", "tensorrt-10", "differ in rank"),
-        ("y = (x > 0).long().cumsum(1)", "opset_version=16", "tensorrt-8", "only floats"),
+        ("y = x.scatter_add(1, (x > 0).long(), x)", "opset_version=16", "tensorrt-8", "ignores the reduction"),
     ],
 )
 def test_a_refused_node_is_a_fault_at_its_line(repo, line, options, target, reason):
@@ -32,6 +32,16 @@ def test_a_refused_node_is_a_fault_at_its_line(repo, line, options, target, reas
 def test_what_a_parser_takes_is_confirmed(repo):
     assert check(repo, SAMPLE, "tensorrt-8").confirmed
     assert check(repo, SAMPLE, "onnxruntime", "opset_version=20").confirmed
+
+
+def test_our_own_fix_is_not_confirmed_for_a_parser_that_refuses_it(repo):
+    line = "y, at = F.max_pool2d(x, 2, return_indices=True)"
+    repo.script("(torch.randn(2, 3, 8, 8),)", {"x": {0: "batch"}}, options="dynamo=False, opset_version=16")
+    result = repo.model(f"{line}\nreturn F.max_unpool2d(y, at, 2)").fix("tensorrt-10.16")
+    assert [finding.rule for finding in result.fixed] == ["max-unpool"]
+    (fault,) = result.after.faults
+    assert "gives no indices from a MaxPool" in fault.message
+    assert fault.places[0].code == line
 
 
 def test_an_opset_above_the_parsers_is_only_a_warning(repo):
