@@ -113,7 +113,8 @@ def explain_failures(
     kind, verb = ("wrong-output", "is wrong") if first.kind == "wrong" else ("runtime-error", "fails")
     where = _describe(evidence.reference.plans[failing[0]], evidence.call)
     message = f"the graph {verb} on {len(failing)} of {len(outcomes)} inputs; {where}, {first.detail}"
-    if not places and (advice := runtimes.lower_optimization(evidence, graph, failing)):
+    is_clear = first.error is None or first.error > evidence.tolerance  # else any other run would count as right
+    if is_clear and not places and (advice := runtimes.lower_optimization(evidence, graph, failing)):
         evidence.add(Fault(kind, message, advice=advice))
         return
     if watched.only_the_guard_stops(failing):
@@ -134,7 +135,7 @@ def explain_failures(
     if len(set(map(id, evidence.call.example))) < len(evidence.call.example):
         advice = "The script passes one tensor as two inputs, which the exporter takes for one. Pass a copy."
     else:
-        advice = runtimes.right_elsewhere(evidence, graph, failing)
+        advice = runtimes.right_elsewhere(evidence, graph, failing) if is_clear else ""
     evidence.add(Fault(kind, message, distinct(places)[:MOST_PLACES], advice))
 
 

@@ -41,9 +41,9 @@ def right_elsewhere(evidence: Evidence, graph: Graph, failing: list[int]) -> str
     """Advice, where another runtime or provider gets wrong what ONNX Runtime gets right on the CPU."""
     runtime = evidence.call.runtime
     is_other = runtime.target == "openvino" or runtime.provider != CPU
-    if not (is_other and _count_right(evidence, graph, DEFAULT, failing[:3])):
+    if not (is_other and _count_right(evidence, graph, DEFAULT, failing)):
         return ""
-    return f"ONNX Runtime is right there on the CPU, so this is particular to {runtime.name}."
+    return f"ONNX Runtime is right on the CPU, so this is particular to {runtime.name}."
 
 
 def bfloat16_advice(evidence: Evidence, graph: Graph, message: str) -> str:
