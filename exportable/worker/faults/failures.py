@@ -134,9 +134,24 @@ def explain_failures(
     evidence.suspects += [place.stack for place in places]
     if len(set(map(id, evidence.call.example))) < len(evidence.call.example):
         advice = "The script passes one tensor as two inputs, which the exporter takes for one. Pass a copy."
+    elif evidence.call.is_program:
+        advice = _narrower_range(evidence, failing) * all(outcomes[number].kind == "error" for number in failing)
     else:
         advice = runtimes.right_elsewhere(evidence, graph, failing) if is_clear else ""
     evidence.add(Fault(kind, message, distinct(places)[:MOST_PLACES], advice))
+
+
+def _narrower_range(evidence: Evidence, failing: list[int]) -> str:
+    """A program often refuses just the smallest sizes, at which a tensor inside it would have a size of 1."""
+    plans, right = evidence.reference.plans, evidence.probes("right")
+    served = {name: sorted({plans[number].sizes[name] for number in right}) for name in evidence.call.axes}
+    outside = [
+        [name for name, sizes in served.items() if len(sizes) > 1 and not sizes[0] <= plans[n].sizes[name] <= sizes[-1]]
+        for n in failing
+    ]
+    names = [name for name in served if any(name in axes for axes in outside)]
+    flags = " ".join(f"--axis {name}={served[name][0]}:{served[name][-1]}" for name in names)
+    return f"Every input within {flags} was right. If you serve no other, pass that, or bound the Dim." * all(outside)
 
 
 def _with_turns(evidence: Evidence, places: list[Place], failing: list[int]) -> list[Place]:
