@@ -17,7 +17,7 @@ from .sessions import open_session
 
 
 def runtime_of(setup: Setup) -> Runtime:
-    return chosen_runtime(setup.target, setup.provider, getattr(setup, "optimization", None))
+    return chosen_runtime(setup.target, setup.provider, setup.optimization)
 
 
 def why_unavailable(setup: Setup) -> str:
@@ -25,7 +25,7 @@ def why_unavailable(setup: Setup) -> str:
     runtime = runtime_of(setup)
     if runtime.is_onnxruntime:
         return "" if runtime.provider == CPU else _why_no_provider(runtime)
-    if setup.provider or runtime.optimization != "all":
+    if setup.provider or setup.optimization:
         return "--provider and --optimization are ONNX Runtime's, and do not go with --target openvino"
     try:
         import_openvino()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from typing import Iterator
 
 from ..export.exporting import Attempt
 from ..model.axes import Sizes
@@ -48,14 +49,8 @@ def frozen_places(
     for line, (role, ways) in example.decisions.items() if example else ():
         differing = [n for n, path in paths.items() if _departs(ways, path.decisions.get(line, (role, ways))[1])]
         suspect(Place.at(stacks.get(line, [line]), _DECISIONS[role]), differing)
-    for message, stack in attempt.frozen if example else ():
-        line = watched.statement(stack[0])
-        if example and "Python boolean" not in message and "Iterating" not in message:
-            numbers = example.numbers.get(line)
-            suspect(
-                Place.at(stack, warning_cause(message)),
-                [n for n, p in paths.items() if p.numbers.get(line, numbers) != numbers],
-            )
+    for place, differing in frozen_numbers(watched, attempt):
+        suspect(place, [number for number in differing if number in sizes])
     for guard in attempt.guards:
         cause = f"the exporter assumed {guard} here" + ", and the graph does not check it" * (not checks_guards)
         broken = [number for number in sizes if not guard.holds(sizes[number])]
@@ -71,6 +66,17 @@ def frozen_places(
             places.append(place)
             explained |= wrong
     return places
+
+
+def frozen_numbers(watched: Watched, attempt: Attempt) -> Iterator[tuple[Place, list[int]]]:
+    """Each line at which the tracer kept a number, with the probes on which that line has other numbers."""
+    example = watched.paths.get(0)
+    for message, stack in attempt.frozen:
+        if example and "Python boolean" not in message and "Iterating" not in message:
+            line = watched.statement(stack[0])
+            numbers = example.numbers.get(line)
+            differing = [n for n, path in watched.paths.items() if path.numbers.get(line, numbers) != numbers]
+            yield Place.at(stack, warning_cause(message)), differing
 
 
 def departures(watched: Watched, attempt: Attempt) -> set[int]:

@@ -69,6 +69,24 @@ def distrust_departures(evidence: Evidence, attempt: Attempt, outcomes: dict[int
         if errors[number] > max(_NOTABLE_ERROR, _NOTABLE_FACTOR * usual):
             detail = f"the output is off by {errors[number]:.0e}, and on the example's branch by {usual:.0e}"
             outcomes[number] = Outcome("wrong", detail, errors[number])
+    if is_notable and (attempt.frozen or attempt.guards):
+        _distrust_frozen_numbers(evidence, attempt, outcomes)
+
+
+def _distrust_frozen_numbers(evidence: Evidence, attempt: Attempt, outcomes: dict[int, Outcome]) -> None:
+    """A frozen size can scramble values that are all much alike. It must show near the example: rounding grows."""
+    plans, example = evidence.reference.plans, evidence.call.example_sizes
+    errors = {number: one.error or 0.0 for number, one in outcomes.items() if one.kind == "right"}
+    usual = max((error for number, error in errors.items() if plans[number].sizes == example), default=1.0)
+    notable = [number for number, error in errors.items() if error > max(_NOTABLE_ERROR, _NOTABLE_FACTOR * usual)]
+    near = [n for n in notable if all(size <= 2 * example[name] for name, size in plans[n].sizes.items())]
+    if not near:
+        return
+    moved = {number for _, differing in blame.frozen_numbers(evidence.watch(near), attempt) for number in differing}
+    if any(n in moved or not all(guard.holds(plans[n].sizes) for guard in attempt.guards) for n in near):
+        for number in notable:
+            detail = f"the output is off by {errors[number]:.0e}, and at the example's size by {usual:.0e}"
+            outcomes[number] = Outcome("wrong", detail, errors[number])
 
 
 def pinned_axes(evidence: Evidence, graph: Graph) -> list[str]:

@@ -26,12 +26,10 @@ from .steps import Steps
 
 
 class Interceptor:
-    def __init__(
-        self, handle: Callable[[ExportCall, str], tuple[int, str]], steps: Steps, setup: Setup | None = None
-    ) -> None:
+    def __init__(self, handle: Callable[[ExportCall, str], tuple[int, str]], steps: Steps, setup: Setup) -> None:
         """`handle` judges a call to write a file. It gives the call's number and a path, where a graph may be."""
         self._handle, self._steps = handle, steps
-        self._setup, self._runtime = setup, runtime_of(setup) if setup else DEFAULT
+        self._runtime, self._wants_programs = runtime_of(setup), setup.programs
         self.passed_over_programs = False
         """A `torch.export.export` was not judged, since an ONNX export seemed to follow."""
         self._has_programs = self._busy = False
@@ -87,9 +85,9 @@ class Interceptor:
     def _is_last_step(self, model: Any) -> bool:
         """Whether the program that `torch.export.export` makes of this model is what the script is for."""
         is_recapture = self._has_programs and isinstance(model, torch.fx.GraphModule)  # in lowering or quantising
-        if is_recapture or not self._setup or self._runtime != DEFAULT:
+        if is_recapture or self._runtime != DEFAULT:
             return False
-        if not self._setup.programs and may_export_to_onnx():
+        if not self._wants_programs and may_export_to_onnx():
             self.passed_over_programs = True
             return False
         return True
