@@ -61,8 +61,19 @@ class _Read(NamedTuple):
 
 def dependence(code: Code, node: ast.expr) -> Dependence:
     """What a test or a Python number follows."""
+    if not code.watched and _is_setting(code, node):
+        return Dependence.NONE
     followed = (read.of for read in _reads(code, node) if _follows(code, read))
     return max(followed, default=Dependence.NONE)
+
+
+def _is_setting(code: Code, node: ast.AST) -> bool:
+    """Most tests are of what the constructor was given, whose value takes long to work out."""
+    if isinstance(node, ast.Constant) or (isinstance(node, ast.expr) and _is_about_types(node)):
+        return True
+    if isinstance(node, (*_OPERATORS, ast.Tuple)):
+        return all(_is_setting(code, part) for part in children(node))
+    return code.is_set_when_built(node)
 
 
 def _follows(code: Code, read: _Read) -> bool:

@@ -6,6 +6,14 @@ from exportable.facts.code import Code
 from exportable.syntax.nodes import index_parts, is_ellipsis
 
 
+def can_be_zero_in(code: Code, node: ast.AST) -> bool:
+    """A quick look, before any value is worked out: without a run, a `forward` needs a loop for that."""
+    function = code.function(node)
+    if code.watched or function is None or function.name != "forward":
+        return True
+    return any(isinstance(each, (ast.For, ast.comprehension)) for each in code.members(function))
+
+
 def may_be_zero(code: Code, size: ast.expr, rank: int) -> bool:
     """For a size of a tensor of this rank: as a run showed it, or else because a loop shifts a slice on that axis."""
     if seen := code.seen(size):

@@ -161,7 +161,8 @@ def memoised_function(code: Code, call: ast.Call) -> Memoised | None:
     callee = code.meaning(call.func)
     if isinstance(callee, Symbol) and code.names.is_function(callee) and not code.names.is_memoised(callee):
         return None
-    for other, function in code.callees(call):
+    is_local = isinstance(call.func, ast.Name) and callee is None
+    for other, function in code.callees(call) if is_local or last_name(call.func) in code.names.memoised_names else ():
         binders = [name for each in function.decorator_list if (name := dotted(each)) in _BINDERS]
         if any(_memoises(other, each) for each in function.decorator_list[len(binders) :][:1]):
             is_method = isinstance(other.parent(function), ast.ClassDef) and "staticmethod" not in binders

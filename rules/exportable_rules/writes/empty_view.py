@@ -3,7 +3,7 @@
 import ast
 
 from exportable.authoring import TORCHSCRIPT, Code, Harm, Hole, Replace, Report, Reports, Rule
-from exportable.facts.zero_sizes import may_be_zero
+from exportable.facts.zero_sizes import can_be_zero_in, may_be_zero
 from exportable.syntax.nodes import called, integer
 from exportable_rules.export_arm import graded
 from exportable_rules.writes._writes import taken_for_tensors
@@ -19,7 +19,7 @@ def misread_zero(call: ast.Call, code: Code) -> Reports:
     sizes = getattr(code.origin(given[0]), "elts", given) if len(given) == 1 else given
     if tensor is None or any(isinstance(size, ast.Starred) for size in sizes):
         return
-    for place, size in enumerate(sizes):
+    for place, size in enumerate(sizes if can_be_zero_in(code, call) else ()):
         source, axis = code.value(size).size_of or (None, None)
         if source is None or axis is None:
             continue
