@@ -41,7 +41,8 @@ def tried(name: str, index: int, dynamo: str) -> list[list[str]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("rules", nargs="*", default=list(rules()))
+    about_models = [name for name, rule in rules().items() if "inputs" in pages.example(rule.page).options]
+    parser.add_argument("rules", nargs="*", default=about_models)
     parser.add_argument("--dynamo", choices=("none", "examples", "all"), default="examples", help="what dynamo exports")
     arguments = parser.parse_args()
     first = variations(pages.example(rules()["data-assert"].page))[0]

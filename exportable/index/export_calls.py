@@ -16,30 +16,34 @@ def model_builders(tree: ast.Module) -> list[list[str]]:
 
     A name that makes an argument starts with `*`. A call whose model the file takes from its callers is left out.
     """
-    file = _File(tree)
+    file = Assignments(tree)
     calls = [call for call in file.calls if EXPORT_CALL.fullmatch(dotted(call.func) or "")]
     models = [call.args[:1] or [each.value for each in call.keywords if each.arg in ("model", "mod")] for call in calls]
     builders = (sorted({name for model in found for name in file.builders(model, set())}) for found in models)
     return [names for names in builders if names]
 
 
-class _File:
+class Assignments:
     """What each name is given anywhere in the file. Scripts are short, so scopes and order are not told apart."""
 
     def __init__(self, tree: ast.Module) -> None:
         nodes = walk(tree)
         self.calls = [node for node in nodes if isinstance(node, ast.Call)]
-        self._values: dict[str, list[ast.expr]] = {}
+        self.values: dict[str, list[ast.expr]] = {}
         for node in nodes:
             if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
                 for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                    for part in getattr(target, "elts", [target]):
-                        self._values.setdefault(dotted(part) or "", []).append(node.value)
+                    parts, items = getattr(target, "elts", [target]), getattr(node.value, "elts", [])
+                    is_paired = len(parts) == len(items) and parts != [target]
+                    for part, value in zip(parts, items if is_paired else [node.value] * len(parts), strict=True):
+                        self.values.setdefault(dotted(part) or "", []).append(value)
             elif isinstance(node, FUNCTIONS):
                 names = [name for name in parameters(node.args) if name != "self"]
                 given = [bind(call, names) or {} for call in self.calls if last_name(call.func) == node.name]
                 for name in names:
-                    self._values.setdefault(name, []).extend(each[name] for each in given if name in each)
+                    self.values.setdefault(name, []).extend(each[name] for each in given if name in each)
+                    if (default := parameters(node.args)[name]) and not all(name in each for each in given):
+                        self.values[name].append(default)
 
     def builders(self, value: ast.expr, met: set[str]) -> Iterator[str]:
         callee = value.func if isinstance(value, ast.Call) else value
@@ -51,10 +55,10 @@ class _File:
             yield dotted(callee.value if isinstance(callee, ast.Subscript) else callee) or UNKNOWN
             for argument in (*value.args, *(keyword.value for keyword in value.keywords)):
                 yield from (f"*{name.lstrip('*')}" for name in self.builders(argument, met))
-        elif (name := dotted(value)) in self._values:
+        elif (name := dotted(value)) in self.values:
             if name not in met:
                 met.add(name)
-                yield from (each for given in self._values[name] for each in self.builders(given, met))
+                yield from (each for given in self.values[name] for each in self.builders(given, met))
         elif isinstance(value, (ast.Attribute, ast.Subscript)):
             # A part of an object, which may be a model that a config or a trainer holds.
             yield from (f"*{name.lstrip('*')}" for name in self.builders(value.value, met))

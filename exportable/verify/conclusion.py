@@ -10,6 +10,8 @@ from exportable.engine import Checked
 from exportable.facts.observed import Observations
 from exportable.finding import Finding, Harm
 from exportable.project import Project
+from exportable.verify.installed import installed
+from exportable.verify.programs import concerning
 from exportable.verify.request import Request
 from exportable.verify.results import Export, Fault, Place, Progress, Verification
 from exportable.verify.trials import Trial, Trials, open_trials
@@ -34,29 +36,50 @@ def verify(project: Project, request: Request, progress: Progress | None = None)
 
 def check_trial(trial: Trial) -> Checked:
     """The findings in the code that ran, for every export."""
-    checks = [engine.check(trial.project, seen, only=sorted(seen.files)) for seen in trial.observations]
+    checks = [
+        concerning(export, seen, engine.check(trial.project, seen, only=sorted(seen.files)))
+        for export, seen in zip(trial.verification.exports, trial.observations, strict=True)
+    ]
     findings = {finding.key: finding for checked in reversed(checks) for finding in checked.findings}
     return Checked(list(findings.values()), list(dict.fromkeys(one for checked in checks for one in checked.problems)))
 
 
-def conclude(trials: Trials, trial: Trial, findings: Sequence[Finding], fixes_are_open: bool) -> Verification:
-    """`fixes_are_open` where the findings' fixes have not been tried yet, so that they are the first advice."""
+def conclude(
+    trials: Trials,
+    trial: Trial,
+    findings: Sequence[Finding],
+    fixes_are_open: bool,
+    remedy: str = "",
+    edits_failed: bool = False,
+) -> Verification:
+    """`fixes_are_open` where the findings' fixes have not been tried yet, so that they are the first advice.
+
+    `remedy` is known to cure all that is left. With `edits_failed`, edits of the export call are known not to.
+    """
     exports = [
         replace(export, faults=tuple(_with_rules(fault, trial.project, findings, seen) for fault in export.faults))
         for export, seen in zip(trial.verification.exports, trial.observations, strict=True)
     ]
     fixable = {finding.rule for finding in findings if finding.fix and fixes_are_open}
     stuck = [number for number, export in enumerate(exports) if _needs_advice(export, fixable)]
-    for number, remedy in trials.remedies(trial.project, stuck).items() if stuck else ():
+    remedies = {number: remedy for number, export in enumerate(exports) if remedy and export.faults}
+    if stuck and not remedy:
+        remedies = trials.remedies(trial.project, stuck, edits_failed)
+    for number, advice in remedies.items():
         first, *rest = exports[number].faults
         exports[number] = replace(
-            exports[number], faults=(replace(first, advice=f"{first.advice} {remedy}".strip()), *rest)
+            exports[number], faults=(replace(first, advice=f"{first.advice} {advice}".strip()), *rest)
         )
     return replace(trial.verification, exports=tuple(exports), outputs=trials.keep(trial), stopped=trials.stopped)
 
 
+def has_curable_fault(trial: Trial) -> bool:
+    """Whether another export call might give a right graph."""
+    return any(_needs_advice(export, set()) for export in trial.verification.exports)
+
+
 def _needs_advice(export: Export, fixable: set[str]) -> bool:
-    faults = [fault for fault in export.faults if fault.kind in _CURABLE_BY_OPTIONS]
+    faults = [fault for fault in export.faults if fault.kind in (*_CURABLE_BY_OPTIONS, "wrong-opset")]
     return bool(faults) and not any(place.rule in fixable for fault in faults for place in fault.places)
 
 
@@ -87,7 +110,10 @@ def _with_rule(place: Place, project: Project, findings: Sequence[Finding]) -> P
                 column = finding.column if (finding.path, finding.line) == (place.path, place.line) else place.column
                 return replace(place, column=column, rule=finding.rule, advice=_advice(finding))
     if not project.holds(place.path) or not (project.covers(place.path) or place.path in project.changes):
-        return replace(place, advice="This file is outside the given paths, so it is not edited.")
+        advice = "This file is outside the given paths, so it is not edited."
+        if installed([place.path]):
+            advice = "An installed package is never edited. `fix --fix-script` tries fixes that hold around the export."
+        return replace(place, advice=advice)
     return place
 
 

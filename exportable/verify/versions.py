@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,6 +38,8 @@ class Version:
     fixed: tuple[Finding, ...] = ()
     """All that were made since the original, at its lines."""
     parent: Version | None = None
+    borrowed: frozenset[Path] = frozenset()
+    """Installed files, which are fixed in memory only."""
 
     @property
     def confirmed(self) -> bool:
@@ -44,7 +47,21 @@ class Version:
 
     @cached_property
     def checked(self) -> Checked:
-        return check_trial(self.trial)
+        checked = check_trial(self.trial)
+        if not self.borrowed:
+            return checked
+        # Their fixes will hold only around the export, long after the model was built.
+        runs = [run for seen in self.trial.observations for run in seen.files.items()]
+        ran = {(path, line) for path, run in runs for line in run.functions | run.lines}
+        findings = [each for each in checked.findings if each.path not in self.borrowed or self._has_run(each, ran)]
+        return Checked(findings, checked.problems)
+
+    def _has_run(self, finding: Finding, ran: set[Line]) -> bool:
+        tree = self.trial.project.source(finding.path).tree
+        around = [
+            s for s in ast.walk(tree) if isinstance(s, ast.stmt) and s.lineno <= finding.line <= (s.end_lineno or 0)
+        ]
+        return (finding.path, max(statement.lineno for statement in around)) in ran
 
     @cached_property
     def blamed(self) -> set[Line]:
@@ -84,13 +101,27 @@ class Workshop:
                 raise Refuted("the edit could not be made")
             fixed = (*version.fixed, *map(version.as_read, applied.fixed))
             waiting = [version.as_read(finding) for finding in applied.deferred]
-            version = Version(self._run(applied.project, len(fixed), export=not waiting, rival=rival), fixed, start)
+            trial = self._run(applied.project, len(fixed), export=not waiting, rival=rival)
+            version = Version(trial, fixed, start, start.borrowed)
             # Fixes that overlap take turns, and the first may have respelled what the second is about.
             if not (batch := _found_again(version, waiting)):
                 break
         if version.trial.exported:
             return version
         return replace(version, trial=self._run(version.trial.project, len(version.fixed), export=True, rival=rival))
+
+    def edited(self, base: Version, project: Project, edits: Sequence[Finding], stage: str) -> Version:
+        """With the script edited. It has no parent, since fixes cannot be replayed across that. Raises `Refuted`."""
+        applied = engine.apply(project, edits)
+        if not applied.fixed:
+            raise Refuted("the edit could not be made")
+        try:
+            trial = self.trials.run(applied.project, stage)
+        except (CannotRun, Died) as error:
+            raise Refuted(f"with it, {error}") from None
+        if trial.change or len(trial.verification.exports) < len(base.trial.verification.exports):
+            raise Refuted("it changes what is exported")
+        return Version(trial, (*base.fixed, *(engine.as_read(project, edit) for edit in applied.fixed)))
 
     def replayed(self, start: Version, fixes: Collection[Finding], rival: Trial | None = None) -> Version:
         """`start` with fixes that a later version had, some of which may show only once others are made."""

@@ -10,6 +10,8 @@ import pytest
 from exportable.engine.registry import rules
 from support import pages
 
+# An example that is a script is run by its rule's own tests.
+ABOUT_MODELS = {name: rule for name, rule in rules().items() if "script" not in pages.example(rule.page).options}
 each_rule = pytest.mark.parametrize("rule", rules().values(), ids=rules())
 
 
@@ -20,6 +22,6 @@ def test_page_has_the_usual_form(rule):
     assert rule.summary.endswith(".")
 
 
-@each_rule
+@pytest.mark.parametrize("rule", ABOUT_MODELS.values(), ids=ABOUT_MODELS)
 def test_example(rule, repo):
     pages.assert_true(rule, repo)

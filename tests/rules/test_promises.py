@@ -10,7 +10,8 @@ from support import model, pages
 from support.promises import broken_promises
 from support.variations import variations
 
-FIXING = {name: rule for name, rule in rules().items() if pages.example(rule.page).diff is not None}
+EXAMPLES = {name: pages.example(rule.page) for name, rule in rules().items()}
+FIXING = {name: rules()[name] for name, one in EXAMPLES.items() if one.diff is not None and "script" not in one.options}
 
 
 @pytest.mark.parametrize("rule", FIXING.values(), ids=FIXING)

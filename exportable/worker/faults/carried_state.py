@@ -12,11 +12,13 @@ import torch
 from ..model import scripted
 from ..model.state import Slot, Snapshot
 from ..probes import compare
+from ..probes.sequences import large_then_smaller
 from ..protocol import Fault, Line, Place, Stack
 from ..system.frames import current_stack, distinct, user_path
 from ..system.isolation import Crashed, isolated
 from .evidence import MOST_PLACES, Evidence
 from .fed_back import check_fed_back
+from .program_state import program_keeps_state
 
 _MOST_CALLS = 10
 _LEAPS = (10**3, 10**6)
@@ -25,7 +27,7 @@ Inputs = List[torch.Tensor]
 
 def check_state(evidence: Evidence) -> None:
     check_fed_back(evidence)
-    if not evidence.reference.changes_state or evidence.reference.random:
+    if not evidence.reference.changes_state or evidence.reference.random or program_keeps_state(evidence):
         return
     try:
         found = isolated(lambda: _Calls(evidence).find_fault())
@@ -68,6 +70,8 @@ class _Calls:
         numbers = sorted(reference.accepted()[1:], key=lambda n: (not plans[n].aim, not plans[n].watched))
         example, *others = (reference.record(number)[:2] for number in [0, *sorted(numbers[:_MOST_CALLS])])
         following = [(inputs, outputs) for inputs in _next_steps(example[0]) if (outputs := self._run_afresh(inputs))]
+        resized = large_then_smaller(self._call, reference)
+        others += [(inputs, outputs) for inputs in resized if (outputs := self._run_afresh(inputs))]
         return [example, example, *following, *others, example]
 
     def _run(self, inputs: Inputs) -> list[Any] | None:

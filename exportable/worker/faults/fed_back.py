@@ -6,7 +6,7 @@ from typing import Any, Iterator
 
 import torch
 
-from ..export.runtime import Runner, gist
+from ..export.runtime import gist, open_runner
 from ..model import trees
 from ..model.axes import Sizes
 from ..probes import compare
@@ -26,7 +26,7 @@ def check_fed_back(evidence: Evidence) -> None:
     try:
         failure = isolated(lambda: _first_failure(evidence, original, memory.sequences))
     except Crashed as crash:
-        failure = f"ONNX Runtime crashes ({crash})"
+        failure = f"{evidence.call.runtime.name} crashes ({crash})"
     if failure:
         evidence.add(Fault("carried-state", f"with its state fed back, the graph is not the original model: {failure}"))
     else:
@@ -43,7 +43,7 @@ def _first_failure(evidence: Evidence, original: Reference, sequences: list[Call
     assert evidence.graph is not None
     if len(trees.tensors(call.args[0])) != len(original.record(0).inputs):
         return "it has other inputs"
-    runner = Runner(call, f"{evidence.graph.folder}/model.onnx", reference.record(0))
+    runner = open_runner(call, evidence.graph.path, reference.record(0))
     for calls in _with_first_calls(sequences, original):
         where = "".join(f" {name}={size}" for name, size in calls.sizes.items())
         state: list[torch.Tensor] = []

@@ -32,8 +32,7 @@ def check_graph(evidence: Evidence, graph: Graph) -> None:
 
 def writes_to_open_file(call: ExportCall) -> bool:
     """The worker's own export writes to a path, so it does not meet this failure."""
-    file = getattr(call, "file", None)
-    return call.dynamo and hasattr(file, "write") and not isinstance(file, io.BytesIO)
+    return call.dynamo and hasattr(call.file, "write") and not isinstance(call.file, io.BytesIO)
 
 
 def _stray_axes(call: ExportCall, graph: Graph) -> Iterator[Fault]:

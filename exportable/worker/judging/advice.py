@@ -47,6 +47,10 @@ def find_remedy(call: ExportCall, reference: Reference, job: AdviseJob, folder: 
 def _alternatives(call: ExportCall, edits_failed: bool = False) -> Iterator[tuple[str, dict[str, Any]]]:
     options = call.options
     opset = options.get("opset_version")
+    if call.is_program:
+        if options.get("strict") and not edits_failed:
+            yield "strict=False", {**options, "strict": False}
+        return
     if not edits_failed:
         if options.get("do_constant_folding") is False and not call.dynamo:
             yield "do_constant_folding=True", {**options, "do_constant_folding": True}

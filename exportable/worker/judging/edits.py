@@ -33,6 +33,7 @@ def propose_edits(evidence: Evidence) -> list[CallEdit]:
     stack = [(path, line) for _, line, path in frames if path] or ([call.where] if call.where else [])
     packages = {path: frame.f_globals.get("__package__") or "" for frame, _, path in frames if path}
     proposals = [*_beyond_the_model(evidence), *(_others(evidence) if evidence.faults else ())]
+    proposals.append(("dependencies", "", {}))  # only the tool knows whose files the faults lead to
     return [CallEdit(kind, title, details, stack, packages) for kind, title, details in proposals if stack]
 
 
@@ -40,9 +41,9 @@ def _beyond_the_model(evidence: Evidence) -> Iterator[_Proposal]:
     """For the faults that no fix in the model can cure."""
     call, graph = evidence.call, evidence.graph
     if not call.dynamo and any("DataParallel was unwrapped" in note for note in call.notes):
-        yield "unwrap", "export the module inside DataParallel", {}
+        yield "unwrap", "the module inside DataParallel", {}
     if writes_to_open_file(call):
-        yield "file", "pass the file's name, not the open file", {}
+        yield "file", "the file's name, not the open file", {}
     asked = call.options.get("opset_version")
     if graph and any(fault.kind == "wrong-opset" for fault in evidence.faults):
         yield "written-opset", f"opset {graph.opset}, not {asked}", _options(call, opset_version=graph.opset)
@@ -58,8 +59,9 @@ def _others(evidence: Evidence) -> Iterator[_Proposal]:
     yield from _other_examples(evidence)
     if "Constraints violated" in evidence.error:
         yield "dynamic", "Dim.DYNAMIC, which leaves the bounds to the exporter", dict.fromkeys(call.axes)
-    if getattr(call, "is_program", False):
-        yield "dependencies", "", {}
+    if call.is_program:
+        if call.options.get("strict"):
+            yield "strict", "strict=False", _options(call, strict=False)
         return
     opset = call.options.get("opset_version")
     if opset is not None and opset < NEWEST_OPSET and (kinds & _NOT_FOR_THIS_OPSET or opset < 11):
@@ -69,7 +71,6 @@ def _others(evidence: Evidence) -> Iterator[_Proposal]:
             yield "opset", f"opset {enough}, not {opset}", _options(call, opset_version=enough)
     if call.options.get("do_constant_folding") is False and not call.dynamo:
         yield "folding", "constant folding", _options(call, do_constant_folding=True)
-    yield "dependencies", "", {}
     if memory := load_memory(evidence.reference.folder):
         details = {"places": memory.places, "tensors": memory.tensors, "warm_up": memory.warm_up}
         yield "state", f"the state ({_listed(memory.tensors)}) as inputs and outputs", details
@@ -81,7 +82,7 @@ def _others(evidence: Evidence) -> Iterator[_Proposal]:
 def other_exporter(call: ExportCall) -> dict[str, Any]:
     """The options that choose it. Empty where it cannot take this call."""
     opset = call.options.get("opset_version")
-    if "dynamo" not in inspect.signature(call.export).parameters or getattr(call, "is_program", False):
+    if "dynamo" not in inspect.signature(call.export).parameters or call.is_program:
         return {}
     if not call.dynamo:
         if isinstance(call.model, torch.jit.ScriptModule) or scripted.plain_version(call.model) is not call.model:

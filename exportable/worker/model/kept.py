@@ -31,7 +31,8 @@ class Kept(NamedTuple):
 
     def mark(self) -> list[Any]:
         """Differs after a write, as long as the tensors that were there before are alive."""
-        return [(id(leaf), leaf._version) if torch.is_tensor(leaf) else leaf for leaf in trees.leaves(self.read())]
+        leaves = trees.leaves(self.read())
+        return [(id(one), one.is_inference() or one._version) if torch.is_tensor(one) else one for one in leaves]
 
 
 def kept_by(model: torch.nn.Module) -> dict[str, Kept]:

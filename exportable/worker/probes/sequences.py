@@ -6,7 +6,7 @@ import contextlib
 import os
 import pickle
 import re
-from typing import Any, Dict, Iterator, List, NamedTuple
+from typing import Any, Collection, Dict, Iterator, List, NamedTuple
 
 import torch
 
@@ -60,6 +60,20 @@ def load_memory(folder: str) -> Memory | None:
     return None
 
 
+def large_then_smaller(call: ExportCall, reference: Reference, held: Collection[str] = ()) -> list[Inputs]:
+    """A table that grew for one call may still be in use for the next. The `held` axes keep the example's sizes."""
+    example, plans = call.example_sizes, reference.plans
+    numbers = [n for n in reference.accepted() if all(plans[n].sizes[name] == example[name] for name in held)]
+    calls = []
+    for name in [name for name in example if name not in held][:_MOST_SEQUENCES]:
+        number = max(numbers, key=lambda n: plans[n].sizes[name])
+        sizes = plans[number].sizes
+        smaller = {**sizes, name: call.axes[name].nearest((example[name] + 3 * sizes[name]) // 4)}
+        if smaller[name] < sizes[name]:
+            calls += [reference.record(number).inputs, make_inputs(call, smaller, "redrawn")]
+    return calls
+
+
 class _Recorder:
     def __init__(self, call: ExportCall, reference: Reference) -> None:
         self._call, self._reference = call, reference
@@ -69,6 +83,7 @@ class _Recorder:
         self._marks = {path: one.mark() for path, one in kept.items()}
         self._first = {path: one.read() for path, one in kept.items()}
         self._changed: dict[str, None] = {}
+        self._latest: Shapes = {}
 
     def memory(self) -> Memory | None:
         """None where no attribute that a call changes has a say in a later call's outputs."""
@@ -79,8 +94,15 @@ class _Recorder:
             followed = {
                 name.rpartition("*")[2] for tensors in axes.values() for one in tensors for name in one.values()
             }
+            followed &= self._call.axes.keys()
             sequences = [self._sequence(number, followed) for number in self._first_calls(followed)]
-            places = [path for path in list(self._changed) if path in axes and self._matters(path, sequences[0])]
+            sequences += [calls for calls in [self._up_and_down(followed)] if len(calls.inputs) > 2]
+            for (
+                path,
+                shapes,
+            ) in self._latest.items():  # what only a later call changes, such as a table that is outgrown
+                axes.setdefault(path, [{} for _ in shapes])
+            places = [path for path in list(self._changed) if axes.get(path) and self._matters(path, sequences)]
         finally:
             self._snapshot.restore()
         if not places:
@@ -92,8 +114,10 @@ class _Recorder:
             name = f"state_{name}" if name in taken else name
             tensors.update({name + f"_{at}" * (len(axes[path]) > 1): one for at, one in enumerate(axes[path])})
         is_fit = all(
-            len(once.get(path, ())) == len(axes[path])
-            and all(shape[dim] > 1 for shape, one in zip(once[path], axes[path]) for dim in one if _is_own(one[dim]))
+            len(once.get(path) or list(trees.leaves(self._first.get(path)))) == len(axes[path])
+            and all(
+                shape[dim] > 1 for shape, one in zip(once.get(path, ()), axes[path]) for dim in one if _is_own(one[dim])
+            )
             for path in places
         )
         return Memory(places, tensors, 1 if is_fit else 2, sequences)
@@ -109,6 +133,9 @@ class _Recorder:
         self._snapshot.restore()
         if any(self._run(inputs) is None for inputs in history):
             return {}
+        return self._shapes()
+
+    def _shapes(self) -> Shapes:
         kept = kept_by(self._call.model)
         self._changed.update({path: None for path, one in kept.items() if one.mark() != self._marks.get(path, [])})
         leaves = {path: list(trees.leaves(kept[path].read())) for path in self._changed if path in kept}
@@ -154,6 +181,17 @@ class _Recorder:
                 self._replay(calls)
         return calls
 
+    def _up_and_down(self, followed: set[str]) -> Calls:
+        calls = Calls(self._call.example_sizes, [], [])
+        self._snapshot.restore()
+        for inputs in [self._example, *large_then_smaller(self._call, self._reference, followed), self._example]:
+            if (outputs := self._run(inputs)) is None:
+                break
+            calls.inputs.append(inputs)
+            calls.outputs.append(outputs)
+            self._latest = {**self._shapes(), **self._latest}
+        return calls
+
     def _replay(self, calls: Calls) -> None:
         self._shapes_after(*calls.inputs)
 
@@ -180,7 +218,10 @@ class _Recorder:
                     inputs[at] = torch.tensor(start - 1 + max(lengths, default=1), dtype=example.dtype)
         return inputs
 
-    def _matters(self, path: str, calls: Calls) -> bool:
+    def _matters(self, path: str, sequences: list[Calls]) -> bool:
+        return any(self._changes_outputs(path, calls) for calls in (sequences[0], sequences[-1]))
+
+    def _changes_outputs(self, path: str, calls: Calls) -> bool:
         """Whether the outputs change when this place alone is put back before each call."""
         self._snapshot.restore()
         first = trees.map_tensors(self._first.get(path, ABSENT), torch.clone)
@@ -202,7 +243,8 @@ def _axes_of_state(
     for path, shapes in twice.items():
         ranks = list(map(len, shapes))
         if not shapes or (once.get(path) and list(map(len, once[path])) != ranks):
-            continue  # such as a list that gets longer, which no graph can take
+            axes[path] = []  # such as a list that gets longer, which no graph can take
+            continue
         first = once.get(path) or shapes
         others = {key: found[path] for key, found in moved.items() if list(map(len, found.get(path, ()))) == ranks}
         axes[path] = [{} for _ in shapes]

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
+import gc
 import hashlib
 import importlib.machinery
 import importlib.util
@@ -11,8 +14,8 @@ import marshal
 import os
 import sys
 from pathlib import Path
-from types import CodeType
-from typing import Any, Mapping, Sequence
+from types import CodeType, FunctionType
+from typing import Any, Iterator, Mapping, Sequence
 
 from ..protocol import Line
 from .frames import is_installed, unwritten
@@ -77,6 +80,35 @@ def install(sources: Mapping[Path, bytes], scratch: str) -> None:
 
     loader.get_code = get_code
     sys.meta_path.append(_NewFiles())
+    installed = {os.path.basename(path) for path in _sources if is_installed(path)}
+    for module in list(sys.modules.values()) if installed else ():
+        path = getattr(module, "__dict__", {}).get("__file__") or ""
+        if isinstance(path, str) and os.path.basename(path) in installed and holds(path):
+            _update(vars(module), path)
+
+
+def _update(shared: dict[str, Any], path: str) -> None:
+    """Gives new code to a library that was imported ahead of the job. A second import would register things twice."""
+    with open(path, "rb") as file:
+        old_tree, tree = ast.parse(file.read()), ast.parse(_announced(path))
+    pairs = dict(_paired(compile(old_tree, path, "exec", dont_inherit=True), compiled(path)))
+    for thing in gc.get_objects():
+        if type(thing) is FunctionType and thing.__globals__ is shared and thing.__code__ in pairs:
+            with contextlib.suppress(ValueError):  # it needs another closure, so the fix shows no effect
+                thing.__code__ = pairs[thing.__code__]
+    known = {getattr(statement, "name", None) or ast.dump(statement) for statement in old_tree.body}
+    kinds = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
+    added = [one for one in tree.body if isinstance(one, kinds) and getattr(one, "name", ast.dump(one)) not in known]
+    exec(compile(ast.Module(list(added), []), path, "exec", dont_inherit=True), shared)
+
+
+def _paired(old: CodeType, new: CodeType) -> Iterator[tuple[CodeType, CodeType]]:
+    others = [one for one in new.co_consts if isinstance(one, CodeType)]
+    for code in (one for one in old.co_consts if isinstance(one, CodeType)):
+        if same := next((one for one in others if one.co_name == code.co_name), None):
+            others.remove(same)
+            yield code, same
+            yield from _paired(code, same)
 
 
 class _NewFiles:

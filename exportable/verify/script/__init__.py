@@ -1,0 +1,1 @@
+"""`--fix-script`: edits of the export call, and the modules that go beside the script."""

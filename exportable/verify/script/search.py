@@ -1,0 +1,208 @@
+"""Chooses which edits of the script to try, with the model's fixes before and after each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from exportable.codemod import CannotEdit
+from exportable.finding import Finding
+from exportable.project import Project
+from exportable.verify import standing
+from exportable.verify.budget import Stopped
+from exportable.verify.installed import installed
+from exportable.verify.script import modules, spelling
+from exportable.verify.script.sites import RULE, WITH_STATE, Site, find_site
+from exportable.verify.search import Search
+from exportable.verify.versions import Line, Refuted, Version, Workshop
+from exportable.worker.protocol import CallEdit
+
+_MOST_TRIES = 12
+_DYNAMO_SECONDS = 25
+"""For an export that the user has not asked for, and that only yields advice."""
+_NEEDED = ("unwrap", "file", "written-opset", "bounds")
+"""No fix in the model can stand in for these, so they come first."""
+_MODULES = ("dependencies", "state")
+_SCRIPT_FAILS = "After the export, "
+
+Made = frozenset[tuple[str, Line]]
+"""The kinds of edit that a version has, with their lines."""
+
+
+class Repair(NamedTuple):
+    """The model's fixes on one version of the script."""
+
+    start: Version
+    furthest: Version
+    search: Search
+
+
+class ScriptSearch:
+    def __init__(self, workshop: Workshop, first: Version, finish: Callable[[Repair], Version], is_asked: bool) -> None:
+        """Unless it `is_asked` for, the result is only advice: then each try is one edit of the call and one run."""
+        self._workshop, self._first, self._finish, self._is_asked = workshop, first, finish, is_asked
+        self._repairs: dict[Version, Repair] = {}
+        self._tries = 0
+        self.has_tried = False
+        """Whether it has got as far as the other exporter."""
+
+    def repaired(self, start: Version) -> Repair:
+        if start not in self._repairs:
+            search = Search(self._workshop, start.trial.project.settings.unsafe_fixes)
+            self._workshop.runs = 0
+            may_fix = self._is_asked or start is self._first
+            furthest = search.with_fallbacks(search.repaired(start)) if may_fix else start
+            self._repairs[start] = Repair(start, furthest, search)
+        return self._repairs[start]
+
+    def confirmed(self) -> Repair | None:
+        with suppress(Stopped):
+            start = self._first if self._is_asked else self.repaired(self._first).furthest
+            return self._solved(start, frozenset())
+        return None
+
+    def closest(self, rival: Version) -> Version | None:
+        """The edited version that got furthest, if it did better than this one and has a fault left."""
+        best = rival
+        for version in (repair.furthest for repair in self._repairs.values() if not repair.start.borrowed):
+            if version.trial.verification.faults and any(each.rule == RULE for each in version.fixed):
+                is_better = standing.is_better(version.trial, best.trial) or not standing.harm(
+                    version.trial, best.trial
+                )
+                best = version if is_better and standing.helps(version.trial, best.trial) else best
+        return None if best is rival else best
+
+    def _solved(self, start: Version, made: Made) -> Repair | None:
+        furthest = start
+        if not _proposed(start, made, _NEEDED):
+            repair = self.repaired(start)
+            furthest = repair.furthest
+            if furthest.confirmed and not _proposed(furthest, made, _NEEDED):
+                return repair
+        needed = _proposed(furthest, made, _NEEDED)
+        steps = [(furthest, needed)] if needed else [(furthest, group) for group in self._groups(furthest, made)]
+        # The other exporter starts afresh: what this one needed says nothing about it.
+        edited = {line for kind, line in made if kind != "state"}
+        steps += [(start, [one]) for one in _proposed(start, made, ("exporter",)) if _line(one, start) not in edited]
+        for base, edits in steps:
+            if self._tries < _MOST_TRIES and (version := self._edited(base, edits)):
+                opens_a_way = edits is needed or edits[0].kind in ("exporter", "state")
+                gained = version.confirmed or opens_a_way or standing.helps(version.trial, base.trial)
+                if gained and (found := self._solved(version, made | {(one.kind, _line(one, base)) for one in edits})):
+                    return found
+        return None
+
+    def _groups(self, version: Version, made: Made) -> list[list[CallEdit]]:
+        """Several exports that call for the same edit get it in one try."""
+        kinds = [edit.kind for edit in version.trial.edits if edit.kind not in (*_NEEDED, "exporter")]
+        kinds = sorted(dict.fromkeys(kinds), key=lambda kind: _MODULES.index(kind) if kind in _MODULES else -1)
+        groups = [_proposed(version, made, (kind,)) for kind in kinds if self._is_asked or kind not in _MODULES]
+        return [group for group in groups if group]
+
+    def _edited(self, base: Version, edits: list[CallEdit]) -> Version | None:
+        """With the first spelling that takes effect."""
+        if edits[0].kind == "dependencies":
+            return self._with_patches(base)
+        is_costly = not self._is_asked and edits[0].details.get("dynamo", (None, False))[1]
+        self._workshop.trials.limit_exports(_DYNAMO_SECONDS if is_costly else None)
+        try:
+            for project, findings in _spelled(base.trial.project, edits):
+                self.has_tried |= edits[0].kind == "exporter"
+                version = self._run(base, project, findings, edits[0].title)
+                if version and any(_count(one, version) < _count(one, base) for one in edits):
+                    is_harmless = edits[0].kind == "state" or _script_fails(version) <= _script_fails(self._first)
+                    was_whole = all(export.operators for export in self._first.trial.verification.exports)
+                    return version if is_harmless or not was_whole else None
+        finally:
+            self._workshop.trials.limit_exports(None)
+        return None
+
+    def _run(self, base: Version, project: Project, findings: Sequence[Finding], title: str) -> Version | None:
+        self._tries += 1
+        try:
+            return self._workshop.edited(base, project, findings, f"with {title}")
+        except Refuted:
+            return None
+
+    def _with_patches(self, base: Version) -> Version | None:
+        """Fixes the installed files in memory, as if they were the project's, and moves the result to a module."""
+        own = base.trial.project
+        origins = installed(path for path, _ in base.blamed if not own.covers(path))
+        if not origins:
+            return None
+        ran = {path for seen in base.trial.observations for path in seen.files if not own.covers(path)}
+        packages = {origin.package for origin in origins.values()}
+        origins = {path: one for path, one in installed(ran).items() if one.package in packages}
+        adopted = own
+        for path in origins:
+            adopted = adopted.with_content(path, path.read_bytes())
+        adopted = replace(adopted, files=sorted({*own.files, *origins}))
+        repair = self.repaired(Version(replace(base.trial, project=adopted), base.fixed, borrowed=frozenset(origins)))
+        version = self._finish(repair) if repair.furthest.confirmed else repair.furthest
+        changes = version.trial.project.changes
+        origins = {path: origin for path, origin in origins.items() if path in changes}
+        project = own.changed({path: content for path, content in changes.items() if path not in origins})
+        sites = _sites(project, [edit for edit in version.trial.edits if edit.kind == "dependencies"])
+        if not origins or not sites:
+            return None
+        path, name = sites[0].new_module("patches")
+        try:
+            project = sites[-1].project.changed({path: modules.patches_module(version.trial.project, origins)})
+        except CannotEdit:
+            return None
+        releases = ", ".join(sorted({f"{origin.package} {origin.version}" for origin in origins.values()}))
+        title = f"fixes to {releases} from {path.name}"
+        findings = [site.finding(title, *spelling.inside(site, f"{name}.patched")) for site in sites]
+        return self._run(version, project, findings, title)
+
+
+def _proposed(version: Version, made: Made, kinds: Sequence[str]) -> list[CallEdit]:
+    """One for each line, without those that have been made there."""
+    found = {(edit.kind, _line(edit, version)): edit for edit in version.trial.edits if edit.kind in kinds}
+    return [edit for key, edit in found.items() if key not in made]
+
+
+def _line(edit: CallEdit, version: Version) -> Line:
+    """Of the export call in the original. A module that an edit has added may lie between it and the exporter."""
+    project = version.trial.project
+    lines = [(Path(name), line) for name, line in edit.stack]
+    path, line = next((one for one in lines if one[0] not in project.changes or project.original(one[0])), lines[0])
+    return path, project.original_line(path, line)
+
+
+def _sites(project: Project, edits: Sequence[CallEdit]) -> list[Site]:
+    sites: dict[tuple[Path, int], Site] = {}
+    for edit in edits:
+        if site := find_site(project, edit):
+            sites[site.code.path, site.node.lineno], project = site, site.project
+    return list(sites.values())
+
+
+def _spelled(project: Project, edits: Sequence[CallEdit]) -> Iterator[tuple[Project, list[Finding]]]:
+    """Each way to make the edits together. The project holds the modules that they need."""
+    choices: list[list[Finding]] = []
+    for edit in edits:
+        if not (site := find_site(project, edit)):
+            continue
+        project = site.project
+        if edit.kind == "state" and site.is_export and not site.capture:
+            path, name = site.new_module("state")
+            project = project.changed({path: modules.state_module(**edit.details)})
+            ways = [spelling.through(site, f"{name}.{WITH_STATE}")]
+        else:
+            ways = spelling.spellings(site, edit.kind, edit.details) if edit.kind != "state" else []
+        choices += [[site.finding(edit.title, *way) for way in ways]] * bool(ways)
+    for turn in range(max(map(len, choices), default=0)):
+        yield project, [ways[min(turn, len(ways) - 1)] for ways in choices]
+
+
+def _count(edit: CallEdit, version: Version) -> int:
+    """An edit that took effect is not proposed again."""
+    return sum((one.kind, one.title) == (edit.kind, edit.title) for one in version.trial.edits)
+
+
+def _script_fails(version: Version) -> bool:
+    return any(note.startswith(_SCRIPT_FAILS) for note in version.trial.verification.notes)

@@ -1,0 +1,1 @@
+"""Faults in the export call itself."""
