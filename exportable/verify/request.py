@@ -60,6 +60,8 @@ class Request:
     """Seconds for all runs together. After that, the result is the best so far."""
     keep_unconfirmed: bool = False
     """With `output`: keep a graph that is not confirmed too, marked as such."""
+    optimization: str | None = None
+    """ONNX Runtime's level of graph optimisation: `all`, `extended`, `basic` or `none`. None is its default."""
 
 
 def setup_for(request: Request) -> Setup:
@@ -80,7 +82,15 @@ def setup_for(request: Request) -> Setup:
     axes = dict(map(_axis, request.axes))
     samples = [_samples(spec, request.directory) for spec in request.samples]
     directory = str(request.directory.absolute())
-    return Setup(_program(request), directory, axes, request.tolerance, samples=samples, provider=request.provider)
+    return Setup(
+        _program(request),
+        directory,
+        axes,
+        request.tolerance,
+        samples=samples,
+        provider=request.provider,
+        optimization=request.optimization,
+    )
 
 
 def _samples(spec: str, directory: Path) -> str:
