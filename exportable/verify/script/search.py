@@ -65,14 +65,16 @@ class ScriptSearch:
         return None
 
     def closest(self, rival: Version) -> Version | None:
-        """The edited version that got furthest, if it did better than this one and has a fault left."""
+        """The edited version that got furthest, if what stopped it tells more than this one's faults."""
         best = rival
         for version in (repair.furthest for repair in self._repairs.values() if not repair.start.borrowed):
             if version.trial.verification.faults and any(each.rule == RULE for each in version.fixed):
                 is_better = standing.is_better(version.trial, best.trial) or not standing.harm(
                     version.trial, best.trial
                 )
-                best = version if is_better and standing.helps(version.trial, best.trial) else best
+                adds_module = not all(map(version.trial.project.original, version.trial.project.changes))
+                if (is_better and standing.helps(version.trial, best.trial)) or (adds_module and best is rival):
+                    best = version
         return None if best is rival else best
 
     def _solved(self, start: Version, made: Made) -> Repair | None:

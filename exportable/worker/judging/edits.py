@@ -42,7 +42,7 @@ def _beyond_the_model(evidence: Evidence) -> Iterator[_Proposal]:
     call, graph = evidence.call, evidence.graph
     if not call.dynamo and any("DataParallel was unwrapped" in note for note in call.notes):
         yield "unwrap", "the module inside DataParallel", {}
-    if writes_to_open_file(call):
+    if graph and writes_to_open_file(call):
         yield "file", "the file's name, not the open file", {}
     asked = call.options.get("opset_version")
     if graph and any(fault.kind == "wrong-opset" for fault in evidence.faults):
@@ -157,5 +157,5 @@ def _items(value: Any) -> list[tuple[Any, Any]]:
 
 
 def _listed(names: dict[str, Any]) -> str:
-    first = list(names)[:3]
+    first = list(names)[:2]
     return ", ".join(first) + f" and {len(names) - len(first)} more" * (len(names) > len(first))

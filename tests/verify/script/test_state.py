@@ -55,7 +55,7 @@ def test_a_hidden_state_is_fed_back(repo, monkeypatch):
 
 
 def test_a_cache_in_a_buffer_on_dynamo(repo):
-    shapes = "dynamic_shapes={'tokens': {0: 'steps'}, 'places': {0: 'steps'}}"
+    shapes = "dynamic_shapes={name: {0: torch.export.Dim('steps')} for name in ('tokens', 'places')}"
     repo.script("(torch.randint(0, 40, (5,)), torch.arange(5))", {}, ("tokens", "places"), shapes)
     fixed = repo.model(**SLOTS).fix(fix_script=True)
     assert fixed.confirmed, fixed.after.faults

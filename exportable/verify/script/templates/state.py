@@ -81,8 +81,11 @@ def export_with_state(model, args=(), f=None, kwargs=None, **options):
         options["dynamic_axes"] = {**(options.get("dynamic_axes") or {}), **INPUTS}
     else:
         shapes = shapes if isinstance(shapes, dict) else dict(zip(arguments, shapes))
-        of_state = tree_unflatten([axes or None for axes in INPUTS.values()], tree_flatten(state)[1])
-        options["dynamic_shapes"] = tuple(shapes.get(name) for name in wrapper.names), of_state
+        of_state = tree_unflatten(list(INPUTS.values()), tree_flatten(state)[1])
+        options["dynamic_shapes"] = (
+            tuple(shapes.get(name) or _fixed(arguments[name]) for name in wrapper.names),
+            of_state,
+        )
     return torch.onnx.export(wrapper, (inputs, tree_map(_copy, state)), f, **options)
 
 
@@ -96,6 +99,11 @@ def _place(owner, path):
             owner = getattr(owner, step)
     tables = [getattr(owner, "_buffers", {}), getattr(owner, "_parameters", {})]
     return next((table for table in tables if name in table), vars(owner)), name
+
+
+def _fixed(value):
+    """The exporter would take a tuple of Nones for the axes of one tensor."""
+    return tree_map(lambda leaf: {} if torch.is_tensor(leaf) else None, value)
 
 
 def _copy(leaf):
