@@ -3,6 +3,7 @@
     python benchmarks/census/measure.py RESULTS.jsonl [--part 1/2] [--only REGEX] [--exporter NAME] [--quick]
 
 Operators that the file already holds are skipped, so a run can be stopped and resumed. It takes about half an hour.
+A run without --quick measures again what a quick one could export.
 """
 
 from __future__ import annotations
@@ -22,9 +23,9 @@ from typing import Any
 import torch
 from exports import EXPORTERS, FAILS, OPSETS, Outcome, keep_tables_between_exports
 
-from samples import Sample, database, is_same_on_dynamo, seeded
+from samples import Sample, alias_of, database, seeded
 
-SECONDS, GROUP = 400, 12
+PROCESSOR_SECONDS, GROUP = 200, 20
 ALIKE = r"^(special|signal|fft)\.|^linalg\.(?!.*norm)|svd|polygamma|_window|^nn\.[A-Z]"
 
 
@@ -33,7 +34,7 @@ def in_a_fork(work: Callable[[], Any]) -> Any:
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
-            signal.alarm(SECONDS)
+            signal.setitimer(signal.ITIMER_PROF, PROCESSOR_SECONDS)
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             with os.fdopen(writer, "w") as pipe:
@@ -77,6 +78,12 @@ def fewer(name: str, samples: list[Sample]) -> list[Sample]:
     return usual[: 1 if re.search(ALIKE, name) else 4]
 
 
+def is_complete(samples: list[dict[str, Any]]) -> bool:
+    """What does not export at all fails so at every opset. Only float32 is exported at more than one."""
+    usual = [sample["outcomes"] for sample in samples if sample["dtype"] == "float32"]
+    return all(len(each) > 1 for each in usual[:1]) or all(each[str(OPSETS[-1])][0] == FAILS for each in usual)
+
+
 def warm_up() -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
@@ -101,7 +108,8 @@ def main() -> None:
     arguments = parser.parse_args()
     part, parts = map(int, arguments.part.split("/"))
     arguments.results.touch()
-    done = {(row["name"], row["exporter"]) for row in map(json.loads, arguments.results.read_text().splitlines())}
+    rows = map(json.loads, arguments.results.read_text().splitlines())
+    done = {(row["name"], row["exporter"]) for row in rows if arguments.quick or is_complete(row["samples"])}
     operators = database()
     warm_up()
     for exporter in [arguments.exporter] if arguments.exporter else EXPORTERS:
@@ -111,8 +119,9 @@ def main() -> None:
             name
             for name in list(operators)[part - 1 :: parts]
             if (name, exporter) not in done or (arguments.only and re.search(arguments.only, name))
-            if exporter == "torchscript" or not is_same_on_dynamo(name, operators)
+            if exporter == "torchscript" or not alias_of(name, operators)  # Dynamo sees through an alias.
         ]
+        names.sort(key=lambda name: not re.match(r"nn\.[A-Z]", name))  # Layers first, in case the run is cut short.
         for start in range(0, len(names), GROUP):
             group = {name: seeded(operators[name]) for name in names[start : start + GROUP]}
             group = {name: fewer(name, samples) for name, samples in group.items()} if quick else group

@@ -64,6 +64,10 @@ CALLS = {
     "torchvision.ops.masks_to_boxes": ["(floats(3, 6, 7).relu(),)"],
     "torchvision.ops.sigmoid_focal_loss": ["(floats(3, 4), torch.rand(3, 4))"],
     "torchvision.transforms.functional.resize": [f"({IMAGE}, [5, 6])", f"({IMAGE}, [5, 6], antialias=False)"],
+    "torchvision.transforms.functional.resize/side": [f"({IMAGE}, [5])", "(floats(3, 9, 6), [4], 3)"],
+    "torchvision.transforms.Resize": [f"([5, 6])({IMAGE})", f"(5)({IMAGE})"],
+    "nn.Upsample/fraction": [f"(scale_factor=1.7, mode='nearest-exact')({IMAGE})"],
+    "nn.AdaptiveMaxPool2d/indices": [f"(3, return_indices=True)({IMAGE})"],
     "nn.functional.interpolate/antialias": [
         f"({IMAGE}, size=(5, 4), mode='bilinear', antialias=True)",
         f"({IMAGE}, size=(11, 13), mode='bilinear', antialias=True)",
@@ -133,6 +137,7 @@ CALLS = {
         for axes in (1, 3)
     },
     "index_add/negative": ["(floats(3, 4), -1, whole(4, 6), floats(3, 6))"],
+    "fill/number": ["(floats(3, 4), 2.5)"],
     "full/truth": ["((2, 3), True)"],
     "inverse": ["(definite(2, 3, 3),)"],
     "det": ["(floats(2, 3, 3),)"],

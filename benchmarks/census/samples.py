@@ -16,8 +16,9 @@ import torchvision
 from torch.utils import _pytree as pytree
 
 FLOAT32_SAMPLES, MODULE_SAMPLES, CANDIDATES = 6, 2, 300
-FACTORED = r"^linalg\.(?!vec|cross|diagonal|.*norm|multi_dot|vander)|cholesky|solve|inverse|matrix_power"
+FACTORED = r"^linalg\.(?!vec|cross|diagonal|.*norm|multi_dot|vander)|cholesky|solve|inverse|matrix_power|^lu|qrf?$"
 OTHER_TYPES = (torch.float64, torch.int64, torch.bool)
+_REVERSED = (".embedding", "polygamma")  # The database has their two arguments the other way round.
 # Internal kernels, copies of views, and what needs a GPU or sparse tensors.
 NOT_CALLED_BY_MODELS = (
     "jiterator",
@@ -150,16 +151,18 @@ def most_varied(candidates: Iterator[Sample], count: int) -> list[Sample]:
     ]
     filled = [sample for sample in dense if all(tensor.numel() for tensor in sample.tensors)]
     left = [sample for sample in filled if not sample.tensors or sample.tensors[0].numel() > 1] or filled
+    traits_left = [traits(sample) for sample in left]
     chosen: list[Sample] = []
     seen: set[Any] = set()
     while left and len(chosen) < count:
-        gains = [len(traits(sample) - seen) if chosen else 1 for sample in left]
+        gains = [len(each - seen) if chosen else 1 for each in traits_left]
         if not max(gains):
             break
-        best = left.pop(gains.index(max(gains)))
+        index = gains.index(max(gains))
+        best, its_traits = left.pop(index), traits_left.pop(index)
         if output_count(best, best.tensors):
             chosen.append(best)
-            seen |= traits(best)
+            seen |= its_traits
     return chosen
 
 
@@ -173,15 +176,14 @@ def of_operator(info: Any, count: int = FLOAT32_SAMPLES) -> list[Sample]:
             )
             if info.name == "einsum":  # The database has the operands first.
                 args = (args[1], *args[0])
-            elif info.name == "nn.functional.embedding":  # And the weights.
+            elif info.name.endswith(_REVERSED):
                 args = args[::-1]
             yield Sample(function, args, kwargs, str(dtype).removeprefix("torch."))
 
     # The database seeds random operators in a wrapper, which cannot be traced.
     wrapped = "wrapper_set_seed" in getattr(getattr(info.op, "__code__", None), "co_names", ())
-    function = (
-        public_function(info.name) or info.op if wrapped or info.name.endswith(("einsum", ".embedding")) else info.op
-    )
+    reordered = info.name.endswith(("einsum", *_REVERSED))
+    function = public_function(info.name) or info.op if wrapped or reordered else info.op
     supported = info.supported_dtypes("cpu")
     samples = most_varied(candidates(torch.float32), count) if torch.float32 in supported else []
     # Integers tie, and torch does not say in which order it sorts ties.
@@ -268,9 +270,3 @@ def seeded(samples_of: Callable[[], list[Sample]]) -> list[Sample]:
 def alias_of(name: str, operators: dict[str, Any]) -> str | None:
     info = operators[name].args[1] if operators[name].func is of_alias else None
     return info and f"{info.name}/{info.variant_test_name}".rstrip("/")
-
-
-def is_same_on_dynamo(name: str, operators: dict[str, Any]) -> bool:
-    """Dynamo sees through an alias, and through a layer that only calls its function."""
-    is_plain_layer = operators[name].func is of_module and not re.search("RNN|GRU|LSTM|Transformer|Attention", name)
-    return is_plain_layer or alias_of(name, operators) is not None

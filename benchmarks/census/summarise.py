@@ -44,7 +44,7 @@ def usual(samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def spelling(operator: str) -> str:
-    if operator.startswith("nn."):
+    if operator.startswith("nn.") or re.match(r"torchvision.*\.[A-Z]", operator):
         return "layer"
     if not hasattr(torch.Tensor, operator):
         return "in place" if hasattr(torch.Tensor, f"{operator}_") else "function"

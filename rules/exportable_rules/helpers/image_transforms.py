@@ -1,9 +1,11 @@
 """torchvision's transforms, without the Python that an export cannot follow."""
-# mypy: disable-error-code="attr-defined"
+# mypy: disable-error-code="attr-defined, no-any-return"
 
 from typing import Any
 
 import torch
+
+from .sampling import _interpolate_antialiased, _nearest_exact
 
 
 def _normalize(image: torch.Tensor, mean: Any, std: Any) -> torch.Tensor:
@@ -24,3 +26,31 @@ def _center_crop(image: torch.Tensor, size: Any) -> torch.Tensor:
         spare = image.size(axis) - wanted
         image = image.narrow(axis, (spare + spare // 2 % 2) // 2, wanted)  # a half goes to the even side
     return image
+
+
+def _resize_image(image: torch.Tensor, size: Any, interpolation: Any = "bilinear") -> torch.Tensor:
+    """torchvision's resize with antialiasing, for the TorchScript exporter."""
+    mode = {0: "nearest", 2: "bilinear", 3: "bicubic"}.get(interpolation) or getattr(
+        interpolation, "value", interpolation
+    )
+    size = list(size) if isinstance(size, (list, tuple)) else [size]
+    if len(size) == 1:  # of the shorter side
+        height, width = image.shape[-2:]
+        size = [2 * size[0] * side // (height + width - abs(height - width)) for side in (height, width)]
+    x = image.reshape(-1, 1, image.shape[-2], image.shape[-1]).to(torch.promote_types(image.dtype, torch.float))
+    if mode.startswith("nearest"):
+        x = torch.nn.functional.interpolate(x, size) if mode == "nearest" else _nearest_exact(x, size)
+    else:
+        x = _interpolate_antialiased(x, mode, size=size)
+    x = x.clamp(0, 255) if image.dtype == torch.uint8 else x
+    return (x if image.is_floating_point() else x.round()).to(image.dtype).reshape(list(image.shape[:-2]) + size)
+
+
+def _roi_pool(input: torch.Tensor, boxes: torch.Tensor, output_size: Any, spatial_scale: float = 1.0) -> torch.Tensor:
+    """torchvision's roi_pool, which the dynamo exporter records as ONNX's own operator."""
+    size = list(output_size) if isinstance(output_size, (list, tuple)) else [output_size] * 2
+    if torch.jit.is_tracing() or not torch.onnx.is_in_onnx_export() or not hasattr(torch.onnx, "ops"):
+        return torch.ops.torchvision.roi_pool(input, boxes, spatial_scale, *size)[0]
+    options: Any = {"pooled_shape": size, "spatial_scale": float(spatial_scale)}
+    shape = [boxes.shape[0], input.shape[1], *size]
+    return torch.onnx.ops.symbolic("MaxRoiPool", [input, boxes], options, dtype=input.dtype, shape=shape)

@@ -48,6 +48,24 @@ def _multi_margin(
     return loss if weight is None else loss * weight[target]
 
 
+def _multilabel_margin(input: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    """F.multilabel_margin_loss of each sample. The labels end at the first negative one."""
+    counts = (target < 0).long().cumsum(-1) == 0
+    classes = torch.arange(input.shape[-1], device=input.device)
+    is_label = ((target.unsqueeze(-1) == classes) & counts.unsqueeze(-1)).sum(-2, keepdim=True) > 0
+    gaps = 1 - input.gather(-1, target.clamp(min=0)).unsqueeze(-1) + input.unsqueeze(-2)
+    return gaps.clamp(min=0).masked_fill(is_label | ~counts.unsqueeze(-1), 0).sum(-2).mean(-1)
+
+
+def _gaussian_nll(
+    input: torch.Tensor, target: torch.Tensor, var: "torch.Tensor | float", full: bool, eps: float
+) -> torch.Tensor:
+    """F.gaussian_nll_loss of each element."""
+    var = var if isinstance(var, torch.Tensor) else torch.full_like(input, var)
+    var = (var.unsqueeze(-1) if var.dim() < input.dim() else var).clamp(min=eps)
+    return (var.log() + (input - target) ** 2 / var + full * math.log(2 * math.pi)) / 2
+
+
 def _soft_cross_entropy(
     input: torch.Tensor, target: torch.Tensor, weight: "torch.Tensor | None" = None
 ) -> torch.Tensor:

@@ -151,3 +151,9 @@ def _for_each_head(shared: torch.Tensor, query: torch.Tensor) -> torch.Tensor:
     """The keys or values of grouped-query attention, with one head for each of the query's."""
     heads = torch.arange(query.shape[-3], device=query.device)
     return shared.index_select(-3, heads * shared.shape[-3] // query.shape[-3])
+
+
+def _nonzero_static(input: torch.Tensor, size: int, fill_value: int = -1) -> torch.Tensor:
+    """torch.nonzero_static."""
+    filler = torch.full((size, input.dim()), fill_value, dtype=torch.long, device=input.device)
+    return torch.cat([input.nonzero(), filler]).index_select(0, torch.arange(size, device=input.device))

@@ -35,6 +35,21 @@ def _adaptive_max(x: torch.Tensor, size: Any, axes: int) -> torch.Tensor:
     return x
 
 
+def _adaptive_argmax(x: torch.Tensor, size: Any, axes: int) -> "tuple[torch.Tensor, torch.Tensor]":
+    """Adaptive max pooling with its indices, for export at any size."""
+    counts = size if isinstance(size, (list, tuple)) else [size] * axes
+    indices = (torch.ones_like(x, dtype=torch.long).flatten(-axes).cumsum(-1) - 1).reshape_as(x)
+    for axis, count in list(enumerate(counts, x.dim() - axes))[::-1]:  # so the first of equal values wins
+        if count is not None:
+            n, bins = x.shape[axis], torch.arange(count, device=x.device)[:, None] + 1
+            first, last = (bins - 1) * n // bins[-1:], (bins * n - 1) // bins[-1:]
+            widest = 2 * ((n + count - 1) // count) - n // count
+            before, places = (slice(None),) * axis, torch.min(first + torch.arange(widest, device=x.device), last)
+            best = x[before + (places,)].argmax(axis + 1, keepdim=True)
+            x, indices = [t[before + (places,)].gather(axis + 1, best).select(axis + 1, 0) for t in (x, indices)]
+    return x, indices
+
+
 def _plain_pool(x: torch.Tensor, axes: int, reduction: str, kernel: Any, stride: Any = None) -> torch.Tensor:
     """Pooling of the last `axes` axes, for export with a dynamic kernel."""
     assert not torch.jit.is_scripting()  # so TorchScript compiles no further

@@ -73,3 +73,28 @@ def _bilinear(
     )
     product = (half @ input2.unsqueeze(-1))[..., 0]
     return product if bias is None else product + bias
+
+
+def _pseudo_inverse(A: torch.Tensor) -> torch.Tensor:
+    """torch.linalg.pinv, by Schulz's iteration. The last steps drop singular values below 1e-7 of the largest."""
+    wide = A.double()
+    power = (wide * wide).sum((-2, -1), keepdim=True)
+    X = wide.transpose(-2, -1) / power.masked_fill(power == 0, 1)
+    for _ in range(40):
+        X = 2 * X - X @ wide @ X
+    for _ in range(4):
+        projection = X @ wide
+        X = projection @ (3 * X - 2 * projection @ X)
+    return X.to(A.dtype)
+
+
+def _nuclear_norm(input: torch.Tensor, dim: "list[int] | None" = None, keepdim: bool = False) -> torch.Tensor:
+    """The sum of the singular values, from Newton and Schulz's iteration for the polar factor."""
+    axes = [axis % input.dim() for axis in dim or (-2, -1)]
+    A = input.permute([axis for axis in range(input.dim()) if axis not in axes] + axes)
+    norm = (A * A).sum((-2, -1), keepdim=True).sqrt()
+    X = A / norm.masked_fill(norm == 0, 1)
+    for _ in range(32):
+        X = 1.5 * X - X @ (X.transpose(-2, -1) @ X) / 2
+    total = (X * A).sum((-2, -1))
+    return total.unsqueeze(min(axes)).unsqueeze(max(axes)) if keepdim else total

@@ -6,6 +6,7 @@ import itertools
 import torch
 
 from .guard import _exporting
+from .size_rounding import _scaled_size
 
 
 def _plain_grid(theta: torch.Tensor, size: "list[int]", align_corners: "bool | None" = None) -> torch.Tensor:
@@ -35,11 +36,11 @@ def _resized_axis(
 ) -> "tuple[torch.Tensor, torch.Tensor]":
     """The centres of the new pixels that F.interpolate makes along an axis, and the width of one in old pixels."""
     size, factor = (each[axis - 2] if isinstance(each, (list, tuple)) else each for each in (size, scale_factor))
-    old = x.new_zeros((), dtype=torch.float64) + x.shape[axis]
-    centres = torch.arange((old * factor).long() if size is None else size, device=x.device) + 0.5
+    old = x.new_zeros((), dtype=torch.float32) + x.shape[axis]
+    centres = torch.arange(_scaled_size(x.shape[axis], factor) if size is None else size, device=x.device) + 0.5
     if size is None and not recompute_scale_factor:
-        return centres, torch.full_like(old, 1 / factor).float()
-    return centres, old.float() / (centres[-1] + 0.5)
+        return centres, torch.full_like(old, 1 / factor)
+    return centres, old / (centres.max() + 0.5)
 
 
 def _interpolate_antialiased(
@@ -74,11 +75,11 @@ def _nearest_exact(
 
 
 class _Upsample(torch.nn.Upsample):
-    """nn.Upsample whose nearest-exact mode exports with dynamo=False."""
+    """nn.Upsample whose nearest-exact mode exports."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         recompute = self.recompute_scale_factor
-        if not torch.jit.is_scripting() and _exporting() and torch.jit.is_tracing() and self.mode == "nearest-exact":
+        if not torch.jit.is_scripting() and _exporting() and self.mode == "nearest-exact":
             return _nearest_exact(input, self.size, self.scale_factor, recompute)
         return torch.nn.functional.interpolate(
             input, self.size, self.scale_factor, self.mode, self.align_corners, recompute

@@ -65,3 +65,39 @@ def _renorm(input: torch.Tensor, p: float, dim: int, maxnorm: float) -> torch.Te
     others = [axis for axis in range(input.dim()) if axis != dim % input.dim()]
     norms = torch.linalg.vector_norm(input, p, dim=others, keepdim=True)
     return input * torch.where(norms > maxnorm, maxnorm / (norms + 1e-7), torch.ones_like(norms))
+
+
+def _var_mean(
+    input: torch.Tensor,
+    dim: "int | list[int] | None" = None,
+    correction: float = 1,
+    keepdim: bool = False,
+    root: bool = False,
+) -> "tuple[torch.Tensor, torch.Tensor]":
+    """torch.var_mean, or with `root` torch.std_mean."""
+    axes = list(range(input.dim())) if dim is None else dim
+    centred = input - input.mean(axes, keepdim=True)
+    freedom = (torch.ones_like(input).sum(axes, keepdim=keepdim) - correction).clamp(min=0)
+    variance = (centred * centred).sum(axes, keepdim=keepdim) / freedom
+    return variance.sqrt() if root else variance, input.mean(axes, keepdim=keepdim)
+
+
+def _by_own_statistics(
+    input: torch.Tensor,
+    across_batch: bool,
+    weight: "torch.Tensor | None" = None,
+    bias: "torch.Tensor | None" = None,
+    eps: float = 1e-5,
+) -> torch.Tensor:
+    """F.batch_norm or F.instance_norm with the input's own mean and variance."""
+    axes, channels = [0] * across_batch + list(range(2, input.dim())), [-1] + [1] * (input.dim() - 2)
+    centred = input - input.mean(axes, keepdim=True)
+    unit = centred / ((centred * centred).mean(axes, keepdim=True) + eps).sqrt()
+    unit = unit if weight is None else unit * weight.reshape(channels)
+    return unit if bias is None else unit + bias.reshape(channels)
+
+
+def _drop_channels(input: torch.Tensor, p: float, axes: int) -> torch.Tensor:
+    """Dropout of all that shares its first `axes` axes."""
+    draws = torch.rand_like(input[(slice(None),) * axes + (slice(1),) * (input.dim() - axes)])
+    return input * (draws >= p).to(input.dtype) / (1 - p or 1)

@@ -26,6 +26,15 @@ class _ChannelShuffle(torch.nn.ChannelShuffle):
         return torch.nn.functional.channel_shuffle(input, self.groups)
 
 
+class _RReLU(torch.nn.RReLU):
+    """nn.RReLU, as the leaky ReLU that it is in evaluation during export."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if _exporting() and not self.training:
+            return torch.nn.functional.leaky_relu(input, (self.lower + self.upper) / 2, self.inplace)
+        return torch.nn.functional.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+
 class _Bilinear(torch.nn.Bilinear):
     """nn.Bilinear, as two matrix products during export."""
 

@@ -141,3 +141,16 @@ def _pad_and_crop(x: torch.Tensor, pad: "list[int]", mode: str) -> torch.Tensor:
             places = places + ((places < first).long() - (places >= stop).long()) * (stop - first)
         x = x.index_select(-axis, places.clamp(min=0).clamp(max=size - 1))
     return x
+
+
+def _transposed_and_padded(
+    x: torch.Tensor, weight: torch.Tensor, bias: "torch.Tensor | None", groups: int, *settings: object
+) -> torch.Tensor:
+    """F.conv_transpose with (stride, padding, output_padding, dilation), whose paddings are a step of their own."""
+    axes = weight.dim() - 2
+    stride, padding, extra, dilation = [
+        ((list(each) if isinstance(each, (list, tuple)) else [each]) * axes)[:axes] for each in settings
+    ]
+    y = getattr(torch, f"conv_transpose{axes}d")(x, weight, None, stride, 0, 0, groups, dilation)
+    y = torch.nn.functional.pad(y, [n for cut, more in zip(padding[::-1], extra[::-1]) for n in (-cut, more - cut)])
+    return y if bias is None else y + bias.reshape([-1] + [1] * axes)

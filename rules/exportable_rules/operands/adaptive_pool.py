@@ -18,6 +18,7 @@ from exportable.authoring import (
 from exportable.facts.dependence import evidence
 from exportable.facts.observed import Seen
 from exportable.facts.sizes.traced import has_dynamic_axis
+from exportable.facts.torch_layers import is_layer
 from exportable.syntax.nodes import bind, last_name
 from exportable_rules.operands.export_path import during_export, reduced
 
@@ -33,7 +34,9 @@ _ASSUMES = "the pooled axes or the output size are dynamic"
 
 @rule.on_call(*_FUNCTIONS)
 def function(call: ast.Call, code: Code) -> Reports:
-    given = bind(call, ("input", "output_size"))
+    given = bind(call, ("input", "output_size", "return_indices"))
+    if given and "return_indices" in given and ast.unparse(given["return_indices"]) == "False":
+        del given["return_indices"]
     name = (code.qualified(call.func) or "").removeprefix("torch.nn.functional.")
     if name not in _FUNCTIONS or not given or set(given) != {"input", "output_size"}:
         return
@@ -80,6 +83,20 @@ def layer(call: ast.Call, code: Code) -> Reports:
         edit = Replace(call.func, "{layer}", layer=Helper("pooling", f"_{subclass}"))
         assumes = f"{_ASSUMES}, and no code tests the layer's exact type"
         yield Report(call, _MESSAGE, assumed(_TITLE, assumes, edit), needs_run=True)
+
+
+@rule.on(ast.Call, watched=True)
+def layer_with_indices(call: ast.Call, code: Code) -> Reports:
+    """Such a layer cannot be in a `Sequential`, so the fix is at its call."""
+    result = code.seen(call)
+    if not (result and result.types == {"sequence"} and len(call.args) == 1 and code.is_pure(call.func)):
+        return
+    for axes in (axes for axes in (1, 2, 3) if is_layer(code, call.func, "torch.nn", f"AdaptiveMaxPool{axes}d")):
+        if code.failed() or has_dynamic_axis(code, call.args[0], *range(-axes, 0)):
+            size, helper = Template("{layer}.output_size", layer=call.func), Helper("pooling", "_adaptive_argmax")
+            text = "{f}({x}, {size}, {axes}) if not {torch}.jit.is_scripting() and {exporting}() else {call}"
+            edit = Replace(call, text, f=helper, x=call.args[0], size=size, axes=axes, call=call)
+            yield Report(call, _MESSAGE, assumed(_TITLE, f"{_ASSUMES}, and the layer has no hooks", edit))
 
 
 def _fix(code: Code, call: ast.Call, x: ast.expr, size: ast.expr, mode: str, axes: int) -> Fix:

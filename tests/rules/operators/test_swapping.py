@@ -24,6 +24,9 @@ AXES = [{0: "batch", 2: "height", 3: "width"}]
         ("y = x * 2\ny.expm1_()\nreturn y", "", ""),
         ("mask = x > 0\nmask.fill_(True)\nreturn mask & torch.full(x.shape, False)", "", ""),
         ("y = x * 2\ny.index_add_(1, torch.arange(4) % 3, x)\nreturn y", "", ""),
+        ("return torch.fill(x, True) + (x.abs() + 1).polygamma(2)", "", ""),
+        ("return resize(x, [3])", "", "from torchvision.transforms.functional import resize"),
+        ("return torch.cat([each.float() for each in F.adaptive_max_pool2d(x, 3, True)])", "", ""),
         ("return x.permute(0, -1, 1, 2).mT", "", ""),
         ("return x.mean((2, 3), keepdim=True).squeeze(2, 3)", "", ""),
         ("return torch.rot90(x, self.turns, (2, 3))", "self.turns = 1", ""),
@@ -89,6 +92,9 @@ def test_a_finding_names_the_exporter_and_the_way_out(forward, message, hint):
         "return F.interpolate(x, 4, mode='bilinear')",
         "return F.interpolate(x, 4, mode='bilinear', antialias=self.smooth)",
         "return F.threshold(x, 0, 0)",
+        "from torchvision.transforms import InterpolationMode, functional\n"
+        "return functional.resize(x, [4], InterpolationMode.NEAREST) + functional.resize(x, [4], antialias=False)",
+        "return F.dropout(x, self.rate, self.training) + F.dropout2d(x, 0.5, self.training) + x.roll(1, 1)",
         "return x.scatter_reduce(0, x.long(), x, 'sum')",
         "return x.permute(0, 2, 1).squeeze(1).sort(dim=0)",
         "return torch.full((2,), 1.0) + F.max_pool2d(x, 2)",
@@ -131,3 +137,16 @@ def test_a_run_shows_ranks_types_and_settings(repo):
     result = repo.model(forward, init="self.pool = nn.MaxPool1d(3, 1, 1)\nself.mode = 'nearest-exact'").fix()
     assert result.after.confirmed
     assert {finding.rule for finding in result.fixed} == {"operand-type", "unbatched-input", "unsupported-operator"}
+
+
+def test_layers_in_a_container_or_with_settings_of_their_own(repo):
+    init = """
+        self.net = nn.Sequential(nn.MaxPool1d(3, 1, 1), nn.ReLU())
+        self.peaks = nn.AdaptiveMaxPool1d(3, return_indices=True)
+        self.loss = nn.SoftMarginLoss(reduction="none")
+    """
+    before = model("y, where = self.peaks(self.net(x)[:, None])\nreturn self.loss(y, y) + where", init)
+    result = repo.write("model.py", before).script().fix()
+    assert result.after.confirmed
+    after = result.project.content(repo.root / "model.py").decode()
+    assert broken_promises(before, after, [(torch.randn(2, 8),)], [{}], exporters=()) == []

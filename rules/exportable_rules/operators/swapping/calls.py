@@ -51,9 +51,20 @@ def use_of(node: ast.expr, code: Code) -> Use | None:
     return None
 
 
+def layer_called(call: ast.Call, code: Code) -> str | None:
+    """The name that the census has for the layer that a run saw called here."""
+    seen = code.seen(call.func)
+    path, _, name = seen.classes[0].rpartition(".") if seen and seen.classes else ("", "", "")
+    if path.startswith("torchvision.transforms."):
+        return f"torchvision.transforms.{name}"
+    return f"nn.{name}" if path.startswith("torch.nn.") else None
+
+
 def on_tensor(use: Use, code: Code) -> Use | None:
     """The use, unless it is a method, attribute or operator of something else. This is the dear part, so ask last."""
-    if use.operator.startswith("nn.") or (isinstance(use.node, ast.Call) and code.qualified(use.node.func)):
+    if use.operator.startswith(("nn.", "torchvision.")) or (
+        isinstance(use.node, ast.Call) and code.qualified(use.node.func)
+    ):
         return use
     receiver = use.args[0]
     if dotted(receiver) == "self" or (value := code.value(receiver)).kind not in (Kind.TENSOR, Kind.UNKNOWN):

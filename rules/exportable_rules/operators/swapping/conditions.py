@@ -164,6 +164,8 @@ def _seen(code: Code, node: Any) -> list[Any]:
         return []
     if (name := code.qualified(node) or "").startswith("torch."):
         return [name.removeprefix("torch.")]
+    if name.startswith("torchvision.") and ".InterpolationMode." in name:
+        return [name.rpartition(".")[2].lower()]
     if (seen := code.seen(node)) is None:
         return [_Tensor(None, "bool")] if not code.watched and is_mask(code, node) else _proven(code, node)
     tensors = [_Tensor(rank, dtype) for rank in seen.ranks for dtype in seen.dtypes] if "tensor" in seen.types else []

@@ -60,6 +60,8 @@ class Swap:
     """Whether TorchScript can compile the replacement. It is never asked to where that calls a helper."""
     rare: bool = False
     """The fault needs values that are seldom given, so only a faulty export makes it a finding."""
+    in_place: bool = True
+    """Whether the in-place method has the same fault."""
     word: str = ""
     """For a layer: text without which a file is not searched, where the layer's name is too common for that."""
 

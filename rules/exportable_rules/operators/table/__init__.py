@@ -5,11 +5,13 @@ from exportable_rules.operators.table import (
     elementwise,
     images,
     indexing,
+    layer_calls,
     matrices,
     networks,
     random_numbers,
     ranks,
     reductions,
+    special_functions,
     types,
 )
 
@@ -22,11 +24,11 @@ BY_RULE = {
     "unbatched-input": ranks.SWAPS,
     "unsupported-operator": [
         swap
-        for part in (elementwise, reductions, indexing, matrices, images, networks, random_numbers)
+        for part in (elementwise, special_functions, reductions, indexing, matrices, images, networks, random_numbers)
         for swap in part.SWAPS
     ],
 }
 
 
 def every_swap() -> list[Swap]:
-    return [swap for swaps in BY_RULE.values() for swap in swaps]
+    return [swap for swaps in BY_RULE.values() for swap in swaps] + layer_calls.SWAPS

@@ -21,6 +21,11 @@ _EXACT: dict[str, Any] = {
     "case": "in the mode `nearest-exact`",
     "fails": "torchscript",
 }
+_FRACTION: dict[str, Any] = {
+    "needed": "any(each % 1 for each in (scale_factor if isinstance(scale_factor, (list, tuple)) else [scale_factor]))",
+    "case": "in the mode `nearest-exact` with a fractional `scale_factor`",
+    "wrong": "dynamo",
+}
 _POOL = "kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None"
 _DIVISOR: dict[str, Any] = {
     "when": "divisor_override is not None",
@@ -96,13 +101,63 @@ SWAPS = [
         serves="mode in ('bilinear', 'bicubic')",
         **_ANTIALIAS,
     ),
+    Swap("F.interpolate", _INTERPOLATE, f"sampling._nearest_exact(input, {_SCALING})", **_EXACT | _FRACTION),
     Swap("F.interpolate", _INTERPOLATE, f"sampling._nearest_exact(input, {_SCALING})", **_EXACT),
+    *(
+        Swap(
+            "nn.Upsample",
+            "size=None, scale_factor=None, mode='nearest', align_corners=None, recompute_scale_factor=None",
+            "sampling._Upsample",
+            word="nearest-exact",
+            **case,
+        )
+        for case in (_EXACT | _FRACTION, _EXACT)
+    ),
     Swap(
-        "nn.Upsample",
-        "size=None, scale_factor=None, mode='nearest', align_corners=None, recompute_scale_factor=None",
-        "sampling._Upsample",
-        word="nearest-exact",
-        **_EXACT,
+        "torchvision.transforms.functional.resize torchvision.transforms.v2.functional.resize",
+        "img, size, interpolation='bilinear', max_size=None, antialias=True",
+        "image_transforms._resize_image(img, size, interpolation=interpolation)",
+        when="antialias is True",
+        needed="interpolation in ('bilinear', 'bicubic', 2, 3)",
+        serves="isinstance(img, torch.Tensor) and max_size is None",
+        case="with antialiasing",
+        fails="torchscript",
+        assumes="torchvision is 0.17 or later, or `antialias` is given",
+        cost=_DENSE,
+    ),
+    Swap(
+        "torchvision.ops.roi_pool",
+        "input, boxes, output_size, spatial_scale=1.0",
+        "image_transforms._roi_pool(input, boxes, output_size, spatial_scale=spatial_scale)",
+        serves="isinstance(boxes, torch.Tensor)",
+        fails="dynamo",
+    ),
+    Swap(
+        "grid_sampler_2d grid_sampler_3d",
+        "input, grid, interpolation_mode, padding_mode, align_corners",
+        "F.grid_sample(input, grid, ('bilinear', 'nearest', 'bicubic')[interpolation_mode], "
+        "('zeros', 'border', 'reflection')[padding_mode], align_corners)",
+        scripts=False,
+    ),
+    *(
+        Swap(
+            f"F.adaptive_max_pool{axes}d",
+            "input, output_size, return_indices",
+            f"pooling._adaptive_argmax(input, output_size, {axes})",
+            when="return_indices",
+            case="with its indices",
+            fails="torchscript dynamo",
+        )
+        for axes in (1, 2, 3)
+    ),
+    Swap(
+        " ".join(f"F.conv_transpose{axes}d" for axes in (1, 2, 3)),
+        "input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1",
+        "windows._transposed_and_padded(input, weight, bias, groups, stride, padding, output_padding, dilation)",
+        needed="output_padding != 0 and dilation != 1",
+        case="with an `output_padding` that is not below the stride",
+        fails="torchscript dynamo",
+        rare=True,
     ),
     Swap(
         "F.grid_sample",

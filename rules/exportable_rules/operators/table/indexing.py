@@ -76,6 +76,15 @@ SWAPS = [
         fails="torchscript",
     ),
     Swap(
+        "roll",
+        "input, shifts, dims",
+        "size_indexing._roll(input, shifts, dims)",
+        needed="isinstance(shifts, int) and length(input, dims) == math.inf",
+        case="by more than the length of a dynamic axis",
+        wrong="torchscript",
+        rare=True,
+    ),
+    Swap(
         "chunk",
         "input, chunks, dim=0",
         "placing._chunks(input, chunks, dim=dim)",
@@ -87,6 +96,10 @@ SWAPS = [
     ),
     Swap("flip", "input, dims", "input.clone()", when="len(dims) == 0", case="of no axis", fails="torchscript"),
     Swap("sum_to_size", "input, size", "placing._sum_to_size(input, size)"),
+    Swap("sum_to_size", "input, first, second, *rest", "placing._sum_to_size(input, [first, second] + list(rest))"),
+    Swap(
+        "nonzero_static", "input, *, size, fill_value=-1", "placing._nonzero_static(input, size, fill_value=fill_value)"
+    ),
     Swap(
         "tensor_split",
         "input, sections, dim=0",
@@ -254,6 +267,23 @@ SWAPS = [
         when="num_classes == -1",
         case="with no number of classes",
         fails="torchscript dynamo",
+    ),
+    Swap(
+        "arange",
+        "start, end, step, *, dtype, **options",
+        "same(start=int(start), end=int(end), step=int(step))",
+        when="start is False and end is True and step is True",
+        case="between truth values",
+        fails="torchscript",
+    ),
+    Swap(
+        "fill",
+        "input, value",
+        "torch.full_like(input, int(value) if isinstance(value, bool) else value)",
+        serves="not tensor(value)",
+        fails="torchscript",
+        scripts=False,
+        in_place=False,
     ),
     Swap("full", "size, fill_value, *, dtype, **options", "same(fill_value=int(fill_value))", **_TRUTH),
     Swap("full", "size, fill_value, **options", "same(fill_value=int(fill_value)).bool()", scripts=False, **_TRUTH),

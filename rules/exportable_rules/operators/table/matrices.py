@@ -4,6 +4,8 @@ from exportable_rules.operators.swapping.swap import Swap
 
 _SMALL = "the matrices are small and invertible"
 _DEFINITE = "the matrices are small and positive definite"
+_FITS = "length({0}, -1) <= 32 and length({0}, -2) <= 32".format
+_SEPARATE = "each singular value is 0, or above 1e-5 of the largest"
 _UNROLLED = "has a few nodes for each row"
 
 INVERSES = [
@@ -140,5 +142,83 @@ SWAPS = [
         "small_matrices._qr(A)",
         serves="mode == 'reduced' and length(A, -1) <= 32 and length(A, -2) <= 32",
         assumes="the matrices are small and of full rank",
+    ),
+    *(
+        Swap(operators, parameters, replacement, _FITS(matrix) + more, assumes="the matrices are small", cost=_UNROLLED)
+        for operators, parameters, replacement, matrix, more in (
+            ("linalg.lu_factor", "A, *, pivot=True", "factors._lu_factor(A)", "A", " and pivot"),
+            (
+                "linalg.lu_factor_ex",
+                "A, *, pivot=True, check_errors=False",
+                "factors._lu_factor_ex(A)",
+                "A",
+                " and pivot",
+            ),
+            ("linalg.lu", "A, *, pivot=True", "factors._lu(A)", "A", " and pivot"),
+            (
+                "lu",
+                "A, pivot=True, get_infos=False",
+                "factors._lu_factor_ex(A) if get_infos else factors._lu_factor_ex(A)[:2]",
+                "A",
+                " and pivot",
+            ),
+            ("lu_unpack", "LU_data, LU_pivots", "factors._lu_unpack(LU_data, LU_pivots)", "LU_data", ""),
+            ("lu_solve", "input, LU_data, LU_pivots", "factors._lu_solve(LU_data, LU_pivots, input)", "LU_data", ""),
+            (
+                "linalg.lu_solve",
+                "LU, pivots, B, *, left=True, adjoint=False",
+                "factors._lu_solve(LU, pivots, B, left=left, adjoint=adjoint)",
+                "LU",
+                "",
+            ),
+            ("geqrf", "input", "factors._geqrf(input)", "input", ""),
+            (
+                "linalg.householder_product orgqr",
+                "input, tau",
+                "factors._reflections(input, tau)[..., : input.shape[-1]]",
+                "input",
+                "",
+            ),
+            (
+                "ormqr",
+                "input, tau, other, left=True, transpose=False",
+                "factors._reflections(input, tau, transpose=transpose) @ other if left "
+                "else other @ factors._reflections(input, tau, transpose=transpose)",
+                "input",
+                "",
+            ),
+        )
+    ),
+    Swap("linalg.tensorinv", "A, ind=2", "factors._tensorinv(A, ind=ind)", assumes=_SMALL, cost=_UNROLLED),
+    Swap(
+        "linalg.tensorsolve", "A, B, dims=None", "factors._tensorsolve(A, B, dims=dims)", assumes=_SMALL, cost=_UNROLLED
+    ),
+    Swap(
+        "linalg.pinv",
+        "A, *, atol=None, rtol=None, hermitian=False",
+        "products._pseudo_inverse(A)",
+        serves="atol is None and rtol is None and not hermitian",
+        assumes=_SEPARATE,
+        cost="has 92 matrix products",
+    ),
+    Swap(
+        "pinverse",
+        "input",
+        "products._pseudo_inverse(input)",
+        assumes="the matrices have a condition number below 1e5",
+        cost="has 92 matrix products",
+    ),
+    *(
+        Swap(
+            operators,
+            f"input, {order}, dim=None, keepdim=False",
+            "products._nuclear_norm(input, dim=dim, keepdim=keepdim)",
+            when=f"str({order}) == 'nuc'",
+            case="that is nuclear",
+            fails="torchscript dynamo",
+            assumes="the matrices are finite",
+            cost="has 64 matrix products",
+        )
+        for operators, order in (("norm", "p"), ("linalg.norm linalg.matrix_norm", "ord"))
     ),
 ]

@@ -1,5 +1,7 @@
 """Norms, attention, embeddings and losses."""
 
+from typing import Any
+
 from exportable_rules.operators.swapping.swap import Swap
 
 
@@ -13,6 +15,18 @@ def _loss(operator: str, parameters: str, each: str, serves: str = "", **rest: s
 
 
 _REDUCE = "size_average=None, reduce=None, reduction='mean'"
+_RUNNING = "running_mean=None, running_var=None, weight=None, bias=None"
+_NOT_UPDATED = "nothing reads the running statistics, which torch also updates"
+_UPDATES_BATCH: dict[str, Any] = {
+    "needed": "tensor(running_mean)",
+    "case": "with `training=True` and running statistics",
+    "wrong": "dynamo",
+}
+_DYNAMIC_CHANNELS: dict[str, Any] = {
+    "needed": "length(input, 1) == math.inf",
+    "case": "with dynamic channels",
+    "fails": "torchscript",
+}
 _GAP = "(input - target).abs()"
 
 SWAPS = [
@@ -43,6 +57,37 @@ SWAPS = [
         "input, lower=0.125, upper=1 / 3, training=False, inplace=False",
         "F.leaky_relu(input, (lower + upper) / 2, inplace=inplace)",
         serves="not training",
+    ),
+    Swap("nn.RReLU", "*args, **options", "swapped_layers._RReLU", fails="dynamo"),
+    Swap(
+        "F.dropout",
+        "input, p=0.5, training=True, inplace=False",
+        "input * 0",
+        when="p == 1 and training",
+        serves="not inplace",
+        case="of everything",
+        fails="torchscript dynamo",
+    ),
+    *(
+        Swap(
+            "F.batch_norm",
+            f"input, {_RUNNING}, training=False, momentum=0.1, eps=1e-05",
+            "statistics._by_own_statistics(input, True, weight=weight, bias=bias, eps=eps)",
+            when="training",
+            assumes=_NOT_UPDATED,
+            **case,
+        )
+        for case in (_UPDATES_BATCH, _DYNAMIC_CHANNELS)
+    ),
+    Swap(
+        "F.instance_norm",
+        f"input, {_RUNNING}, use_input_stats=True, momentum=0.1, eps=1e-05",
+        "statistics._by_own_statistics(input, False, weight=weight, bias=bias, eps=eps)",
+        when="use_input_stats",
+        needed="length(input, 1) == math.inf or tensor(running_mean) and length(input, 0) == math.inf",
+        case="with dynamic channels, or with running statistics and a dynamic batch",
+        fails="torchscript",
+        assumes=_NOT_UPDATED,
     ),
     Swap(
         "F.embedding",
@@ -108,6 +153,13 @@ SWAPS = [
         "F.multi_margin_loss",
         f"input, target, p=1, margin=1.0, weight=None, {_REDUCE}",
         "losses._multi_margin(input, target, p, margin, weight)",
+    ),
+    *_loss("F.multilabel_margin_loss", f"input, target, {_REDUCE}", "losses._multilabel_margin(input, target)"),
+    *_loss(
+        "F.gaussian_nll_loss",
+        "input, target, var, full=False, eps=1e-06, reduction='mean'",
+        "losses._gaussian_nll(input, target, var, full, eps)",
+        fails="dynamo",
     ),
     *_loss(
         "F.cross_entropy",

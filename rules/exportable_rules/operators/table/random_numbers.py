@@ -34,4 +34,36 @@ SWAPS = [
         "logits, tau=1, hard=False, eps=1e-10, dim=-1",
         "losses._gumbel_softmax(logits, tau=tau, hard=hard, dim=dim)",
     ),
+    Swap(
+        "randint",
+        "high, size, *, dtype=None, device=None",
+        "torch.randint(0, high, size, dtype=dtype, device=device)",
+        case="with no lower bound",
+        fails="torchscript",
+    ),
+    Swap(
+        "normal",
+        "mean, std, size, *, dtype=None, layout=None, device=None",
+        "mean + std * torch.randn(size, dtype=dtype, device=device)",
+        case="with a size",
+        wrong="torchscript",
+    ),
+    Swap(
+        "F.rrelu rrelu",
+        "input, lower=0.125, upper=1 / 3, training=False, inplace=False",
+        f"torch.where(input > 0, input, input * (lower + (upper - lower) * {_UNIFORM}))",
+        serves="training and not inplace",
+    ),
+    *(
+        Swap(
+            operator,
+            "input, p=0.5, training=True, inplace=False",
+            f"statistics._drop_channels(input, p, {axes})",
+            when="training",
+            serves="not inplace",
+            case="with `training=True`",
+            fails="torchscript",
+        )
+        for operator, axes in (("F.dropout2d", "2"), ("F.dropout3d", "2 if input.dim() == 5 else 1"))
+    ),
 ]

@@ -6,9 +6,9 @@ _CASE = "with no batch axis"
 _POOLS = ("F.max_pool", "F.avg_pool", "F.adaptive_avg_pool", "F.adaptive_max_pool", "F.lp_pool", "max_pool")
 _BATCHED = "same(input=input.unsqueeze(0))[0]"
 
-_LAYER_RANKS = {
+LAYER_RANKS = {
     f"{name}{axes}d": axes + 1
-    for name in ("MaxPool", "AvgPool", "LPPool", "AdaptiveAvgPool", "AdaptiveMaxPool", "CircularPad")
+    for name in ("MaxPool", "AvgPool", "LPPool", "AdaptiveAvgPool", "AdaptiveMaxPool", "CircularPad", "InstanceNorm")
     for axes in (1, 2, 3)
 } | dict.fromkeys(("Unfold", "PixelShuffle", "PixelUnshuffle"), 3)
 """The rank of one sample, for each layer that needs a batch of them."""
@@ -39,6 +39,14 @@ SWAPS = [
         fails="torchscript",
     ),
     Swap(
+        "F.nll_loss",
+        "input, target, *args, **options",
+        "same(input=input.unsqueeze(0), target=target.unsqueeze(0)).sum()",
+        when="input.dim() == 1 and target.dim() == 0",
+        case=_CASE,
+        fails="torchscript",
+    ),
+    Swap(
         "F.cosine_similarity cosine_similarity",
         "x1, x2, dim=1, eps=1e-08",
         "(F.normalize(x1, dim=0, eps=eps) * F.normalize(x2, dim=0, eps=eps)).sum()",
@@ -56,4 +64,4 @@ SWAPS = [
     ),
 ]
 
-LAYER_CALLS = [_batched(f"nn.{name}", rank) for name, rank in _LAYER_RANKS.items()]
+LAYER_CALLS = [_batched(f"nn.{name}", rank) for name, rank in LAYER_RANKS.items()]

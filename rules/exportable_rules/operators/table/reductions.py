@@ -33,6 +33,30 @@ SWAPS = [
         case="of all axes with `keepdim`",
         wrong="torchscript",
     ),
+    *(
+        Swap(
+            operator,
+            "input, dim=None, *, correction=1, keepdim=False",
+            f"statistics._var_mean(input, dim=dim, correction=correction, keepdim=keepdim{rest}",
+            needed="correction % 1 != 0 or dim is None and keepdim",
+            case="with a fractional `correction`, or of all axes with `keepdim`",
+            wrong="torchscript",
+        )
+        for operator, rest in (
+            ("var_mean", ")"),
+            ("std_mean", ", root=True)"),
+            ("var", ")[0]"),
+            ("std", ", root=True)[0]"),
+        )
+    ),
+    Swap(
+        "linalg.norm",
+        "A, ord, dim=None, keepdim=False",
+        "(A != 0).to(A.dtype).sum(-1 if dim is None else dim, keepdim=keepdim)",
+        when="ord == 0",
+        case="of order 0",
+        fails="torchscript",
+    ),
     Swap("count_nonzero", "input, dim=None", "(input != 0).sum(dim=dim)"),
     Swap("trace", "input", "input.tril().triu().sum()", opset=14),
     Swap("dist", "input, other, p=2", "torch.linalg.vector_norm(input - other, ord=p)"),
