@@ -14,6 +14,7 @@ from exportable.config.settings import ASSERTS, TARGETS
 from exportable.errors import ExportableError
 
 FORMATS = ("full", "concise", "json", "github", "sarif")
+OPTIMIZATIONS = ("all", "extended", "basic", "none")
 
 _STATUS = """\
 exit status:
@@ -194,6 +195,7 @@ def _running(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--python", metavar="EXE", help="the interpreter that has your torch (default: the active one)")
     group.add_argument("--provider", metavar="NAME", help="ONNX Runtime's execution provider, such as cuda")
+    _choice(group, "--optimization", OPTIMIZATIONS, "ONNX Runtime's level of graph optimisation", metavar="LEVEL")
     group.add_argument("--tolerance", type=_positive, metavar="X", help="how far outputs may be from the original's")
     group.add_argument("--timeout", type=_positive, metavar="SECONDS", help="give up on a script that takes longer")
     group.add_argument("--budget", type=_positive, metavar="SECONDS", help="stop by then, with the best result so far")

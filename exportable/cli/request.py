@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from exportable.verify import Request
 
 _NEED_A_RUN = (
-    "input exporter opset axis samples python provider tolerance timeout budget output keep-unconfirmed minimal "
-    "fix-script"
+    "input exporter opset axis samples python provider optimization tolerance timeout budget output keep-unconfirmed "
+    "minimal fix-script"
 ).split()
 
 
@@ -61,6 +61,7 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
         minimal=bool(getattr(arguments, "minimal", None)),
         fix_script=bool(getattr(arguments, "fix_script", None)),
         provider=arguments.provider,
+        optimization=arguments.optimization,
         budget=arguments.budget,
         keep_unconfirmed=bool(arguments.keep_unconfirmed),
     )
