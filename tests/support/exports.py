@@ -1,5 +1,6 @@
 """The one way in which tests export a module or a function, and run its graph."""
 
+import contextlib
 import functools
 import importlib
 import io
@@ -14,9 +15,12 @@ from torch.utils._pytree import tree_leaves
 
 @functools.cache
 def _share_translations():
-    """torch builds its table of ONNX translations anew for each export, which is half the time of a small one."""
+    """torch builds its tables of operators anew for each export, which is most of the time of a small one."""
     registry = importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
     registry.from_torchlib = staticmethod(functools.cache(registry.from_torchlib))
+    with contextlib.suppress(AttributeError):
+        utilities = importlib.import_module("torch._export.utils")
+        utilities._materialize_cpp_cia_ops = functools.cache(utilities._materialize_cpp_cia_ops)
 
 
 class Fault(str):

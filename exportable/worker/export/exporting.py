@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
+import sys
 import traceback
 import warnings
 from dataclasses import dataclass, field
@@ -94,7 +96,9 @@ def _dynamo_hooks(call: ExportCall, attempt: Attempt) -> Iterator[None]:
         return keep
 
     whole_stacks = patched(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep_helpers)
-    with whole_stacks, size_guards.recorded(call, attempt.guards):
+    # torch lists all operators anew for each namespace, though none is added while it exports.
+    one_listing = patched(sys.modules.get("torch._export.utils"), "_materialize_cpp_cia_ops", functools.lru_cache(None))
+    with whole_stacks, one_listing, size_guards.recorded(call, attempt.guards):
         yield
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib
 import inspect
@@ -39,8 +40,19 @@ def preload(modules: list[str]) -> None:
                 with contextlib.suppress(Exception):
                     importlib.import_module(name)
         if _TRANSLATIONS in sys.modules:
-            with contextlib.suppress(Exception):  # it parses the source of every translation, and keeps the results
-                importlib.import_module("onnxscript._framework_apis.torch_2_5").get_torchlib_ops()
+            _keep_tables()
+
+
+@functools.lru_cache(None)
+def _keep_tables() -> None:
+    """Each dynamo export parses the source of every translation again, which is half the time of a small one."""
+    with contextlib.suppress(Exception):  # these are private, and only save time
+        traced = importlib.import_module("onnxscript._internal.values").TracedOnnxFunction
+        traced.function_ir = property(functools.lru_cache(None)(traced.function_ir.fget))
+        schemas = importlib.import_module("torch.onnx._internal.exporter._schemas")
+        schemas.op_signature_from_function = functools.lru_cache(None)(schemas.op_signature_from_function)  # type: ignore[attr-defined]
+        importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry.from_torchlib()
+        importlib.import_module("torch._export.utils")._collect_all_valid_cia_ops()
 
 
 def expects_dynamo(setup: Setup) -> bool:
