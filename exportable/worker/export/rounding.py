@@ -27,6 +27,7 @@ _CURVES = {"sigmoid": "Sigmoid", "expit": "Sigmoid", "tanh": "Tanh", "erf": "Erf
 _CURVE_ERROR = 4e-7
 _MOST_CURVE_SHARE = 0.05
 _SAME_OPERAND = 2e-5
+_MOST_COMPARED = 4
 _ROUNDING = frozenset(
     """add sub mul div truediv rsub rdiv pow square sqrt rsqrt exp log sin cos sum mean var std cumsum prod norm
     vector_norm normalize matmul mm bmm addmm baddbmm einsum linear bilinear conv1d conv2d conv3d conv_transpose1d
@@ -79,10 +80,11 @@ class Rounding:
         with contextlib.suppress(Exception):  # noise alone is tried then
             if self._opened is None:
                 graph = Graph(self._path)
+                gates = _gates(graph.model.graph.node)
                 wanted = [
                     (node.op_type, node.input[node.op_type == "NonMaxSuppression"], node.output[-1])
                     for node in graph.model.graph.node
-                    if node.op_type in (*_CHOICES.values(), *_CURVES.values())
+                    if node.op_type in (*_CHOICES.values(), *_CURVES.values()) and node.output[0] not in gates
                 ]
                 names = list(dict.fromkeys(name for _, *pair in wanted for name in pair))
                 self._opened = wanted, wanted and self._open(graph.with_outputs(names))
@@ -91,6 +93,12 @@ class Rounding:
                 values = dict(zip((one.name for one in runner.session.get_outputs()), runner.run_raw(record.inputs)))
                 return [_Node(operator, values[operand], values[result]) for operator, operand, result in wanted]
         return []
+
+
+def _gates(nodes: Any) -> set[str]:
+    """The sigmoids of `x * sigmoid(x)`. A network has one in each layer, and their last place does not matter."""
+    products = [set(node.input) for node in nodes if node.op_type == "Mul"]
+    return {node.output[0] for node in nodes if node.op_type == "Sigmoid" and {*node.input, *node.output} in products}
 
 
 def _is_near(ours: Any, theirs: Any) -> bool:
@@ -140,8 +148,14 @@ class _Replay(TorchFunctionMode):
             return None
         ours = compare.as_array(operand)
         alike = [node for node in nodes if node.operand.size == ours.size]
+        alike = sorted(alike, key=lambda node: _rough_distance(node.operand, ours))[:_MOST_COMPARED]
         errors = [float(compare.errors(node.operand.reshape(ours.shape), ours).max()) for node in alike]
         return alike[errors.index(min(errors))] if alike and min(errors) <= _SAME_OPERAND else None
+
+
+def _rough_distance(first: Any, second: Any) -> float:
+    step = first.size // 256 + 1
+    return float(np.nan_to_num(np.abs(first.flat[::step].astype(float) - second.flat[::step])).sum())
 
 
 def _chosen(name: str, function: Any, args: Any, kwargs: Any, ours: Any, theirs: Any, indices: Any, result: Any) -> Any:

@@ -79,7 +79,7 @@ class Patterns:
             {name: example[name] * (2 if at % 2 else 1) // (1 if at % 2 else 2) for at, name in enumerate(sides)},
         ]
         for sizes in candidates[which]:
-            if self.pool.has_budget():
+            if self.pool.affords(self.pool.fit(sizes)):
                 self.pool.try_sizes(self.pool.fit(sizes))
 
     def go_small(self, group: list[str]) -> None:

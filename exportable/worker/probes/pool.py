@@ -91,6 +91,11 @@ class Pool:
     def has_budget(self) -> bool:
         return self.watcher.work < self._work_limit
 
+    def affords(self, sizes: Sizes) -> bool:
+        """Whether the budget has room for these sizes. What is about the example's size needs only some budget."""
+        growth = self.input_elements(sizes) / max(self.input_elements(self.example), 1)
+        return self.has_budget() and (growth <= 4 or self.watcher.work + growth * self.kept[0].work < self._work_limit)
+
     def try_values(
         self, sizes: Sizes, values: str, watched: bool = False, only_if_new: bool = False, keep: bool = True
     ) -> Tried | None:

@@ -15,7 +15,7 @@ import torch
 from ..model import state
 from ..model.axes import Sizes
 from ..model.call import ExportCall
-from ..model.guard import Guard
+from ..model.guard import Guard, guard_that_lets_it_run
 from ..model.weights import load_weights, perturb, save_weights, zero_weights
 from ..protocol import Stack
 from ..system.frames import causes, describe, stack_in_text, traceback_stack
@@ -28,6 +28,10 @@ from .search import search
 
 _MOST_CRASHES = 4
 _MOST_PERTURBED = 8
+_EXPORT_ONLY = (
+    "{} (from {}:{}). It takes these inputs only where `torch.onnx.is_in_onnx_export()` is true, so there is no "
+    "original to compare a graph with. Let the other arm of that test take them too"
+)
 
 
 class CannotRun(Exception):
@@ -154,7 +158,11 @@ def _explore(call: ExportCall, fatal: list[Plan]) -> Iterator[Any]:
         except Exception as error:
             if pool.kept:
                 raise
-            yield CannotRun(describe(error), stack_in_text(str(error)) or traceback_stack(causes(error)[-1]))
+            stack = stack_in_text(str(error)) or traceback_stack(causes(error)[-1])
+            if stack and (guard := guard_that_lets_it_run(call)):
+                yield CannotRun(_EXPORT_ONLY.format(describe(error), os.path.basename(stack[0][0]), stack[0][1]), guard)
+            else:
+                yield CannotRun(describe(error), stack)
             return
         watched = watcher.report({number: result.run for number, result in enumerate(pool.kept)})
     yield [result.plan for result in pool.kept] + pool.rejected, unreached, watched

@@ -57,6 +57,8 @@ class _Search:
 
     def ties(self) -> Ties:
         example = self._example
+        if self._reach({}) < math.inf:  # the first probe will say why
+            return {}
         stuck = [name for name in example if not self._moves_alone(name)]
         leaders: dict[str, int] = {}
         ties: Ties = {}
