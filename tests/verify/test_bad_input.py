@@ -49,6 +49,11 @@ def test_a_model_that_fails_on_its_example(repo):
         repo.model("return x.view(7)").verify()
 
 
+def test_a_model_that_takes_its_example_only_during_export(repo):
+    with pytest.raises(ExportableError, match=r"from model.py:10\). It takes these inputs only where .*model.py:8"):
+        repo.model("if torch.onnx.is_in_onnx_export():\n    return x\nreturn x.view(7)").verify()
+
+
 def test_a_probe_that_crashes_the_model_is_dropped(repo):
     repo.model("if x.shape[1] == 9:\n    ctypes.string_at(0)\nreturn x * 2", above="import ctypes")
     assert repo.verify().confirmed

@@ -8,7 +8,10 @@ from typing import Any, Iterator
 
 import torch
 
+from ..protocol import Stack
+from ..system.frames import current_stack
 from ..system.isolation import patched
+from .call import ExportCall
 
 
 class Guard:
@@ -30,3 +33,17 @@ class Guard:
 
         with patched(torch.onnx, "is_in_onnx_export", wrap):
             yield self
+
+
+def guard_that_lets_it_run(call: ExportCall) -> Stack:
+    """For a model that fails on its example: where it asks whether it is exported, if it runs when told that it is."""
+    asked: list[Stack] = []
+
+    def yes() -> bool:
+        asked.append(current_stack())
+        return True
+
+    with patched(torch.onnx, "is_in_onnx_export", lambda _: yes), contextlib.suppress(Exception):
+        call.run(call.example)
+        return next(filter(None, asked), [])
+    return []
