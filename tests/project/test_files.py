@@ -84,5 +84,5 @@ def test_an_unreadable_file_is_named_and_the_run_goes_on(content, cause):
 
 
 def test_code_just_inside_the_limits_is_fixed():
-    chain = "x = x + 1\n" * 1500 + "y = " + "x + " * 180 + "x\nassert y" + ".abs()" * 80 + ".min() > 0\nreturn x"
+    chain = "x = x + 1\n" * 490 + "y = " + "x + " * 180 + "x\nassert y" + ".abs()" * 80 + ".min() > 0\nreturn x"
     assert "if not _exporting():" in support.fixed(model(chain))

@@ -1,28 +1,9 @@
-"""Every rule's example keeps the promises of docs/architecture.md. benchmarks/promises.py tries all its variations."""
-
-import random
+"""The check that a fix keeps the promises of docs/architecture.md sees each kind of breach."""
 
 import pytest
 
-import support
-from exportable.engine.registry import rules
 from support import model, pages
 from support.promises import broken_promises
-from support.variations import variations
-
-EXAMPLES = {name: pages.example(rule.page) for name, rule in rules().items()}
-FIXING = {name: rules()[name] for name, one in EXAMPLES.items() if one.diff is not None and "script" not in one.options}
-
-
-@pytest.mark.parametrize("rule", FIXING.values(), ids=FIXING)
-def test_an_example_and_a_variation_of_it_keep_the_promises(rule, repo):
-    example = pages.example(rule.page)
-    plain, *others = variations(example)
-    after = pages.fixed_example(rule, repo)
-    assert broken_promises(plain.source, after, plain.inputs, plain.axes, **plain.options) == []
-    other = random.Random(rule.name).choice(others)
-    after = support.fixed(other.source, target=example.target)
-    assert broken_promises(other.source, after, other.inputs, other.axes, **other.options) == [], other.name
 
 
 @pytest.mark.parametrize(

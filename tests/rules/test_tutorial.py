@@ -29,4 +29,4 @@ def rule(tmp_path, monkeypatch):
 
 def test_the_page_is_true(rule, repo):
     assert tuple(re.findall(r"^## (.*)", rule.page, re.MULTILINE)) == pages.HEADINGS
-    pages.assert_true(rule, repo)
+    pages.assert_true(rule, pages.fixed_example(rule, repo), repo)

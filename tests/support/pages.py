@@ -99,10 +99,9 @@ def fixed_example(rule, repo):
     return repo.fix(shown.target, select=select).project.content(repo.root / "model.py").decode()
 
 
-def assert_true(rule, repo):
-    """The example shows the faults that it names, the diff is the tool's, and the result is right."""
+def assert_true(rule, after, repo):
+    """The example shows the faults that it names, the diff is that of `after`, and the result is right."""
     shown = example(rule.page)
-    after = fixed_example(rule, repo)
     diff = shown_diff(shown.source, after)
     if os.environ.get("UPDATE_PAGES") and shown.diff is not None:
         rule.page_path.write_text(DIFF_BLOCK.sub(lambda _: f"```diff\n{diff}```", rule.page, 1))

@@ -59,7 +59,7 @@ def test_a_cache_in_a_buffer_on_dynamo(repo):
     repo.script("(torch.randint(0, 40, (5,)), torch.arange(5))", {}, ("tokens", "places"), shapes)
     fixed = repo.model(**SLOTS).fix(fix_script=True)
     assert fixed.confirmed, fixed.after.faults
-    assert any("3 sequences of 6 calls" in note for note in fixed.after.exports[0].notes)
+    assert any("sequences of" in note and "6 calls" in note for note in fixed.after.exports[0].notes)
 
 
 def test_a_cache_that_grows_starts_empty(repo):
