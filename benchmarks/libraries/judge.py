@@ -1,0 +1,63 @@
+"""Says whether a graph gives its model's outputs. It shares no code and no probe with the tool."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import architectures
+import numpy as np
+import onnxruntime
+import torch
+from forks import gist
+from population import Member
+from torch.utils._pytree import tree_leaves
+
+TOLERANCE = 1e-3
+"""Of an output's largest value."""
+Recording = list[tuple[list[np.ndarray], list[np.ndarray]]]
+"""Inputs and outputs, at each size that is judged."""
+
+
+def outputs_of(model: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> list[np.ndarray]:
+    with torch.no_grad():
+        return [leaf.numpy() for leaf in tree_leaves(model(*(x.clone() for x in inputs))) if torch.is_tensor(leaf)]
+
+
+def difference(got: Sequence[Any], want: Sequence[Any], share: float = 1) -> str:
+    """Empty where they agree within this share of the tolerance."""
+    if [one.shape for one in got] != [one.shape for one in want]:
+        return f"shapes {[one.shape for one in got]} for {[one.shape for one in want]}"
+    for number, (ours, theirs) in enumerate(zip(got, want, strict=True)):
+        largest = np.abs(theirs[np.isfinite(theirs)].astype(float)).max(initial=0)
+        room = share * TOLERANCE * largest * (theirs.dtype.kind == "f")
+        if not np.allclose(ours, theirs, rtol=0, atol=room, equal_nan=True):
+            error = np.abs(ours.astype(float) - theirs).max()
+            return f"output {number} is off by {error:.3g} of {largest:.3g}"
+    return ""
+
+
+def record(member: Member) -> Recording:
+    model = architectures.build(member.name, member.example, member.shrunk)
+    drawn = [architectures.draw(architectures.blueprint(member.name).inputs, sizes, 1) for sizes in member.judged]
+    return [([x.numpy() for x in inputs], outputs_of(model, inputs)) for inputs in drawn]
+
+
+def judge(graph: Path, member: Member, recording: Recording) -> tuple[str, str]:
+    """`right`, `wrong` or `fails`, and why. A graph that loads and then raises or differs is silently wrong."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        session = onnxruntime.InferenceSession(graph, options)
+    except Exception as error:
+        return "fails", gist(error)
+    for sizes, (inputs, outputs) in zip(member.judged, recording, strict=True):
+        feed = {given.name: inputs["xyz".index(given.name[0])] for given in session.get_inputs()}
+        try:
+            why = difference(session.run(None, feed), outputs)
+        except Exception as error:
+            why = gist(error)
+        if why:
+            return "wrong", f"at {' '.join(f'{axis}={size}' for axis, size in sizes.items())}: {why}"
+    return "right", ""

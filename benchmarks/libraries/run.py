@@ -1,0 +1,133 @@
+"""Exports each architecture of the frozen list untouched, lets `exportable fix --script` at it, and judges both.
+
+    python benchmarks/libraries/run.py FOLDER [--exporter torchscript] [--part 1/4] [--untouched] [PATTERN ...]
+
+Each result is a file in FOLDER, and one that is there is not made again. report.py sums them up. POSIX only.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import random
+import runpy
+import sys
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxscript  # noqa: F401  (imported once, for every fork)
+import torch
+import torch._dynamo
+from forks import Failed, TimedOut, forked
+from judge import Recording, judge, record
+from population import Member, members
+from repository import Repository
+
+EXPORTERS = ("torchscript", "dynamo")
+MOST_SECONDS = 300
+"""Of processor time, for one export."""
+BUDGET = 1200
+SHARE_OF_RIGHT_ONES = 0.5
+"""On a right graph the tool can only show a false alarm, so it is run on a seeded part of those."""
+
+
+def inside(repository: Repository, function: Any) -> Any:
+    return forked(lambda: repository.enter() or function(), MOST_SECONDS)
+
+
+def judged(repository: Repository, member: Member, recording: Recording) -> dict[str, str]:
+    try:
+        outcome, why = forked(partial(judge, repository.graph, member, recording), MOST_SECONDS)
+    except Failed as error:
+        outcome, why = "wrong", f"ONNX Runtime ends with {error}"
+    return {"outcome": outcome, "why": why}
+
+
+def untouched(repository: Repository, member: Member, recording: Recording) -> dict[str, str]:
+    try:
+        inside(repository, lambda: runpy.run_path("export.py", run_name="__main__") and None)
+    except Failed as error:
+        return {"outcome": "timed out" if isinstance(error, TimedOut) else "fails", "why": str(error)}
+    return judged(repository, member, recording)
+
+
+def behaves_as(repository: Repository, member: Member, recording: Recording) -> bool:
+    try:
+        again = inside(repository, partial(record, member))
+    except Failed:
+        return False
+    pairs = [pair for (_, new), (_, old) in zip(again, recording, strict=True) for pair in zip(new, old, strict=True)]
+    return all(new.shape == old.shape and np.allclose(new, old, 1e-5, 1e-6, equal_nan=True) for new, old in pairs)
+
+
+def fixed(repository: Repository, member: Member, recording: Recording, kept: Path) -> dict[str, Any]:
+    flags = ["--script", "export.py", "--python", sys.executable, "--budget", str(BUDGET), "--diff"]
+    tool = repository.python("-m", "exportable", "fix", ".", *flags)
+    kept.with_suffix(".patch").write_bytes(tool.out)
+    kept.with_suffix(".log").write_text(tool.err)
+    if tool.out:
+        repository.apply(tool.out)
+    repository.graph.unlink(missing_ok=True)
+    script = repository.python("export.py")
+    failure = {"outcome": "fails", "why": script.err.strip().rpartition("\n")[2][:240]}
+    return {
+        **(failure if script.status else judged(repository, member, recording)),
+        "confirmed": any(line.startswith("Confirmed") for line in tool.err.splitlines()),
+        "behaves": not tool.out or behaves_as(repository, member, recording),
+        "added": sum(
+            line[:1] == b"+" and line[:3] != b"+++" and line.strip() != b"+" for line in tool.out.split(b"\n")
+        ),
+        "cost": round(tool.seconds / script.seconds, 2),
+    }
+
+
+def measure(member: Member, exporter: str, arguments: argparse.Namespace) -> dict[str, Any] | None:
+    path = arguments.folder / exporter / f"{member.name}.json"
+    result = json.loads(path.read_text()) if path.exists() else {}
+
+    def needs_the_tool() -> bool:
+        is_drawn = random.Random(f"alarm {member.name}").random() < SHARE_OF_RIGHT_ONES
+        return not (arguments.untouched or "after" in result) and (result["before"]["outcome"] != "right" or is_drawn)
+
+    if result and not needs_the_tool():
+        return None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    repository = Repository(arguments.folder / "repositories" / str(arguments.part[0]) / member.library, member.library)
+    repository.set_up(member, exporter)
+    recording = inside(repository, partial(record, member))
+    result = result or {"before": untouched(repository, member, recording)}
+    if needs_the_tool():
+        result["after"] = fixed(repository, member, recording, path)
+    path.write_text(json.dumps(result))
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=lambda name: Path(name).resolve(), metavar="FOLDER")
+    parser.add_argument("patterns", nargs="*", metavar="PATTERN", help="such as 'monai/*'; default: all")
+    parser.add_argument("--exporter", choices=EXPORTERS, help="default: both")
+    parser.add_argument("--part", type=lambda text: [int(n) for n in text.split("/")], default=[1, 1], metavar="K/N")
+    parser.add_argument("--untouched", action="store_true", help="only export; do not run the tool")
+    parser.add_argument("--set-aside", action="store_true", help="run the third that is set aside, not the rest")
+    arguments = parser.parse_intermixed_args()
+    torch.set_num_threads(1)
+    chosen = [
+        member
+        for member in members()
+        if member.set_aside == arguments.set_aside and any(fnmatch(member.name, p) for p in arguments.patterns or "*")
+    ]
+    if not chosen:
+        parser.error("no architecture has such a name")
+    for exporter in [arguments.exporter] if arguments.exporter else EXPORTERS:
+        some = [member for member in chosen if member.on_dynamo or exporter != "dynamo"]
+        for member in some[arguments.part[0] - 1 :: arguments.part[1]]:
+            if result := measure(member, exporter, arguments):
+                print(exporter, member.name, *(step["outcome"] for step in result.values()), sep="\t", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""Fixes each rule's example, and makes a model that calls each helper, for run_cases.py to run on another torch.
+
+python benchmarks/versions/cases.py CASES.pt
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import helper_calls
+import torch
+
+ROOT = Path(__file__).parents[2]
+sys.path += [str(ROOT / "tests"), str(ROOT / "benchmarks" / "census")]
+from sources import fixes, source_of  # noqa: E402
+
+from exportable.codemod import library  # noqa: E402
+from exportable.engine.registry import RULES_FOLDER, rules  # noqa: E402
+from exportable.verify import trials  # noqa: E402
+from exportable.verify.process import Worker  # noqa: E402
+from exportable_rules.operators.table import every_swap, random_numbers  # noqa: E402
+from samples import database, seeded  # noqa: E402
+from support import model, pages, runs  # noqa: E402
+
+Case = dict[str, Any]
+FOLDER = RULES_FOLDER / "helpers"
+HELPERS = {name: part for path in FOLDER.glob("[!_]*.py") for name, part in library.parts(FOLDER, path.stem).items()}
+
+
+def case(name: str, before: str | None, after: str, inputs: Any, axes: Any, exporters: Any, **options: Any) -> Case:
+    needs = ["torchvision"] * ("import torchvision" in after)
+    fields = {"inputs": inputs, "axes": axes, "exporters": list(exporters), "options": options, "needs": needs}
+    return {"name": name, "before": before, "after": after, **fields}
+
+
+def helpers_in(source: str) -> set[str]:
+    return set(re.findall(r"\w+", source)) & HELPERS.keys()
+
+
+def of_pages() -> Iterator[Case]:
+    """An example whose compiled operator is not built has no `before` to compare with."""
+    with (
+        Worker(sys.executable, 900, lambda step: None) as worker,
+        mock.patch.object(trials, "Worker", lambda *_: contextlib.nullcontext(worker)),
+    ):
+        for rule in rules().values():
+            if (shown := pages.example(rule.page)).diff is not None:
+                with tempfile.TemporaryDirectory() as folder:
+                    after = pages.fixed_example(rule, runs.Repo(Path(folder).resolve()))
+                before = None if "unbuilt" in shown.options else shown.source
+                inputs, axes = pages.inputs(shown.options["inputs"])
+                exporters = shown.options.get("exporters", rule.exporters)
+                yield case(rule.name, before, after, inputs, axes, exporters, **shown.export_options)
+
+
+def of_table(covered: set[str]) -> Iterator[Case]:
+    """For each helper of the table, the first sample of the census whose fix calls it."""
+    operators = database()
+    for swap in (swap for swap in every_swap() if swap not in random_numbers.SWAPS):
+        exporter = "dynamo" if "dynamo" in swap.fails + swap.wrong and "torch" not in swap.fails + swap.wrong else None
+        spelled = [name.replace("F.", "nn.functional.") for name in swap.operators.split()]
+        names = [name for name in operators if name.partition("/")[0] in spelled]
+        wanted = helpers_in(swap.replacement) - covered
+        for name, sample in [(each, sample) for each in names if wanted for sample in seeded(operators[each])]:
+            before = source_of(name, sample)
+            for on in ("torchscript", exporter) if exporter else ("torchscript",):
+                for _, after in fixes(before, sample, on, max(swap.opset, 17), "it failed") if wanted - covered else ():
+                    if wanted & helpers_in(after) - covered:
+                        covered |= helpers_in(after)
+                        inputs, axes = [tuple(sample.tensors)], [{} for _ in sample.tensors]
+                        options = {"opset_version": max(swap.opset, 17 if on == "torchscript" else 18)}
+                        yield case(" ".join(sorted(wanted)), before, after, inputs, axes, [on], **options)
+
+
+def copied(names: set[str]) -> str:
+    """The helpers and those that they call, as a fix copies them into a file."""
+    while more := {needed.name for name in names for needed in HELPERS[name].needs} - names:
+        names = names | more
+    imports = {
+        f"import {local}" if local == meaning else "from {} import {}".format(*meaning.rsplit(".", 1))
+        for name in names
+        for local, meaning in HELPERS[name].imports.items()
+    }
+    return "\n".join(["import types", *sorted(imports), *(HELPERS[name].text for name in HELPERS if name in names)])
+
+
+def of_calls() -> Iterator[Case]:
+    inputs, axes = pages.inputs(["x=float32[batch=2,4,h=6,w=8]"])
+    for exporters, calls in (
+        (["torchscript"], helper_calls.TORCHSCRIPT),
+        (["torchscript", "dynamo"], helper_calls.BOTH),
+        (["dynamo"], helper_calls.DYNAMO),
+    ):
+        for layer, call in (each if isinstance(each, tuple) else ("None", each) for each in calls):
+            names = helpers_in(f"{layer} {call}")
+            forward = f"layer, h, w = self.layer, x.shape[2], x.shape[3]\nreturn {call}"
+            source = model(forward, f"self.layer = {layer}", above=copied(names))
+            yield case(" ".join(sorted(names)), None, source, inputs, axes, exporters)
+
+
+def main() -> None:
+    cases = [*of_pages(), *of_calls()]
+    cases += of_table({name for each in cases for name in helpers_in(each["after"])})
+    torch.save(cases, sys.argv[1])
+    left = HELPERS.keys() - {name for each in cases for name in helpers_in(each["after"])}
+    print(f"{len(cases)} cases hold {len(HELPERS) - len(left)} of {len(HELPERS)} helpers.", *sorted(left))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""A call of each helper that neither a rule's page nor the table of operators brings in.
+
+`x` is a batch of images with 4 channels, whose other axes are dynamic, and `h` and `w` are its height and width.
+A pair is a layer's constructor, and a call of `layer`.
+"""
+
+_VOLUME, _ROW = "layer(x.unsqueeze(1))", "layer(x.flatten(2))"
+_POOLS = {1: _ROW, 2: "layer(x)", 3: _VOLUME}
+_MMCV = (
+    "types.SimpleNamespace(conv_offset=lambda x: x[:, :{}], weight=torch.ones(2, 4, 1, 1), bias=None, "
+    "kernel_size=(1, 1), stride=1, padding=0, dilation=1, groups=1, deform_groups=1)"
+).format
+_CORRELATION = "types.SimpleNamespace(kernel_size=1, patch_size=3, stride=1, padding=0, dilation=1, dilation_patch=1)"
+_CHECKPOINT = "type('Twice', (torch.autograd.Function,), {'forward': staticmethod(lambda ctx, x: x * 2)})"
+_ROIS = "torch.tensor([[0.0, 1, 1, 4, 4]])"
+_RECURRENCE = "lambda state, row: [(state + row).tanh(), state * 2], [x.sum(2)], [x.permute(2, 0, 1, 3)]"
+
+TORCHSCRIPT = [
+    "_constant_parts(torch.ones(1)) * _real_parts(x)",
+    "torch.fft.rfft(_real_parts(x)).abs()",
+    "_deepcopy([x])[0]",
+    f"_apply({_CHECKPOINT}, x)",
+    "_kernel_or(torch.sin, torch.sin)(x)",
+    "_scratch(self).training + x",
+    "_flownet_correlation(x, x.flip(1), 1, 1, 1, 1, 1)",
+    f"_correlation_layer({_CORRELATION}, x, x.flip(1))",
+    f"_mmcv_deform_layer({_MMCV(2)}, x)",
+    f"_mmcv_modulated_deform_layer({_MMCV(3)}, x)",
+    "_dcn_v3(x.permute(0, 2, 3, 1), *[x[:, :n].permute(0, 2, 3, 1) for n in (2, 1)], *[(1, 1, 0, 1)] * 2, 1, 1.0)",
+    f"_deform_roi_pool(x, {_ROIS}, torch.zeros(1, 2, 2, 2), 1.0, 2, False, 1, 2, 2, 0.1)",
+    "_resample2d(x, x[:, :2])",
+    "_grouped_conv2d(x, torch.ones(4, 2, 3, 3), groups=2)",
+    "_repeat_and_pad(x.flatten(2), (x[:, :, 0, 0] > 0).long() + 1, 8)",
+    "_split_first(x.flatten(0, 1), x.shape[0])",
+    "_plain_pool(x, 2, 'mean', h // 2)",
+    "_window_pool(x, 2, 'max', h // 2, 2, 1)",
+    "_zoom(x, [10 / h, 10 / w], 'bilinear')",
+    "_chunk(x, 2, 2)",
+    "_image_unfold(x, h // 2)",
+    "x * _traced_log(h)",
+    "x * _stacked_sizes([h, w], torch.float).sum()",
+    "x * _sym_item(x.amax((0, 1, 2, 3)).long()) * _sym_list(x[0, :, 0, 0].long())[1]",
+    ("_with_batch_axis(nn.MaxPool2d(2), 3)", "layer(x[0])"),
+    ("_with_constant_channels(nn.InstanceNorm2d(4))", "layer(x)"),
+    ("nn.TransformerEncoderLayer(4, 2, 8)", "_with_any_length(layer, x.flatten(2).permute(2, 0, 1))"),
+    ("_MaxPool1d(2)", _ROW),
+    "_gumbel_softmax(x, hard=True).sum(-1) + _drop_channels(x, 0.0, 2).sum(-1)",
+    *((f"_Adaptive{mode}Pool{axes}d(3)", call) for mode in ("Avg", "Max") for axes, call in _POOLS.items()),
+    *((f"_Strip{mode}Pool2d((1, None))", "layer(x)") for mode in ("Avg", "Max")),
+]
+
+BOTH = [
+    "_select(_both(h > 6, w > 6), x, x[..., 1:])",
+    "_select(_either(h > 6, w > 9), x, -x)",
+    "_select(_differ([h, w], [6, 8]), x, -x)",
+    "x * _select_float(h > 6, 0.5, 2.0)",
+    "_with_part(x, x[:, :, ::2] * 2, 2, 0, 2)",
+    "x * (_largest([h, w, 7]) + _smallest([h, w, 7]) + _max_size(h, 7) + _min_size(h, 7))",
+    "x * (_sym_fmax(h / 2, 3.5) + _sym_fmin(h / 2, 3.5))",
+    "x * (_sym_log(h) + _sym_log2(w))",
+    "x * (_sym_ceil(_exact_div(h, 1.5)) + _sym_floor(_exact_mul(w, 0.7)) + _sym_round(h / 4))",
+]
+
+DYNAMO = [
+    "_cond(x.sum() > 0, torch.sin, torch.cos, x)",
+    "_shortcut_or(h == 6, x, x * 2)",
+    f"_scan({_RECURRENCE})",
+    (
+        "nn.GRU(4, 3)",
+        "(_onnx_rnn(layer, x[:, :, 0].permute(2, 0, 1), None, None, False) "
+        "if _dynamo_onnx_export() else layer(x[:, :, 0].permute(2, 0, 1)))",
+    ),
+]
