@@ -71,10 +71,10 @@ def test_nothing_is_preloaded_for_the_torchscript_exporter():
     assert not expects_dynamo(Setup(Model("net", "Net()", [], "torchscript", None), "", {}, None))
 
 
-@pytest.mark.parametrize(("side", "largest"), [(8, 32), (1500, 4)])
-def test_a_large_batch_is_probed_only_where_it_is_cheap(repo, side, largest):
-    repo.model("return (x * 2 + 1).abs().sqrt().relu().mean((1, 2, 3))")
-    repo.script(f"(torch.randn(1, 3, {side}, {side}),)", {"x": {0: "batch"}})
+@pytest.mark.parametrize(("rows", "largest"), [(2, 32), (400, 4)])
+def test_a_large_batch_is_probed_only_where_it_is_cheap(repo, rows, largest):
+    repo.model("return self.linear(x).mean((1, 2))", init="self.linear = nn.Linear(2048, 2048)")
+    repo.script(f"(torch.randn(1, {rows}, 2048),)", {"x": {0: "batch"}})
     batches = {probe.sizes["batch"] for probe in repo.verify().exports[0].probes}
     assert largest in batches
     assert (32 in batches) == (largest == 32)

@@ -1,5 +1,5 @@
 """torchvision's transforms, without the Python that an export cannot follow."""
-# mypy: disable-error-code="attr-defined, no-any-return"
+# mypy: disable-error-code="attr-defined, no-any-return, no-untyped-call"
 
 from typing import Any
 

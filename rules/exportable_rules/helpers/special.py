@@ -117,7 +117,7 @@ def _frexp(input: torch.Tensor) -> "torch.return_types.frexp":
 def _polynomial(x: torch.Tensor, n: "int | torch.Tensor", family: str) -> torch.Tensor:
     """An orthogonal polynomial of torch.special, by its recurrence. NaN for a tensor of degrees above 12."""
     degree = n.long() if isinstance(n, torch.Tensor) else torch.full((), int(n), device=x.device)
-    before, last = {"t": x, "v": 1, "w": -1}.get(family, 0), torch.ones_like(x * 1.0)
+    before, last = x if family == "t" else {"v": 1, "w": -1}.get(family, 0), torch.ones_like(x * 1.0)
     value, steps = last * (degree == 0), 12 if isinstance(n, torch.Tensor) else max(int(n), 0)
     for k in range(steps):
         if family in ("l", "p"):

@@ -160,7 +160,8 @@ FUNCTIONS = [
 ]
 # With an infinity or NaN, what torch gives for these is an accident of its kernel.
 UNDEFINED_IF_NOT_FINITE = {"cdist", "mode", "F.grid_sample", "F.conv1d", "F.multi_margin_loss"} | {
-    *"F.multilabel_margin_loss i0 special.i1 special.zeta polygamma igamma igammac var_mean std_mean F.batch_norm F.instance_norm".split()
+    *"F.multilabel_margin_loss F.batch_norm F.instance_norm var_mean std_mean".split(),
+    *"i0 special.i1 special.zeta polygamma igamma igammac".split(),
 }
 # torch's loss of no samples is memory that it never set, and a graph cannot roll an empty axis by a remainder.
 UNDEFINED_IF_EMPTY = {"F.multilabel_margin_loss", "roll"}
