@@ -93,7 +93,7 @@ def _polygamma(input: torch.Tensor, n: int) -> torch.Tensor:
     """torch.polygamma."""
     if n == 0:
         return _digamma(input)
-    return (-1) ** (n + 1) * float(math.factorial(n)) * _zeta(input.new_ones(1)[0] + n, input)
+    return (-1) ** (n + 1) * float(math.factorial(n)) * _zeta(torch.ones_like(input) + n, input)
 
 
 def _igamma(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:

@@ -31,6 +31,11 @@ class Use(NamedTuple):
     certain: bool = True
     """False for a method of something that only may be a tensor."""
 
+    @property
+    def is_method(self) -> bool:
+        function = self.node.func if isinstance(self.node, ast.Call) else None
+        return isinstance(function, ast.Attribute) and self.args[:1] == [function.value]
+
 
 def use_of(node: ast.expr, code: Code) -> Use | None:
     if isinstance(node, ast.Call):

@@ -44,6 +44,8 @@ class Table:
             given = each.bind(use.args, {str(name): value for name, value in use.keywords.items()})
             if given is None or any(isinstance(node, ast.Starred) for node in given.values()):
                 continue
+            if use.is_method and given.get("input", use.args[0]) is not use.args[0]:
+                continue  # `x.polygamma(n)` is `torch.polygamma(n, x)`.
             if use.in_place and not (each.in_place and _serves_in_place(each)):
                 continue
             if faults.in_this_export(faults.of_swap(each, use.operator), code):
