@@ -53,9 +53,8 @@ def keep_tables_between_exports() -> None:
 
     registry = _registration.ONNXRegistry
     registry.from_torchlib = staticmethod(functools.cache(registry.from_torchlib))
-    utilities._collect_all_valid_cia_ops_for_namespace = functools.cache(
-        utilities._collect_all_valid_cia_ops_for_namespace
-    )
+    for name in ("_collect_all_valid_cia_ops_for_namespace", "_materialize_cpp_cia_ops"):
+        setattr(utilities, name, functools.cache(getattr(utilities, name)))
 
 
 def cause(error: BaseException) -> str:
