@@ -51,7 +51,8 @@ def of_pages() -> Iterator[Case]:
         mock.patch.object(trials, "Worker", lambda *_: contextlib.nullcontext(worker)),
     ):
         for rule in rules().values():
-            if (shown := pages.example(rule.page)).diff is not None:
+            shown = pages.example(rule.page)
+            if shown.diff is not None and "inputs" in shown.options:  # the others fix a script, not a model
                 with tempfile.TemporaryDirectory() as folder:
                     after = pages.fixed_example(rule, runs.Repo(Path(folder).resolve()))
                 before = None if "unbuilt" in shown.options else shown.source

@@ -10,7 +10,7 @@ import warnings
 import onnx
 import onnxruntime
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten
 
 
 @functools.cache
@@ -92,7 +92,7 @@ def export_fault(module, inputs, axes, exporter="torchscript", forbid=(), refere
     `reference` gives the right outputs, by default the module itself. With `quiet` a TracerWarning is a fault too.
     """
     with torch.no_grad():
-        expected = [tree_leaves((reference or module)(*(t.clone() for t in arguments))) for arguments in inputs]
+        expected = [tree_flatten((reference or module)(*(t.clone() for t in arguments)))[0] for arguments in inputs]
     kind = "fails"
     try:
         graph, tracer_warnings = export(module, inputs[0], axes, exporter, **options)
