@@ -1,12 +1,10 @@
-from __future__ import annotations
-
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 
-def _grown(example: Any, more: dict[int, dict[int, int]]) -> Any:
+def _grown(example: Any, more: "dict[int, dict[int, int]]") -> Any:
     """A copy of an example. `more` gives, by the number of a tensor, how many items each of its axes gains."""
     leaves, layout = tree_flatten(example)
     places = [at for at, leaf in enumerate(leaves) if torch.is_tensor(leaf)]

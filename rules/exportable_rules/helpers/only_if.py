@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import contextlib
 from typing import Any, Iterator
 
