@@ -22,7 +22,7 @@ CHECKS = ("eager", "torchscript", "dynamo")
 TARGETS = {"patch_tracker": "tensorrt-7", "position_encoding": "tensorrt-8"}
 VERSIONS = {
     "2.0": ["torch==2.0.1", "torchvision", "numpy<2", "onnx<1.17", "onnxruntime"],
-    "2.6": ["torch==2.6.0", "torchvision", "onnx==1.17.0", "onnxruntime", "onnxscript==0.2.3"],
+    "2.6": ["torch==2.6.0", "torchvision", "onnx==1.17.0", "onnxruntime", "onnxscript==0.2.3", "protobuf<6"],
     "2.9": ["torch==2.9.1", "torchvision", "onnx", "onnxruntime", "onnxscript"],
     "newest": ["torch", "torchvision", "onnx", "onnxruntime", "onnxscript"],
 }

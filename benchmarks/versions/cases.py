@@ -35,8 +35,7 @@ HELPERS = {name: part for path in FOLDER.glob("[!_]*.py") for name, part in libr
 
 
 def case(name: str, before: str | None, after: str, inputs: Any, axes: Any, exporters: Any, **options: Any) -> Case:
-    needs = ["torchvision"] * ("import torchvision" in after)
-    fields = {"inputs": inputs, "axes": axes, "exporters": list(exporters), "options": options, "needs": needs}
+    fields = {"inputs": inputs, "axes": axes, "exporters": list(exporters), "options": options, "assumes": ""}
     return {"name": name, "before": before, "after": after, **fields}
 
 
@@ -77,7 +76,8 @@ def of_table(covered: set[str]) -> Iterator[Case]:
                         covered |= helpers_in(after)
                         inputs, axes = [tuple(sample.tensors)], [{} for _ in sample.tensors]
                         options = {"opset_version": max(swap.opset, 17 if on == "torchscript" else 18)}
-                        yield case(" ".join(sorted(wanted)), before, after, inputs, axes, [on], **options)
+                        found = case(" ".join(sorted(wanted)), before, after, inputs, axes, [on], **options)
+                        yield found | {"assumes": swap.assumes}
 
 
 def copied(names: set[str]) -> str:

@@ -16,12 +16,12 @@ _ROIS = "torch.tensor([[0.0, 1, 1, 4, 4]])"
 _RECURRENCE = "lambda state, row: [(state + row).tanh(), state * 2], [x.sum(2)], [x.permute(2, 0, 1, 3)]"
 
 TORCHSCRIPT = [
-    "_constant_parts(torch.ones(1)) * _real_parts(x)",
+    "(_constant_parts(torch.ones(1)) * torch.fft.rfft(_real_parts(x))).abs()",
     "torch.fft.rfft(_real_parts(x)).abs()",
     "_deepcopy([x])[0]",
     f"_apply({_CHECKPOINT}, x)",
     "_kernel_or(torch.sin, torch.sin)(x)",
-    "_scratch(self).training + x",
+    "x + len(vars(_scratch(self))).bit_length()",
     "_flownet_correlation(x, x.flip(1), 1, 1, 1, 1, 1)",
     f"_correlation_layer({_CORRELATION}, x, x.flip(1))",
     f"_mmcv_deform_layer({_MMCV(2)}, x)",
@@ -31,7 +31,7 @@ TORCHSCRIPT = [
     "_resample2d(x, x[:, :2])",
     "_overwrite(x * 2, x)",
     "x[..., :4] * _kaiser_window(4)",
-    "_grown(x, {0: {1: 1}})",
+    ("_grown(torch.ones(1), {0: {0: 1}})", "x * layer.sum()"),
     ("_blank_layer(nn.Identity, None) and _layer_or(nn.Identity, lambda layer, x: x + 0)()", "layer(x)"),
     "_grouped_conv2d(x, torch.ones(4, 2, 3, 3), groups=2)",
     "_repeat_and_pad(x.flatten(2), (x[:, :, 0, 0] > 0).long() + 1, 8)",
@@ -68,7 +68,7 @@ BOTH = [
 DYNAMO = [
     "_cond(x.sum() > 0, torch.sin, torch.cos, x)",
     "_shortcut_or(h == 6, x, x * 2)",
-    f"_scan({_RECURRENCE})",
+    f"_scan({_RECURRENCE}) if hasattr(torch, 'export') else x",
     (
         "nn.GRU(4, 3)",
         "(_onnx_rnn(layer, x[:, :, 0].permute(2, 0, 1), None, None, False) "

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torchvision  # Before the table of translations is built, which has its operators only if it is loaded.
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests" / "support"))
 from exports import export_fault
@@ -61,8 +62,8 @@ def outcomes(case: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     reference = case["before"] or case["after"]
     try:
         expected = eager(case["before"], case) if case["before"] else None
-        for needed in case["needs"]:
-            __import__(needed)
+        if "torchvision is 0.17" in case["assumes"] and torchvision.__version__ < "0.17":
+            raise NotImplementedError("the fix assumes a later torchvision")
     except Exception as error:
         yield "eager", ABSENT, repr(error)
         return

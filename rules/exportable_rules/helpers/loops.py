@@ -44,11 +44,11 @@ def _trace_loop(step: Any, state: Any, rows: Any, *shared: Any) -> Any:
     torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
     try:
         example = (torch.tensor(0), tuple(t.clone() for t in first), first, held)
-        traced = torch.jit.trace(turn, example, check_trace=False, strict=False)
+        traced = torch.jit._trace.trace(turn, example, check_trace=False, strict=False)  # 2.16 has no jit.trace
         runs = range(len(traced(*example)[1]))
     finally:
         torch._C._set_tracing_state(tracer)  # type: ignore[attr-defined]
-    lasts, stacked = zip(*[torch.jit.script(loop)(turns, first, held, which) for which in runs])
+    lasts, stacked = zip(*[torch.jit._script.script(loop)(turns, first, held, which) for which in runs])
     return [*lasts[0], *stacked[:-1]]
 
 

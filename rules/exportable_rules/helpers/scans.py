@@ -18,7 +18,7 @@ def _running_best(input: torch.Tensor, dim: int, largest: bool) -> "torch.return
     """torch.cummax or cummin. Each step looks twice as far back, which serves up to 2**24 entries."""
     values = input.transpose(dim, 0)
     places = torch.arange(values.shape[0], device=input.device)
-    indices = places.reshape([-1] + [1] * (input.dim() - 1)).expand_as(values)
+    indices = places.reshape([-1] + [1] * (input.dim() - 1)).expand(values.shape)
     for step in range(24):
         back = (places - 2**step).clamp(min=0)
         earlier = values.index_select(0, back)

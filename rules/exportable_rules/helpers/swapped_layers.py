@@ -22,7 +22,7 @@ class _ChannelShuffle(torch.nn.ChannelShuffle):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if _exporting():
-            return input.unflatten(1, (self.groups, -1)).transpose(1, 2).flatten(1, 2)
+            return torch.stack(input.chunk(self.groups, 1), 2).flatten(1, 2)
         return torch.nn.functional.channel_shuffle(input, self.groups)
 
 
