@@ -16,6 +16,13 @@ _ANTIALIAS: dict[str, Any] = {
     "fails": "torchscript",
     "cost": _DENSE,
 }
+_MISREAD_ANTIALIAS = [
+    {"needed": needed, "case": f"with `antialias=True` and {words}", "fails": "", "wrong": "dynamo", "rare": rare}
+    for needed, words, rare in (
+        ("align_corners is True", "`align_corners=True`", False),
+        ("scale_factor is not None", "a `scale_factor` that gives no whole size", True),
+    )
+]
 _EXACT: dict[str, Any] = {
     "when": "mode == 'nearest-exact'",
     "case": "in the mode `nearest-exact`",
@@ -94,12 +101,15 @@ SWAPS = [
         serves="mode == 'bilinear' and scale_factor is None and align_corners is not True",
         **_ANTIALIAS,
     ),
-    Swap(
-        "F.interpolate",
-        _INTERPOLATE,
-        f"sampling._interpolate_antialiased(input, mode, align_corners=align_corners, {_SCALING})",
-        serves="mode in ('bilinear', 'bicubic')",
-        **_ANTIALIAS,
+    *(
+        Swap(
+            "F.interpolate",
+            _INTERPOLATE,
+            f"sampling._interpolate_antialiased(input, mode, align_corners=align_corners, {_SCALING})",
+            serves="mode in ('bilinear', 'bicubic')",
+            **_ANTIALIAS | case,
+        )
+        for case in ({}, *_MISREAD_ANTIALIAS)
     ),
     Swap("F.interpolate", _INTERPOLATE, f"sampling._nearest_exact(input, {_SCALING})", **_EXACT | _FRACTION),
     Swap("F.interpolate", _INTERPOLATE, f"sampling._nearest_exact(input, {_SCALING})", **_EXACT),
