@@ -45,6 +45,8 @@ def hold_threads() -> None:
     _threads = torch.get_num_threads()
     if CAN_FORK:
         torch.set_num_threads(1)
+        # The first such call after a fork rebuilds torch's pool. Autograd's threads each make one, race, and abort.
+        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(torch.get_num_threads()))
 
 
 def loaded_libraries() -> list[str]:
