@@ -21,7 +21,7 @@ _MOST_FOLLOW_UPS = 5
 _MOST_REPEATS = 3
 """A finding that comes back after its fix would be fixed for ever."""
 _PRUNING_NODES = {"torchscript": 12_000, "dynamo": 1_200}
-"""How many nodes may be exported, in all, to find out which fixes of a batch were needless."""
+"""How many nodes may be exported, in all, to find out which fixes of a batch were needless. Tidying gets twice that."""
 _PRUNING_RUNS = range(2, 13)
 
 Batches = Callable[[Version, list[Finding]], list[list[Finding]]]
@@ -32,6 +32,7 @@ class Search:
     def __init__(self, workshop: Workshop, trusts_assumptions: bool) -> None:
         self._workshop = workshop
         self._trusts_assumptions = trusts_assumptions
+        self._last_run = _MOST_RUNS
         self._refuted: dict[Choice, Withdrawn] = {}
         self._idle: dict[Choice, Withdrawn] = {}
         """Fixes that did not help. They get another chance once something else has."""
@@ -92,8 +93,9 @@ class Search:
             portable = [f for f in offered if f.harm is Harm.NOT_PORTABLE and standing.awkward_nodes(trial)]
             return [[finding for finding in offered if finding in warned or finding in portable]]
 
+        self._last_run = min(self._workshop.runs + max(2 * _affordable_runs(version), 1), _MOST_RUNS)
         version = self._improved(version, batches)
-        self._idle = {}  # That an extra did not help is no news.
+        self._idle, self._last_run = {}, _MOST_RUNS  # That an extra did not help is no news.
         return version
 
     def minimal(self, version: Version) -> Version:
@@ -149,7 +151,7 @@ class Search:
     def _improved(self, version: Version, batches_of: Batches) -> Version:
         """Each round takes a batch that helps, or rules out a fix. One fault hides the next, so rounds repeat."""
         with suppress(Stopped):
-            while self._workshop.runs < _MOST_RUNS:
+            while self._workshop.runs < self._last_run:
                 batches = [batch for batch in batches_of(version, self._offered(version)) if batch]
                 if not batches:
                     break
@@ -176,7 +178,7 @@ class Search:
         except Refuted as reason:
             if len(batch) == 1:
                 self._refuted[choice(batch[0])] = Withdrawn(version.as_read(batch[0]), str(reason))
-            elif self._workshop.runs < _MOST_RUNS:
+            elif self._workshop.runs < self._last_run:
                 middle = len(batch) // 2
                 return self._taken(version, batch[:middle]) or self._taken(version, batch[middle:])
             return None
@@ -227,8 +229,7 @@ class Search:
         unshown.sort(key=lambda finding: (self._is_sure(finding), finding.rule))
         self._unshown = []
         start = next((each for each in version.history() if set(unshown).isdisjoint(each.fixed)), version)
-        nodes = sum(sum(e.operators.values()) / _PRUNING_NODES[e.exporter] for e in version.trial.verification.exports)
-        last_run = self._workshop.runs + min(max(int(1 / (nodes or 1e-3)), _PRUNING_RUNS[0]), _PRUNING_RUNS[-1])
+        last_run = self._workshop.runs + min(max(_affordable_runs(version), _PRUNING_RUNS[0]), _PRUNING_RUNS[-1])
         for group in _halvings(unshown):
             kept = version.fixed[len(start.fixed) :]
             rest = [finding for finding in kept if finding not in group]
@@ -238,6 +239,11 @@ class Search:
                     without = self._workshop.replayed(start, rest, rival=version.trial)
                     version = version if standing.helps(version.trial, without.trial) else without
         return version
+
+
+def _affordable_runs(version: Version) -> int:
+    exports = version.trial.verification.exports
+    return int(1 / (sum(sum(each.operators.values()) / _PRUNING_NODES[each.exporter] for each in exports) or 1e-3))
 
 
 def _has_graphs(version: Version) -> bool:
