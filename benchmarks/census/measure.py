@@ -1,9 +1,8 @@
 """Exports every operator of torch's database on both exporters, and appends what happened to a file of JSON lines.
 
-    python benchmarks/census/measure.py RESULTS.jsonl [--part 1/2] [--only REGEX] [--exporter NAME] [--quick]
+    python benchmarks/census/measure.py RESULTS.jsonl [--part 1/2] [--only REGEX] [--exporter NAME]
 
-Operators that the file already holds are skipped, so a run can be stopped and resumed. It takes about half an hour.
-A run without --quick measures again what a quick one could export.
+Operators that the file already holds are skipped, so a run can be stopped and resumed. It takes about 20 minutes.
 """
 
 from __future__ import annotations
@@ -26,7 +25,6 @@ from exports import EXPORTERS, FAILS, OPSETS, Outcome, keep_tables_between_expor
 from samples import Sample, alias_of, database, seeded
 
 PROCESSOR_SECONDS, GROUP = 200, 20
-ALIKE = r"^(special|signal|fft)\.|^linalg\.(?!.*norm)|svd|polygamma|_window|^nn\.[A-Z]"
 
 
 def in_a_fork(work: Callable[[], Any]) -> Any:
@@ -72,18 +70,6 @@ def measured(group: dict[str, list[Sample]], exporter: str, opsets: tuple[int, .
     return {name: [dict.fromkeys(opsets, (FAILS, "crashed, or ran out of time"))]}
 
 
-def fewer(name: str, samples: list[Sample]) -> list[Sample]:
-    """The float32 samples, and only one of a function of each element or a factorisation."""
-    usual = [sample for sample in samples if sample.dtype == samples[0].dtype]
-    return usual[: 1 if re.search(ALIKE, name) else 4]
-
-
-def is_complete(samples: list[dict[str, Any]]) -> bool:
-    """What does not export at all fails so at every opset. Only float32 is exported at more than one."""
-    usual = [sample["outcomes"] for sample in samples if sample["dtype"] == "float32"]
-    return all(len(each) > 1 for each in usual[:1]) or all(each[str(OPSETS[-1])][0] == FAILS for each in usual)
-
-
 def warm_up() -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
@@ -102,19 +88,14 @@ def main() -> None:
     parser.add_argument("--part", default="1/1", metavar="K/N", help="measure every Nth operator, from the Kth")
     parser.add_argument("--only", default="", metavar="REGEX", help="measure these again")
     parser.add_argument("--exporter", choices=EXPORTERS)
-    parser.add_argument(
-        "--quick", action="store_true", help="on dynamo: fewer samples, in float32, at the default opset alone"
-    )
     arguments = parser.parse_args()
     part, parts = map(int, arguments.part.split("/"))
     arguments.results.touch()
     rows = map(json.loads, arguments.results.read_text().splitlines())
-    done = {(row["name"], row["exporter"]) for row in rows if arguments.quick or is_complete(row["samples"])}
+    done = {(row["name"], row["exporter"]) for row in rows}
     operators = database()
     warm_up()
     for exporter in [arguments.exporter] if arguments.exporter else EXPORTERS:
-        quick = arguments.quick and exporter == "dynamo"
-        opsets = OPSETS[-1:] if quick else OPSETS
         names = [
             name
             for name in list(operators)[part - 1 :: parts]
@@ -124,8 +105,7 @@ def main() -> None:
         names.sort(key=lambda name: not re.match(r"nn\.[A-Z]", name))  # Layers first, in case the run is cut short.
         for start in range(0, len(names), GROUP):
             group = {name: seeded(operators[name]) for name in names[start : start + GROUP]}
-            group = {name: fewer(name, samples) for name, samples in group.items()} if quick else group
-            for name, found in measured(group, exporter, opsets).items():
+            for name, found in measured(group, exporter, OPSETS).items():
                 rows = [
                     {"call": str(sample), "dtype": sample.dtype, "dynamic": sorted(sample.dynamic), "outcomes": outcome}
                     for sample, outcome in zip(group[name], found, strict=True)

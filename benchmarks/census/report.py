@@ -121,11 +121,8 @@ def main() -> None:
     results_path, cures_path, speed_path = map(Path, sys.argv[1:])
     measured, cures = results(results_path), results(cures_path)
     found = {exporter: scores(measured, cures, exporter) for exporter in EXPORTERS}
-    on_dynamo = [rows for (_, exporter), rows in measured.items() if exporter == "dynamo" and rows]
     page = TEMPLATE.read_text(encoding="utf-8").format(
         measured=census.DATA.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# "),
-        dynamo=len(on_dynamo),
-        quick=sum(len(rows[0]["outcomes"]) == 1 for rows in on_dynamo),
         rates="\n".join(rates(*each) for each in found.items()),
         left="\n".join(largest_left(*each) for each in found.items()),
         untried=untried(measured, cures),
