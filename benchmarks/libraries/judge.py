@@ -52,6 +52,8 @@ def judge(graph: Path, member: Member, recording: Recording) -> tuple[str, str]:
         session = onnxruntime.InferenceSession(graph, options)
     except Exception as error:
         return "fails", gist(error)
+    if extra := [given.name for given in session.get_inputs() if given.name[0] not in "xyz"]:
+        return "wrong", f"the graph asks for {extra[0]}, which the script did not pass"
     for sizes, (inputs, outputs) in zip(member.judged, recording, strict=True):
         feed = {given.name: inputs["xyz".index(given.name[0])] for given in session.get_inputs()}
         try:
