@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,14 @@ def difference(got: Sequence[Any], want: Sequence[Any], share: float = 1) -> str
 def record(member: Member) -> Recording:
     model = architectures.build(member.name, member.example, member.shrunk)
     drawn = [architectures.draw(architectures.blueprint(member.name).inputs, sizes, 1) for sizes in member.judged]
-    return [([x.numpy() for x in inputs], outputs_of(model, inputs)) for inputs in drawn]
+    left_out = list(inspect.signature(model.forward).parameters.values())[len(drawn[0]) :]
+    defaults = [np.array(one.default) for one in left_out if isinstance(one.default, (int, float))]
+    return [([x.numpy() for x in inputs] + defaults, outputs_of(model, inputs)) for inputs in drawn]
+
+
+def place_of(name: str) -> int:
+    """The tracer makes an input of a number among the defaults, and ends its name with its place."""
+    return "xyz".index(name[0]) if name[0] in "xyz" else int(name.rpartition("_")[2])
 
 
 def judge(graph: Path, member: Member, recording: Recording) -> tuple[str, str]:
@@ -52,10 +60,8 @@ def judge(graph: Path, member: Member, recording: Recording) -> tuple[str, str]:
         session = onnxruntime.InferenceSession(graph, options)
     except Exception as error:
         return "fails", gist(error)
-    if extra := [given.name for given in session.get_inputs() if given.name[0] not in "xyz"]:
-        return "wrong", f"the graph asks for {extra[0]}, which the script did not pass"
     for sizes, (inputs, outputs) in zip(member.judged, recording, strict=True):
-        feed = {given.name: inputs["xyz".index(given.name[0])] for given in session.get_inputs()}
+        feed = {given.name: inputs[place_of(given.name)] for given in session.get_inputs()}
         try:
             why = difference(session.run(None, feed), outputs)
         except Exception as error:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 from typing import Iterator
 
+import torch
+
 from ..export.graph import Graph
 from ..model.call import ExportCall
 from ..protocol import Fault
@@ -23,6 +25,11 @@ def check_graph(evidence: Evidence, graph: Graph) -> None:
         message = "the export fails: the dynamo exporter takes a path, and the script gives it an open file"
         evidence.add(Fault("export-fails", message, advice="Pass the file's name."))
     evidence.add(*_stray_axes(evidence.call, graph))
+    if unnamed := _inputs_for_numbers(evidence.call, graph):
+        evidence.notes.append(
+            f"The exporter made inputs of numbers in the call or among forward's defaults: {', '.join(unnamed)}. "
+            "Whoever runs the graph must feed them."
+        )
     found = list(targets.check(graph, evidence.setup.target, evidence.call))
     if evidence.setup.target != "onnxruntime":
         found += check_pooling(evidence.call, graph, evidence.reference, evidence.probes("right"))
@@ -33,6 +40,18 @@ def check_graph(evidence: Evidence, graph: Graph) -> None:
 def writes_to_open_file(call: ExportCall) -> bool:
     """The worker's own export writes to a path, so it does not meet this failure."""
     return call.dynamo and hasattr(call.file, "write") and not isinstance(call.file, io.BytesIO)
+
+
+def _inputs_for_numbers(call: ExportCall, graph: Graph) -> list[str]:
+    """Those that the script does not name, and so may not expect."""
+    names, body = call.feed.names, graph.model.graph
+    if call.dynamo or any(
+        torch.is_tensor(one) and not one.dim() for one in call.graph_inputs(call.example)[len(names) :]
+    ):
+        return []
+    known = {*names, *(weight.name for weight in body.initializer)}
+    scalars = [one for one in body.input if one.type.HasField("tensor_type") and not one.type.tensor_type.shape.dim]
+    return [one.name for one in scalars if one.name not in known]
 
 
 def _stray_axes(call: ExportCall, graph: Graph) -> Iterator[Fault]:

@@ -149,3 +149,10 @@ def test_samples_come_from_the_flag_or_else_the_config(checkout):
     (checkout / "few.pt").touch()
     assert request_from(parse(["verify", "--verify"]), {}).samples == ("data:some",)
     assert request_from(parse(["verify", "--verify", "--samples", "few.pt"]), {}).samples == (str(checkout / "few.pt"),)
+
+
+@pytest.mark.parametrize(("forward", "is_input"), [("return x + eps", True), ("return x + 1", False)])
+def test_a_default_that_became_an_input_is_pointed_out(repo, forward, is_input):
+    verification = repo.model(forward, arguments="x, eps=0.5").verify()
+    assert verification.confirmed
+    assert any("must feed them" in note for note in verification.exports[0].notes) == is_input
