@@ -22,6 +22,12 @@ def _sections(input: torch.Tensor, count: int, dim: int = 0) -> "tuple[torch.Ten
     return tuple(input.index_select(dim, each) for each in places)
 
 
+def _split_at(input: torch.Tensor, places: "list[int]", dim: int = 0) -> "tuple[torch.Tensor, ...]":
+    """torch.tensor_split at a list of places, as slices."""
+    before = (slice(None),) * (dim % input.dim())
+    return tuple(input[before + (slice(start, end),)] for start, end in zip([0, *places], [*places, None]))
+
+
 def _squeeze_axes(input: torch.Tensor, dims: "int | list[int]") -> torch.Tensor:
     """torch.squeeze of several axes, one at a time."""
     for dim in sorted((dim % input.dim() for dim in ([dims] if isinstance(dims, int) else dims)), reverse=True):

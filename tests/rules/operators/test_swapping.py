@@ -27,6 +27,7 @@ AXES = [{0: "batch", 2: "height", 3: "width"}]
         ("return torch.fill(x, True) + (x.abs() + 1).polygamma(2)", "", ""),
         ("return resize(x, [3])", "", "from torchvision.transforms.functional import resize"),
         ("return torch.cat([each.float() for each in F.adaptive_max_pool2d(x, 3, True)])", "", ""),
+        ("head, tail = torch.tensor_split(x, [x.shape[2] - 1], dim=2)\nreturn head.sum(2) - tail.sum(2)", "", ""),
         ("return x.permute(0, -1, 1, 2).mT", "", ""),
         ("return x.mean((2, 3), keepdim=True).squeeze(2, 3)", "", ""),
         ("return torch.rot90(x, self.turns, (2, 3))", "self.turns = 1", ""),

@@ -110,6 +110,15 @@ SWAPS = [
         wrong="dynamo",
     ),
     Swap(
+        "tensor_split",
+        "input, sections, dim=0",
+        "placing._split_at(input, sections, dim=dim)",
+        needed="sized(sections)",
+        serves="isinstance(sections, (list, tuple))",
+        case="at places that come from a size",
+        wrong="torchscript",
+    ),
+    Swap(
         "squeeze",
         "input, dim",
         "input",
