@@ -16,7 +16,7 @@ _ANTIALIAS: dict[str, Any] = {
     "fails": "torchscript",
     "cost": _DENSE,
 }
-_MISREAD_ANTIALIAS = [
+_MISREAD_ANTIALIAS: list[dict[str, Any]] = [
     {"needed": needed, "case": f"with `antialias=True` and {words}", "fails": "", "wrong": "dynamo", "rare": rare}
     for needed, words, rare in (
         ("align_corners is True", "`align_corners=True`", False),
