@@ -50,24 +50,24 @@ def is_undefined(name: str) -> bool:
     return "empty" in name or "resize_" in name
 
 
-def outcomes(name: str, exporter: str, samples: list[Sample], opsets: tuple[int, ...]) -> list[dict[int, Outcome]]:
+def outcomes(name: str, exporter: str, samples: list[Sample]) -> list[dict[int, Outcome]]:
     """Each sample's, by opset."""
     found = {id(sample): {} for sample in samples}
-    for sample, opset, outcome in EXPORTERS[exporter](samples, is_undefined(name), opsets) if samples else ():
+    for sample, opset, outcome in EXPORTERS[exporter](samples, is_undefined(name)) if samples else ():
         found[id(sample)][opset] = outcome
     return list(found.values())
 
 
-def measured(group: dict[str, list[Sample]], exporter: str, opsets: tuple[int, ...]) -> dict[str, list[Any]]:
+def measured(group: dict[str, list[Sample]], exporter: str) -> dict[str, list[Any]]:
     """One process serves a group of operators. If it crashes, each operator gets one, and then each sample."""
-    if found := in_a_fork(lambda: {name: outcomes(name, exporter, samples, opsets) for name, samples in group.items()}):
+    if found := in_a_fork(lambda: {name: outcomes(name, exporter, samples) for name, samples in group.items()}):
         return found
     if len(group) > 1:
-        return {name: measured({name: samples}, exporter, opsets)[name] for name, samples in group.items()}
+        return {name: measured({name: samples}, exporter)[name] for name, samples in group.items()}
     [(name, samples)] = group.items()
     if len(samples) > 1:
-        return {name: [measured({name: [sample]}, exporter, opsets)[name][0] for sample in samples]}
-    return {name: [dict.fromkeys(opsets, (FAILS, "crashed, or ran out of time"))]}
+        return {name: [measured({name: [sample]}, exporter)[name][0] for sample in samples]}
+    return {name: [dict.fromkeys(OPSETS, (FAILS, "crashed, or ran out of time"))]}
 
 
 def warm_up() -> None:
@@ -105,7 +105,7 @@ def main() -> None:
         names.sort(key=lambda name: not re.match(r"nn\.[A-Z]", name))  # Layers first, in case the run is cut short.
         for start in range(0, len(names), GROUP):
             group = {name: seeded(operators[name]) for name in names[start : start + GROUP]}
-            for name, found in measured(group, exporter, OPSETS).items():
+            for name, found in measured(group, exporter).items():
                 rows = [
                     {"call": str(sample), "dtype": sample.dtype, "dynamic": sorted(sample.dynamic), "outcomes": outcome}
                     for sample, outcome in zip(group[name], found, strict=True)

@@ -78,9 +78,9 @@ class Patterns:
             {name: example[other] for name, other in zip(sides, reversed(sides))},
             {name: example[name] * (2 if at % 2 else 1) // (1 if at % 2 else 2) for at, name in enumerate(sides)},
         ]
-        for sizes in candidates[which]:
-            if self.pool.affords(self.pool.fit(sizes)):
-                self.pool.try_sizes(self.pool.fit(sizes))
+        for sizes in map(self.pool.fit, candidates[which]):
+            if self.pool.affords(sizes):
+                self.pool.try_sizes(sizes)
 
     def go_small(self, group: list[str]) -> None:
         sides = [name for name in group if not self.pool.is_batch(name)] or group
