@@ -109,22 +109,23 @@ def monai() -> dict[str, Blueprint]:
     )
 
 
-def kornia() -> dict[str, Blueprint]:
-    def of(path: str, *args: Any, inputs: str = image(1), **options: Any) -> tuple[str, Blueprint]:
-        return path.rpartition(".")[2], Blueprint(built(f"kornia.{path}", *args, **options), inputs)
-
+def loftr() -> nn.Module:
     def matches(model: Any, x: torch.Tensor, y: torch.Tensor) -> Any:
         found = model({"image0": x, "image1": y})
         return found["keypoints0"], found["keypoints1"], found["confidence"]
 
-    def loftr() -> nn.Module:
-        module = importlib.import_module("kornia.feature.loftr.loftr")
-        config = copy.deepcopy(module.default_cfg)
-        config["resnetfpn"].update(initial_dim=8, block_dims=[8, 12, 16])
-        config["match_coarse"].update(thr=0.0, border_rm=1)
-        for stage, width in (("coarse", 16), ("fine", 8)):
-            config[stage].update(d_model=width, d_ffn=width, nhead=2, layer_names=["self", "cross"])
-        return Call(module.LoFTR(None, config), matches)
+    module = importlib.import_module("kornia.feature.loftr.loftr")
+    config = copy.deepcopy(module.default_cfg)
+    config["resnetfpn"].update(initial_dim=8, block_dims=[8, 12, 16])
+    config["match_coarse"].update(thr=0.0, border_rm=1)
+    for stage, width in (("coarse", 16), ("fine", 8)):
+        config[stage].update(d_model=width, d_ffn=width, nhead=2, layer_names=["self", "cross"])
+    return Call(module.LoFTR(None, config), matches)
+
+
+def kornia() -> dict[str, Blueprint]:
+    def of(path: str, *args: Any, inputs: str = image(1), **options: Any) -> tuple[str, Blueprint]:
+        return path.rpartition(".")[2], Blueprint(built(f"kornia.{path}", *args, **options), inputs)
 
     patches, pyramid = "float[batch,1,32,32]", "float[batch,1,5,height,width]"
     on_patches = """HardNet HardNet8 HyNet SOSNet TFeat OriNet PatchDominantGradientOrientation"""
@@ -313,6 +314,7 @@ def diffusers() -> dict[str, Blueprint]:
 
 LISTED = {"monai": monai, "kornia": kornia, "torchvision": torchvision}
 LISTED |= {"transformers": transformers, "diffusers": diffusers}
+LISTED["quick"] = lambda: importlib.import_module("quick_models").BLUEPRINTS
 
 
 def blueprint(name: str) -> Blueprint:

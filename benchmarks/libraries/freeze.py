@@ -19,7 +19,7 @@ import architectures
 import torch
 from forks import Failed, forked, gist
 from judge import difference, outputs_of
-from population import FROZEN, PACKAGES, imported_packages
+from population import FROZEN, PACKAGES, QUICK, imported_packages, packages_of
 
 from pinned import fetch  # isort: skip
 
@@ -29,8 +29,8 @@ MOST_WEIGHTS = 100_000_000
 _SMALL_WORDS = "atto zepto femto pico nano micro xxs xx_ tiny _xs _t _ti b0 a0 f0 l0 m0 s0 t0 _s small mini".split()
 
 
-def enter(library: str) -> None:
-    sys.path[:0] = [*(str(fetch(package)) for package in PACKAGES[library]), str(imported_packages())]
+def enter(name: str) -> None:
+    sys.path[:0] = [*(str(fetch(package)) for package in packages_of(name)), str(imported_packages())]
 
 
 def timm_families(library: str) -> list[str]:
@@ -74,6 +74,7 @@ def candidates(library: str, families: list[str]) -> Iterator[str]:
 
 def measured(name: str) -> dict[str, Any]:
     """The first example that the model takes, shrunk if it runs so, and the sizes to which each axis can move."""
+    enter(name)
     plan = architectures.blueprint(name)
     names = list(dict.fromkeys(a for axes in architectures.axes_of(plan.inputs) for a in axes if not a.isdecimal()))
 
@@ -121,13 +122,15 @@ def measured(name: str) -> dict[str, Any]:
 
 
 def freeze(library: str, families: list[str]) -> None:
-    enter(library)
     done = {json.loads(row)["name"] for row in FROZEN.read_text().splitlines()} if FROZEN.exists() else set()
-    __import__({"timm-0.6": "timm", "smp": "segmentation_models_pytorch"}.get(library, library))
+    if library != QUICK:  # imported once, for every fork
+        enter(library)
+        __import__({"timm-0.6": "timm", "smp": "segmentation_models_pytorch"}.get(library, library))
     for name in (f"{library}/{model}" for model in candidates(library, families)):
         if name not in done:
             lot = random.Random(name)
             lots = {"set_aside": lot.random() < 1 / 3, "on_dynamo": lot.random() < 1 / 2}
+            lots = {"set_aside": False, "on_dynamo": True} if library == QUICK else lots
             try:
                 row = {**forked(partial(measured, name), 120), **lots}
             except Failed as error:
@@ -139,5 +142,5 @@ def freeze(library: str, families: list[str]) -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     old, new = (forked(partial(timm_families, library)) for library in ("timm-0.6", "timm"))
-    for library in sys.argv[1:] or PACKAGES:
+    for library in sys.argv[1:] or [*PACKAGES, QUICK]:
         forked(partial(freeze, library, old if library == "timm-0.6" else [one for one in new if one not in old]))

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import time
+import timeit
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import architectures
 import numpy as np
@@ -19,6 +22,14 @@ TOLERANCE = 1e-3
 """Of an output's largest value."""
 Recording = list[tuple[list[np.ndarray], list[np.ndarray]]]
 """Inputs and outputs, at each size that is judged."""
+
+
+class Verdict(NamedTuple):
+    outcome: str
+    """`right`, `wrong` or `fails`. A graph that loads and then raises or differs is silently wrong."""
+    why: str
+    seconds: float | None = None
+    """That the graph takes at the first size, if it is right there."""
 
 
 def outputs_of(model: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> list[np.ndarray]:
@@ -52,14 +63,14 @@ def place_of(name: str) -> int:
     return "xyz".index(name[0]) if name[0] in "xyz" else int(name.rpartition("_")[2])
 
 
-def judge(graph: Path, member: Member, recording: Recording) -> tuple[str, str]:
-    """`right`, `wrong` or `fails`, and why. A graph that loads and then raises or differs is silently wrong."""
+def judge(graph: Path, member: Member, recording: Recording) -> Verdict:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:
         session = onnxruntime.InferenceSession(graph, options)
     except Exception as error:
-        return "fails", gist(error)
+        return Verdict("fails", gist(error))
+    seconds = None
     for sizes, (inputs, outputs) in zip(member.judged, recording, strict=True):
         feed = {given.name: inputs[place_of(given.name)] for given in session.get_inputs()}
         try:
@@ -67,5 +78,6 @@ def judge(graph: Path, member: Member, recording: Recording) -> tuple[str, str]:
         except Exception as error:
             why = gist(error)
         if why:
-            return "wrong", f"at {' '.join(f'{axis}={size}' for axis, size in sizes.items())}: {why}"
-    return "right", ""
+            return Verdict("wrong", f"at {' '.join(f'{axis}={size}' for axis, size in sizes.items())}: {why}", seconds)
+        seconds = seconds or min(timeit.repeat(partial(session.run, None, feed), timer=time.thread_time, number=1))
+    return Verdict("right", "", seconds)

@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import quick_models
+
 sys.path.append(str(Path(__file__).parents[1]))
 from pinned import CACHE, TIMM, TORCHVISION
 
@@ -22,6 +24,7 @@ PACKAGES = {
     "transformers": ("transformers==5.27.1",),
     "diffusers": ("diffusers==0.43.0",),
 }
+QUICK = "quick"
 _IMPORTED = """einops==0.8.2 huggingface_hub==2.8.0 importlib_metadata kornia_rs regex requests safetensors==0.8.0
     tokenizers~=0.23.1 typer"""
 
@@ -41,6 +44,11 @@ class Member:
     @property
     def library(self) -> str:
         return self.name.partition("/")[0]
+
+
+def packages_of(name: str) -> tuple[str, ...]:
+    library, _, model = name.partition("/")
+    return quick_models.PACKAGES[model] if library == QUICK else PACKAGES[library]
 
 
 def members() -> list[Member]:

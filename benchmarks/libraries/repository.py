@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import resource
+import runpy
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import architectures
-from population import PACKAGES, Member, imported_packages
+import quick_models
+from population import QUICK, Member, imported_packages, packages_of
 
 from pinned import fetch  # isort: skip
 
@@ -45,10 +47,12 @@ class Ran(NamedTuple):
 class Repository:
     """Laid out once, since the tool's index of a large library is worth keeping."""
 
-    def __init__(self, root: Path, library: str) -> None:
-        self.root, self.graph = root, root / "model.onnx"
+    def __init__(self, folder: Path, member: Member) -> None:
+        packages = packages_of(member.name)
+        self.root = root = folder / packages[0]
+        self.graph = root / "model.onnx"
         if not (root / ".git").exists():
-            for package in PACKAGES[library]:
+            for package in packages:
                 shutil.copytree(fetch(package), root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("bin"))
             self._git("init")
             self._git("add", "--all", "--force")
@@ -56,7 +60,8 @@ class Repository:
     def set_up(self, member: Member, exporter: str) -> None:
         self._git("checkout", ".")
         self._git("clean", "--force", "-d", "-x", "--exclude=.exportable_cache", "--exclude=__pycache__")
-        shutil.copy(architectures.__file__, self.root)
+        for module in (architectures, quick_models)[: 1 + (member.library == QUICK)]:
+            shutil.copy(module.__file__, self.root)
         inputs = architectures.blueprint(member.name).inputs
         axes = {
             name: {position: axis for position, axis in enumerate(axes) if axis in member.dynamic}
@@ -78,9 +83,15 @@ class Repository:
         def spent() -> float:
             return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
-        start, environment = spent(), {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(imported_packages())}
+        path = os.pathsep.join(filter(None, [str(imported_packages()), os.environ.get("PYTHONPATH")]))
+        start, environment = spent(), {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": path}
         done = subprocess.run([sys.executable, *arguments], cwd=self.root, env=environment, capture_output=True)
         return Ran(done.returncode, done.stdout, done.stderr.decode(errors="replace"), spent() - start)
 
     def _git(self, *words: str) -> None:
         subprocess.run(["git", *words], cwd=self.root, check=True, capture_output=True)
+
+
+def run_script() -> None:
+    """In a process that has entered the repository."""
+    runpy.run_path("export.py", run_name="__main__")

@@ -1,8 +1,9 @@
 """Exports each architecture of the frozen list untouched, lets `exportable fix --script` at it, and judges both.
 
-    python benchmarks/libraries/run.py FOLDER [--exporter torchscript] [--part 1/4] [--untouched] [PATTERN ...]
+    python benchmarks/libraries/run.py FOLDER [--exporter torchscript] [--part 1/4] [PATTERN ...]
 
-Each result is a file in FOLDER, and one that is there is not made again. report.py sums them up. POSIX only.
+The pattern 'quick/*' gives the quick subset. Each result is a file in FOLDER, and one that is there is not made again.
+report.py sums them up. POSIX only.
 """
 
 from __future__ import annotations
@@ -10,7 +11,6 @@ from __future__ import annotations
 import argparse
 import json
 import random
-import runpy
 import sys
 from fnmatch import fnmatch
 from functools import partial
@@ -23,14 +23,15 @@ import torch
 import torch._dynamo
 from forks import Failed, TimedOut, forked
 from judge import Recording, judge, record
+from peers import PEERS
 from population import Member, members
-from repository import Repository
+from repository import Repository, run_script
 
 EXPORTERS = ("torchscript", "dynamo")
 MOST_SECONDS = 300
 """Of processor time, for one export."""
-BUDGET = 1200
-SHARE_OF_RIGHT_ONES = 0.5
+BUDGET = 600
+SHARE_OF_RIGHT_ONES = 0.25
 """On a right graph the tool can only show a false alarm, so it is run on a seeded part of those."""
 
 
@@ -38,17 +39,16 @@ def inside(repository: Repository, function: Any) -> Any:
     return forked(lambda: repository.enter() or function(), MOST_SECONDS)
 
 
-def judged(repository: Repository, member: Member, recording: Recording) -> dict[str, str]:
+def judged(repository: Repository, member: Member, recording: Recording) -> dict[str, Any]:
     try:
-        outcome, why = forked(partial(judge, repository.graph, member, recording), MOST_SECONDS)
+        return forked(partial(judge, repository.graph, member, recording), MOST_SECONDS)._asdict()
     except Failed as error:
-        outcome, why = "wrong", f"ONNX Runtime ends with {error}"
-    return {"outcome": outcome, "why": why}
+        return {"outcome": "wrong", "why": f"ONNX Runtime ends with {error}"}
 
 
-def untouched(repository: Repository, member: Member, recording: Recording) -> dict[str, str]:
+def exported(repository: Repository, member: Member, recording: Recording, export: Any = run_script) -> dict[str, Any]:
     try:
-        inside(repository, lambda: runpy.run_path("export.py", run_name="__main__") and None)
+        inside(repository, export)
     except Failed as error:
         return {"outcome": "timed out" if isinstance(error, TimedOut) else "fails", "why": str(error)}
     return judged(repository, member, recording)
@@ -84,24 +84,34 @@ def fixed(repository: Repository, member: Member, recording: Recording, kept: Pa
     }
 
 
+def by_peer(repository: Repository, member: Member, recording: Recording, peer: str) -> dict[str, Any]:
+    repository.set_up(member, "dynamo")
+    return exported(repository, member, recording, partial(PEERS[peer].export, member))
+
+
 def measure(member: Member, exporter: str, arguments: argparse.Namespace) -> dict[str, Any] | None:
+    """`before` is the untouched export, `after` the tool's, and any other step a peer's."""
     path = arguments.folder / exporter / f"{member.name}.json"
     result = json.loads(path.read_text()) if path.exists() else {}
 
-    def needs_the_tool() -> bool:
+    def missing_steps() -> list[str]:
+        if "before" not in result or arguments.untouched:
+            return ["before"] * ("before" not in result)
+        is_faulty = result["before"]["outcome"] != "right"
         is_drawn = random.Random(f"alarm {member.name}").random() < SHARE_OF_RIGHT_ONES
-        return not (arguments.untouched or "after" in result) and (result["before"]["outcome"] != "right" or is_drawn)
+        peers = [name for name, peer in PEERS.items() if exporter == "dynamo" and peer.is_run(member, is_faulty)]
+        return [step for step in ["after"] * (is_faulty or is_drawn) + peers if step not in result]
 
-    if result and not needs_the_tool():
+    if not missing_steps():
         return None
     path.parent.mkdir(parents=True, exist_ok=True)
-    repository = Repository(arguments.folder / "repositories" / str(arguments.part[0]) / member.library, member.library)
+    repository = Repository(arguments.folder / "repositories" / str(arguments.part[0]), member)
     repository.set_up(member, exporter)
     recording = inside(repository, partial(record, member))
-    result = result or {"before": untouched(repository, member, recording)}
-    if needs_the_tool():
-        result["after"] = fixed(repository, member, recording, path)
-    path.write_text(json.dumps(result))
+    steps = {"before": exported, "after": partial(fixed, kept=path)}
+    while missing := missing_steps():
+        result[missing[0]] = steps.get(missing[0], partial(by_peer, peer=missing[0]))(repository, member, recording)
+        path.write_text(json.dumps(result))
     return result
 
 
