@@ -8,6 +8,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,13 +80,15 @@ class Repository:
         os.chdir(self.root)
         sys.path[:0] = [str(self.root), str(imported_packages())]
 
-    def python(self, *arguments: str) -> Ran:
+    def python(self, *arguments: str, seconds: int = resource.RLIM_INFINITY) -> Ran:
         def spent() -> float:
             return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
         path = os.pathsep.join(filter(None, [str(imported_packages()), os.environ.get("PYTHONPATH")]))
         start, environment = spent(), {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": path}
-        done = subprocess.run([sys.executable, *arguments], cwd=self.root, env=environment, capture_output=True)
+        limit = partial(resource.setrlimit, resource.RLIMIT_CPU, (seconds, seconds))
+        command = [sys.executable, *arguments]
+        done = subprocess.run(command, cwd=self.root, env=environment, capture_output=True, preexec_fn=limit)
         return Ran(done.returncode, done.stdout, done.stderr.decode(errors="replace"), spent() - start)
 
     def _git(self, *words: str) -> None:

@@ -71,8 +71,9 @@ def fixed(repository: Repository, member: Member, recording: Recording, kept: Pa
     if tool.out:
         repository.apply(tool.out)
     repository.graph.unlink(missing_ok=True)
-    script = repository.python("export.py")
-    failure = {"outcome": "fails", "why": script.err.strip().rpartition("\n")[2][:240]}
+    script = repository.python("export.py", seconds=MOST_SECONDS)
+    outcome = "timed out" if script.seconds > MOST_SECONDS - 1 else "fails"
+    failure = {"outcome": outcome, "why": script.err.strip().rpartition("\n")[2][:240]}
     return {
         **(failure if script.status else judged(repository, member, recording)),
         "confirmed": any(line.startswith("Confirmed") for line in tool.err.splitlines()),
@@ -97,6 +98,8 @@ def measure(member: Member, exporter: str, arguments: argparse.Namespace) -> dic
     def missing_steps() -> list[str]:
         if "before" not in result or arguments.untouched:
             return ["before"] * ("before" not in result)
+        if result["before"]["outcome"] == "timed out":  # The tool starts with that very export.
+            return []
         is_faulty = result["before"]["outcome"] != "right"
         is_drawn = random.Random(f"alarm {member.name}").random() < SHARE_OF_RIGHT_ONES
         peers = [name for name, peer in PEERS.items() if exporter == "dynamo" and peer.is_run(member, is_faulty)]

@@ -199,8 +199,17 @@ def _parts(code: Code, node: ast.expr, value: Value) -> list[ast.expr]:
             given = [each for each in history(code, node) if each.expression or each.kind == "augment"]
             assigned = [each.value for each in given if each.value]
             stored = [] if value.is_number else stored_into(code, node)
+            if value.kind is Kind.SEQUENCE and _is_truth_tested(code, node):  # its items have no say
+                assigned, stored = [each for each in assigned if not isinstance(each, (ast.List, ast.Tuple))], []
             return [*assigned, *stored, *_deciding_tests(code, node, assigned)]
     return []
+
+
+def _is_truth_tested(code: Code, node: ast.expr) -> bool:
+    holder = code.parent(node)
+    if isinstance(holder, ast.BoolOp):
+        return _is_truth_tested(code, holder)
+    return getattr(holder, "test", None) is node or isinstance(getattr(holder, "op", None), ast.Not)
 
 
 def _operands(code: Code, node: ast.expr) -> list[ast.expr]:

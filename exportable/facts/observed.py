@@ -55,8 +55,8 @@ class FileRun(NamedTuple):
     """The first lines of the statements that ran while the model was called."""
     blamed: frozenset[int] = frozenset()
     """Lines that an exporter error, a guard, a failing node or a target's refusal leads to, at any stack depth."""
-    unit_axes: tuple[tuple[int, str, Mapping[str, int]], ...] = ()
-    """For `taken_for_one`: the first line of a `forward`, an axis's name, and where it is in each parameter."""
+    entry_axes: tuple[tuple[int, str, str, Mapping[str, int]], ...] = ()
+    """The first line of a `forward`, an axis's trouble, its name, and where it is in each parameter."""
 
 
 class Observations(NamedTuple):

@@ -7,7 +7,7 @@ from exportable.syntax.nodes import last_name, parameters, same, walk
 
 _GUARD = re.compile(r"_?(is_)?(in_)?(onnx_)?export(ing)?(_\d+)?")
 _TRACING = {"is_tracing", "_is_tracing", "_get_tracing_state"}
-_GUARD_WORDS = ("exporting", "onnx_export", "is_tracing")
+_GUARD_WORDS = ("exporting", "onnx_export", "is_tracing", "_may_hold")
 _MODES: dict[str, set[str]] = {
     "eager": set(),
     "script": {"is_scripting"},

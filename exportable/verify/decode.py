@@ -39,7 +39,11 @@ def observations(examined: Examined) -> Observations:
             scripted=frozenset(file.scripted),
             lines=frozenset(file.lines),
             blamed=frozenset(line for path, line in examined.blamed if path == name),
-            unit_axes=tuple((line, axis, dims) for (path, line), axis, dims in examined.unit_axes if path == name),
+            entry_axes=tuple(
+                (one.entry[1], one.trouble, one.name, one.arguments)
+                for one in examined.entry_axes
+                if one.entry[0] == name
+            ),
         )
         for name, file in examined.files.items()
     }

@@ -217,8 +217,9 @@ class FileRun(NamedTuple):
     lines: list[int]
 
 
-class UnitAxis(NamedTuple):
+class EntryAxis(NamedTuple):
     entry: Line  # where the exported model's `forward` starts
+    trouble: str  # `taken-for-one` or `unsolved`
     name: str
     arguments: dict[str, int]
 
@@ -249,7 +250,7 @@ class Examined(NamedTuple):
     blamed: list[Line]
     frozen: list[Line]
     doubted: list[Line]
-    unit_axes: list[UnitAxis]
+    entry_axes: list[EntryAxis]
     edits: Sequence[CallEdit] = ()
     fell_short: bool = False  # the graph missed a needed probe, and the examination ended there
 

@@ -75,7 +75,7 @@ def _export(call: ExportCall, path: str, options: dict[str, Any], seconds: float
             attempt.error = TIMED_OUT
         except Exception as error:
             attempt.error, attempt.places = _explain(error, call.model)
-            attempt.places = size_guards.inconsistent(error, attempt.guards) or attempt.places
+            attempt.places = size_guards.refused(error, attempt.guards) or attempt.places
     snapshot.restore()
     return attempt
 

@@ -42,6 +42,7 @@ _FUNCTIONS = {
     "PowByNatural": pow,
 }
 _SYMBOL = re.compile(r"\bs\d+\b")
+_UNSOLVED = re.compile("solve_univariate_inequality|Expected an equality constraint|with congruences, is inconsistent")
 _MOST_WANTED = 8
 
 
@@ -127,11 +128,18 @@ def _axis_of(call: ExportCall, environment: Any, symbol: Any) -> Sum:
     )
 
 
-def inconsistent(error: BaseException, guards: list[SizeGuard]) -> tuple[Place, ...]:
+def refused(error: BaseException, guards: list[SizeGuard]) -> tuple[Place, ...]:
     """The lines behind the guards that torch.export's solver refuses. Its message has only their formulas."""
     text = "\n".join(map(str, causes(error)))
-    refused = [guard for guard in guards if f"{guard.expression} is inconsistent" in text]
-    return distinct(Place.at(guard.stack, f"the exporter assumed {guard} here") for guard in refused)
+    found = [guard for guard in guards if f"{guard.expression} is inconsistent" in text]
+    found = found or unsolved_guards(text, guards)
+    return distinct(Place.at(guard.stack, f"the exporter assumed {guard} here") for guard in found)
+
+
+def unsolved_guards(message: str, guards: list[SizeGuard]) -> list[SizeGuard]:
+    """If the solver gave up, those that it may have given up on: it solves only for one size at a time."""
+    rounded = [guard for guard in guards if len(guard.symbols) == 1 and re.search(r"//|Mod\(", guard.expression)]
+    return [guard for guard in rounded if guard.expression.startswith("Eq(")] if _UNSOLVED.search(message) else []
 
 
 def breaking_sizes(call: ExportCall, guards: list[SizeGuard], probed: list[Sizes], tried: list[Sizes]) -> list[Sizes]:

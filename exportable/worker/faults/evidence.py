@@ -9,7 +9,7 @@ from ..export.runtime import Outcome
 from ..export.size_guards import SizeGuard
 from ..model.call import ExportCall
 from ..probes.reference import Reference
-from ..protocol import Fault, Line, Progress, Setup, Stack, UnitAxis
+from ..protocol import EntryAxis, Fault, Line, Progress, Setup, Stack
 from ..system.isolation import isolated
 from ..watch.watcher import Watched, Watcher
 
@@ -36,7 +36,7 @@ class Evidence:
         self.frozen: set[Line] = set()  # where the tracer warned
         self.guards: list[SizeGuard] = []
         self.doubted: set[Line] = set()  # the tests of the export guard on the way to a failing node
-        self.unit_axes: list[UnitAxis] = []
+        self.entry_axes: list[EntryAxis] = []
 
     def add(self, *faults: Fault) -> None:
         for fault in faults:

@@ -9,7 +9,7 @@ from ..export import size_guards
 from ..export.exporting import Attempt, attempt_export
 from ..export.graph import Graph
 from ..export.runtime import DoesNotLoad, Outcome, run_probes
-from ..faults import failures, unit_axes
+from ..faults import entry_axes, failures
 from ..faults.blame import without_idle_layers
 from ..faults.carried_state import check_state
 from ..faults.coverage import check_coverage
@@ -103,7 +103,7 @@ def _examined(evidence: Evidence, path: str, recorded: bool, files: dict[str, Fi
         blamed=sorted({line for stack in blamed for line in stack}),
         frozen=sorted(evidence.frozen),
         doubted=sorted(evidence.doubted),
-        unit_axes=evidence.unit_axes,
+        entry_axes=evidence.entry_axes,
     )
 
 
@@ -115,6 +115,7 @@ def _export_and_run(evidence: Evidence, path: str, needed: frozenset[str], pertu
         if attempt.error:
             _insist(evidence, needed, reference.accepted(perturbed))
             failures.explain_export_error(evidence, attempt)
+            entry_axes.unsolved(evidence, attempt)
             return
         graph = Graph(path)
         if not perturbed:
@@ -137,7 +138,7 @@ def _export_and_run(evidence: Evidence, path: str, needed: frozenset[str], pertu
         failures.distrust_departures(evidence, attempt, outcomes)
         evidence.outcomes.update(outcomes)
         failures.explain_failures(evidence, graph, attempt, outcomes, pinned)
-        unit_axes.explain(evidence, attempt, outcomes)
+        entry_axes.taken_for_one(evidence, attempt, outcomes)
 
 
 def _insist(evidence: Evidence, needed: frozenset[str], missed: list[int]) -> None:

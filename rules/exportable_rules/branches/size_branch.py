@@ -12,6 +12,7 @@ from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.symbolic import Reader
 from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import called, calls_in, dotted, integer, is_store, names_in, walk
+from exportable_rules.branches._amounts import overrides, wherever_it_may_hold, without_shortfall
 from exportable_rules.branches._conditions import forced, recorded, skip_message
 from exportable_rules.branches._control_flow import control_flow
 from exportable_rules.branches._selection import selections
@@ -48,7 +49,9 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
     is_amount = is_proven and _sets_numbers(fork)
     one_arm = [] if is_amount else [*_one_arm(fork)]
     offered = [*chosen, *one_arm] if _shifts(fork) else [*one_arm, *chosen]
-    offered += filter(None, [control_flow(fork)] if flipped else [])
+    amounts = [without_shortfall(fork), None if chosen else overrides(fork)] if may_run_both else []
+    last = [None if is_amount else wherever_it_may_hold(fork), control_flow(fork)] if flipped else []
+    offered = [*filter(None, [*amounts, *offered, *last])]
     fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered]
     is_certain = flipped or is_proven if code.watched else is_amount and _sets_a_pad(fork)
     yield Report(node, _FROZEN, next(iter(fixes), None), _ADVICE, hint=not is_certain, fallbacks=fixes[1:])

@@ -20,6 +20,13 @@ def _inner(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
     return product.reshape(list(input.shape[:-1]) + list(other.shape[:-1])) if other.dim() > 1 else product[..., 0]
 
 
+def _grouped_product(rows: torch.Tensor, matrices: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
+    """F.grouped_mm of rows that are sorted by group, as in a mixture of experts."""
+    numbers = torch.arange(rows.shape[0], device=rows.device)
+    groups = (numbers[:, None] >= ends[:-1]).long().sum(1)
+    return (rows @ matrices)[groups, numbers]
+
+
 def _kron(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
     """torch.kron, as a product over interleaved axes."""
     rank = max(input.dim(), other.dim())

@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import DYNAMO, Before, Code, Fresh, Harm, Report, Reports, Rule, assumed
-from exportable.facts.pinned_axes import taken_for_one
+from exportable.facts.entry_axes import taken_for_one
 
 rule = Rule("example-of-one", Harm.WRONG, DYNAMO)
 

@@ -46,6 +46,9 @@ def attention(call: ast.Call, code: Code) -> Reports:
     is_forced = bool(sized) and (sized != tests[-1:] or _conjuncts(code, written, casts=False) != tests)
     if not (sized or refused):
         return
+    if refused and (report := _setting(code, flag)):
+        yield report
+        return
     mask = given.get("attn_mask")
     edits = _masked(code, call, given) if mask is None or _is_absent(code, mask, tests) else []
     fix: Fix | None = safe(_TITLE, *edits) if edits else None
@@ -77,6 +80,18 @@ def other(call: ast.Call, code: Code) -> Reports:
                 message = f"`{name}` takes only a plain bool, and a test of a size is none during export"
                 advice = "pass a constant if one value is right for every size, or else choose between two calls"
                 yield Report(flag, message, advice=advice)
+            elif not isinstance(flag, ast.Constant) and (report := _setting(code, flag)):
+                yield report
+
+
+def _setting(code: Code, flag: ast.expr) -> Report | None:
+    """The tracer makes a tensor of each bool among the model's arguments, even of one that is left at its default."""
+    seen = code.seen(flag)
+    if not seen or seen.types != {"bool"} or seen.varies or not seen.traced:
+        return None
+    edit = Replace(flag, "bool({flag})", flag=flag)
+    fix = assumed("Make it a plain bool", f"`{code.text(flag)}` is the same for every input", edit)
+    return Report(flag, "torch takes only a plain bool here, and the exporter has made this one a tensor", fix)
 
 
 def _masked(code: Code, call: ast.Call, given: dict[str, ast.expr], flag: Hole | None = None) -> list[Edit]:
@@ -106,7 +121,8 @@ def _conjuncts(code: Code, test: ast.expr, casts: bool = True) -> list[ast.expr]
 def _tests_a_size(code: Code, test: ast.expr) -> bool:
     compared = code.origin(test)
     if (found := code.definition(compared)) and found.kind == "parameter":
-        return code.value(compared).kind is Kind.BOOL and code.value(compared).sized
+        value = code.value(compared)
+        return value.kind is Kind.BOOL and value.sized and value.dynamic is not False
     if not isinstance(compared, ast.Compare) or isinstance(compared.ops[0], (ast.Is, ast.IsNot)):
         return False
     return any(code.value(side).sized and code.value(side).is_number for side in (compared.left, *compared.comparators))

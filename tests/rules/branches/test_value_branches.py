@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from exportable import engine
 from support import build, findings, fixed, model
 from support.branches import assert_cured, assert_same_outside_export, images
 
@@ -128,3 +129,11 @@ def test_an_arm_that_does_more_than_give_tensors_gets_advice(forward):
 )
 def test_other_tests_are_left(forward):
     assert findings(model(forward, "self.sizes = [1, 2]", "x, mask=False"), "branches") == []
+
+
+@pytest.mark.parametrize("test", ["parts", "not parts", "self.join and parts"])
+def test_whether_a_list_of_tensors_is_empty_follows_no_value(repo, test):
+    forward = f"parts = []\nparts.append(x.sum(1, True))\nif {test}:\n    x = torch.cat(parts + [x], 1)\nreturn x"
+    repo.model(forward, init="self.join = True")
+    project, _ = repo._arguments("onnxruntime", {"select": ("branches",)})
+    assert engine.check(project, repo.observe()).findings == []

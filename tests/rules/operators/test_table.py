@@ -151,11 +151,11 @@ def compared(swap, change):
 
 
 LAYERS = [swap for swap in SWAPS if swap.operators.startswith("nn.")]
-# The database has no call in these spellings. test_swapping.py has.
+# The database has no call in these spellings. test_swapping.py and test_experts.py have.
 FUNCTIONS = [
     swap
     for swap in SWAPS
-    if swap not in LAYERS and swap.operators not in ("__floordiv__", "polygamma")
+    if swap not in LAYERS and swap.operators not in ("__floordiv__", "polygamma", "F.grouped_mm _grouped_mm")
     if not swap.parameters.endswith(("*dims", "*rest"))
 ]
 # With an infinity or NaN, what torch gives for these is an accident of its kernel.

@@ -16,3 +16,11 @@ def test_a_test_of_a_size_is_followed_into_a_function():
 
 def test_a_plain_flag_that_is_passed_is_left():
     assert not findings(model("return attend(q, k, k is None)", arguments="q, k", above=ATTEND), "size-as-flag")
+
+
+def test_a_default_that_the_tracer_makes_a_tensor_is_made_plain(repo):
+    repo.model("return attend(x, x, causal)", arguments="x, causal=False", above=ATTEND)
+    result = repo.script("(torch.randn(1, 2, 5, 4),)", {"x": {2: "length"}}).fix()
+    assert "must be bool" in result.before.faults[0].message
+    assert result.after.confirmed
+    assert b"is_causal=bool(causal)" in result.project.content(repo.root / "model.py")

@@ -53,6 +53,14 @@ SWAPS = [
         fails="dynamo",
     ),
     Swap(
+        "F.grouped_mm _grouped_mm",
+        "mat_a, mat_b, offs",
+        "products._grouped_product(mat_a, mat_b, offs)",
+        serves="mat_a.dim() == 2 and mat_b.dim() == 3",
+        fails="torchscript dynamo",
+        cost="multiplies each row by every group's matrix",
+    ),
+    Swap(
         "F.rrelu rrelu",
         "input, lower=0.125, upper=1 / 3, training=False, inplace=False",
         "F.leaky_relu(input, (lower + upper) / 2, inplace=inplace)",

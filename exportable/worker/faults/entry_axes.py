@@ -1,4 +1,4 @@
-"""A dynamic axis that is 1 in the example, which the dynamo exporter may take for always 1."""
+"""Faults of the dynamo exporter that concern a whole dynamic axis, and so are cured where the inputs enter."""
 
 from __future__ import annotations
 
@@ -6,19 +6,17 @@ import inspect
 
 from ..export.exporting import Attempt
 from ..export.runtime import Outcome
+from ..export.size_guards import unsolved_guards
 from ..model.axes import Axis
 from ..model.call import ExportCall
-from ..protocol import Fault, Place, UnitAxis
+from ..protocol import EntryAxis, Fault, Place
 from ..system.frames import user_lines
 from .evidence import Evidence
 
 
-def explain(evidence: Evidence, attempt: Attempt, outcomes: dict[int, Outcome]) -> None:
+def taken_for_one(evidence: Evidence, attempt: Attempt, outcomes: dict[int, Outcome]) -> None:
     call = evidence.call
     failing = [number for number, outcome in outcomes.items() if outcome.kind in ("wrong", "error")]
-    forward = inspect.unwrap(getattr(call.model, "forward", call.model))
-    code = getattr(forward, "__code__", None)
-    entry = user_lines([(code.co_filename, code.co_firstlineno)]) if code else []
     for name, axis in call.axes.items():
         others = [{**call.example_sizes, name: size} for size in (2, 3, 64)]
         guards = [guard for guard in attempt.guards if not any(map(guard.holds, others))]
@@ -26,8 +24,21 @@ def explain(evidence: Evidence, attempt: Attempt, outcomes: dict[int, Outcome]) 
             places = (Place.at(guards[0].stack, f"the exporter assumed {guards[0]} here"),) if guards[0].stack else ()
             advice = f"Export with an example in which {name} is 2 or more."
             evidence.add(Fault("pinned-axis", f"the example's {name} is 1, which the exporter kept", places, advice))
-            evidence.suspects.append(entry)
-            evidence.unit_axes += [UnitAxis(line, name, _arguments(call, axis)) for line in entry]
+            _note(evidence, "taken-for-one", name)
+
+
+def unsolved(evidence: Evidence, attempt: Attempt) -> None:
+    equations = unsolved_guards(attempt.error, attempt.guards)
+    for name in dict.fromkeys(name for guard in equations for size in guard.symbols.values() for name in size.terms):
+        _note(evidence, "unsolved", name)
+
+
+def _note(evidence: Evidence, trouble: str, name: str) -> None:
+    call = evidence.call
+    code = getattr(inspect.unwrap(getattr(call.model, "forward", call.model)), "__code__", None)
+    entry = user_lines([(code.co_filename, code.co_firstlineno)]) if code else []
+    evidence.suspects.append(entry)
+    evidence.entry_axes += [EntryAxis(line, trouble, name, _arguments(call, call.axes[name])) for line in entry]
 
 
 def _arguments(call: ExportCall, axis: Axis) -> dict[str, int]:

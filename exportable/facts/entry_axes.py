@@ -1,0 +1,24 @@
+"""Dynamic axes that a watched export had trouble with, as the exported model's own `forward` gets them."""
+
+from collections.abc import Mapping
+
+from exportable.facts.code import Code
+from exportable.syntax.nodes import Function, first_line
+
+Axes = dict[str, Mapping[str, int]]
+"""By each axis's name, where it is in each parameter. That is empty unless each of those is a plain tensor."""
+
+
+def taken_for_one(code: Code, function: Function) -> Axes:
+    """They are 1 in the example, and the exporter has kept that."""
+    return _with_trouble(code, function, "taken-for-one")
+
+
+def unsolved(code: Code, function: Function) -> Axes:
+    """The exporter's solver gave up on an equation in them."""
+    return _with_trouble(code, function, "unsolved")
+
+
+def _with_trouble(code: Code, function: Function, trouble: str) -> Axes:
+    wanted = first_line(function), trouble
+    return {name: arguments for line, kind, name, arguments in code.run.entry_axes if (line, kind) == wanted}

@@ -1,0 +1,28 @@
+"""An export fails in code that no eager call runs: it is sent the way that those take."""
+
+import ast
+
+from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, assumed
+from exportable.facts.dependence import dependence
+from exportable.syntax.guard import mentions_guard
+from exportable.syntax.nodes import walk
+
+rule = Rule("export-detour", Harm.FAILS)
+
+
+@rule.on(ast.If, watched=True)
+def detour(node: ast.If, code: Code) -> Reports:
+    seen = code.seen(node.test)
+    if not (code.failed() and seen and seen.types == {"bool"} and len(seen.values) == 1):
+        return
+    [truth] = seen.values
+    taken, other = (node.body, node.orelse) if truth else (node.orelse, node.body)
+    if any(isinstance(part, ast.Return) and code.ran(part) for part in walk(*taken)):
+        other = [*other, *code.after(node)]
+    statements = [part for part in walk(*other) if isinstance(part, ast.stmt)]
+    if any(map(code.ran, statements)) or not any(map(code.blamed, statements)):
+        return
+    if not (mentions_guard(node.test) or dependence(code, node.test) or code.scripted(node)):
+        edit = Replace(node.test, "{exporting}() or {it}" if truth else "not {exporting}() and {it}", it=node.test)
+        fix = assumed("Take the eager path during export", "the other path only stands in for this one", edit)
+        yield Report(node, "This test goes the other way during export, which then fails", fix)
