@@ -1,4 +1,4 @@
-"""Sums up the results of run.py as Markdown.
+"""Sums up the results of run.py as Markdown: the table, then each architecture that is not repaired or is refused.
 
 python benchmarks/libraries/report.py FOLDER
 """
@@ -8,57 +8,97 @@ from __future__ import annotations
 import json
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from population import members
+from population import QUICK, Member, members
 
-Results = list[dict[str, Any]]
+Result = dict[str, Any]
+Results = dict[str, Result]
+"""By name."""
+EXPORTERS = {"torchscript": "TorchScript", "dynamo": "dynamo"}
+GROUPS: dict[str, Callable[[Member], bool]] = {
+    "open": lambda member: not member.set_aside and member.library != QUICK,
+    "set aside": lambda member: member.set_aside,
+    "quick": lambda member: member.library == QUICK,
+}
 OUTCOMES = {"right": "right", "silently wrong": "wrong", "fails": "fails", "timed out": "timed out"}
 
 
-def figures(results: Results) -> dict[str, str]:
+def load(folder: Path, exporter: str, is_wanted: Callable[[Member], bool]) -> Results:
+    paths = {member.name: folder / exporter / f"{member.name}.json" for member in members() if is_wanted(member)}
+    return {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
+
+
+def is_right(result: Result, step: str) -> bool:
+    """Where a step was not run, the plain export stands."""
+    return bool(result.get(step, result["before"])["outcome"] == "right")
+
+
+def figures(by_name: Results) -> dict[str, str]:
+    results = list(by_name.values())
+    faulty = [result for result in results if not is_right(result, "before")]
     tried = [result for result in results if "after" in result]
-    faulty = [result["after"] for result in tried if result["before"]["outcome"] != "right"]
-    sound = [result["after"] for result in tried if result["before"]["outcome"] == "right"]
-    repaired = [after for after in faulty if after["outcome"] == "right"]
-    graphs = faulty + sound
+    repaired = [result for result in faulty if is_right(result, "after")]
 
     def before_and_after(outcome: str) -> str:
         before = sum(result["before"]["outcome"] == outcome for result in results)
         return f"{before} → {sum(result.get('after', result['before'])['outcome'] == outcome for result in results)}"
 
-    def share(some: Results, counts: Callable[[dict[str, Any]], bool]) -> str:
-        return f"{sum(map(counts, some))} of {len(some)}"
+    def share(some: list[Result], counts: Callable[[Result], object]) -> str:
+        return f"{sum(bool(counts(result)) for result in some)} of {len(some)}" if some else ""
 
-    def median(some: Results, key: str) -> str:
-        return f"{statistics.median(each[key] for each in some):.3g}" if some else ""
+    def median(numbers: list[float]) -> str:
+        return f"{statistics.median(numbers):.3g}" if numbers else ""
 
+    def is_confirmed(result: Result) -> bool:
+        return bool(result["after"]["confirmed"])
+
+    def graph_time(result: Result) -> float:
+        old, new = (result[step].get("seconds") for step in ("before", "after"))
+        return new / old if old and new else 0
+
+    own = [result for result in results if "transformers" in result]
     return {
         "architectures": str(len(results)),
         **{label: before_and_after(outcome) for label, outcome in OUTCOMES.items()},
-        "repaired": share(faulty, lambda after: after["outcome"] == "right"),
-        "false confirmations": share([g for g in graphs if g["outcome"] != "right"], lambda after: after["confirmed"]),
-        "refused though judged right": share(
-            [g for g in graphs if g["outcome"] == "right"], lambda g: not g["confirmed"]
+        "**repaired**": share(faulty, lambda result: is_right(result, "after")),
+        "of those, confirmed": share(repaired, is_confirmed),
+        "false confirmations": share([r for r in tried if not is_right(r, "after")], is_confirmed),
+        "right graphs refused": share([r for r in tried if is_right(r, "before")], lambda r: not is_confirmed(r)),
+        "changed behaviour": share([r for r in tried if r["after"]["added"]], lambda r: not r["after"]["behaves"]),
+        "lines added, median": median([result["after"]["added"] for result in repaired]),
+        "times the script, median": median([result["after"]["cost"] for result in tried]),
+        "graph time, median": median([ratio for result in repaired if (ratio := graph_time(result))]),
+        "repaired by onnx-diagnostic": share(
+            [result for result in faulty if "onnx-diagnostic" in result], lambda r: is_right(r, "onnx-diagnostic")
         ),
-        "changed behaviour": share([g for g in graphs if g["added"]], lambda after: not after["behaves"]),
-        "added lines, median": median(repaired, "added"),
-        "times the script, median": median(graphs, "cost"),
+        "transformers: right by its exporter": share(own, lambda result: is_right(result, "transformers")),
+        "transformers: right untouched": share(own, lambda result: is_right(result, "before")),
+        "transformers: right after the tool": share(own, lambda result: is_right(result, "after")),
     }
 
 
+def left(column: str, results: Results) -> Iterator[str]:
+    for name, result in results.items():
+        last = result.get("after", result["before"])
+        if last["outcome"] != "right" or not last.get("confirmed", True):
+            yield f"- {column}: {name} {last['outcome'].replace('right', 'is refused')}. {last['why']}".strip()
+
+
 def main(folder: Path) -> None:
-    columns = {}
-    for exporter in ("torchscript", "dynamo"):
-        for set_aside in (False, True):
-            paths = [folder / exporter / f"{each.name}.json" for each in members() if each.set_aside == set_aside]
-            if results := [json.loads(path.read_text()) for path in paths if path.exists()]:
-                columns[exporter + ", set aside" * set_aside] = figures(results)
+    columns = {
+        f"{title}, {group}": results
+        for exporter, title in EXPORTERS.items()
+        for group, is_wanted in GROUPS.items()
+        if (results := load(folder, exporter, is_wanted))
+    }
+    cells = [figures(results) for results in columns.values()]
     print(f"| | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
-    for row in next(iter(columns.values()), ()):
-        print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |")
+    for row in cells[0] if cells else ():
+        print(f"| {row} | {' | '.join(column[row] for column in cells)} |")
+    print("", *(line for column, results in columns.items() for line in left(column, results)), sep="\n")
 
 
 if __name__ == "__main__":

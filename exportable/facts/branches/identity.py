@@ -8,6 +8,7 @@ from exportable.facts.branches.fork import Fork
 from exportable.facts.branches.no_ops import PAD, PAD_LAYERS, Arm
 from exportable.facts.code import Code
 from exportable.facts.sizes.constraints import Known
+from exportable.facts.sizes.signs import is_floored
 from exportable.facts.sizes.symbolic import NOTHING
 from exportable.facts.sizes.terms import Term
 from exportable.syntax.nodes import calls_in, last_name, start, walk
@@ -27,7 +28,8 @@ def identity(fork: Fork) -> Identity | None:
     for truth in (True, False):
         if not fork.split(truth)[1] or not reshapes(fork, truth):
             continue
-        known = Known(fork.condition(truth), not truth, fork.reader.ranks)
+        names = [name for name in walk(fork.test) if isinstance(name, ast.Name) and is_floored(fork.code, name)]
+        known = Known(fork.condition(truth), not truth, fork.reader.ranks, [*map(fork.reader.term, names)])
         other = _run(fork, not truth, known)
         if other.stops:
             continue

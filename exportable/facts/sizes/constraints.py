@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from exportable.facts.sizes.signs import plainly_not_negative
 from exportable.facts.sizes.terms import ONE, ZERO, Atom, Term, atom, constant, lone, remainder
@@ -46,10 +46,13 @@ def items(sequence: Term, ranks: Mapping[Term, int], length: int | None = None) 
 
 
 class Known:
-    """The consequences of `condition` having the value `truth`. What it cannot show, it denies."""
+    """The consequences of `condition` having the value `truth`. What it cannot show, it denies.
 
-    def __init__(self, condition: Term, truth: bool, ranks: Mapping[Term, int]) -> None:
-        self.condition, self.truth = condition, truth
+    `floored` are terms that are not negative, though their form does not show it.
+    """
+
+    def __init__(self, condition: Term, truth: bool, ranks: Mapping[Term, int], floored: Sequence[Term] = ()) -> None:
+        self.condition, self.truth, self._floored = condition, truth, floored
         self.ranks = dict(ranks)
         self._values: dict[Atom, Term] = {}
         self._at_most_zero: list[Term] = []
@@ -70,7 +73,7 @@ class Known:
         for left, right in equal:
             self._learn_zero(left - right)
         for term in self._at_most_zero:
-            if plainly_not_negative(self.simplified(term)):
+            if term in floored or plainly_not_negative(self.simplified(term)):
                 self._learn_zero(term)
         for term in self._not_zero:  # a parity that is not 1 is 0
             parity = (self.simplified(term) + ONE).parts("remainder")
@@ -78,7 +81,7 @@ class Known:
                 self._learn_zero(term + ONE)
 
     def with_rank(self, tensor: Term, rank: int) -> Known:
-        return Known(self.condition, self.truth, {**self.ranks, tensor: rank})
+        return Known(self.condition, self.truth, {**self.ranks, tensor: rank}, self._floored)
 
     def _pairs(self, left: Term, right: Term) -> list[tuple[Term, Term]]:
         for first, second in ((left, right), (right, left)):

@@ -35,6 +35,19 @@ def is_natural(code: Code, node: ast.expr, by_use: bool = False) -> bool:
     return term is not None and plainly_not_negative(term)
 
 
+def is_floored(code: Code, node: ast.expr) -> bool:
+    """Whether a number comes from a plain function of the project that ends in `return max(..., 0)`."""
+    call = code.origin(node)
+    callees = code.callees(call) if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) else []
+    if len(callees) != 1 or callees[0][1].decorator_list:
+        return False
+    body = callees[0][1].body
+    match [each for each in statements(body) if isinstance(each, ast.Return)]:
+        case [ast.Return(value=ast.Call(func=ast.Name(id=name), args=[_, _] as operands)) as last] if last is body[-1]:
+            return ARITHMETIC.get(name) == "max" and 0 in map(integer, operands)
+    return False
+
+
 def _term(code: Code, node: ast.expr, place: ast.expr | None, depth: int) -> Term | None:
     """None unless it is an int."""
     value, label = code.value(node), f"{node.lineno}:{node.col_offset}:{depth}"

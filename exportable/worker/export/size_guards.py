@@ -64,6 +64,7 @@ class SizeGuard:
 
     def __str__(self) -> str:
         text = _SYMBOL.sub(lambda match: spelled(self.symbols[match[0]]), self.expression)
+        text = re.sub(r"Min\(2147483648, (\w+)\)", r"\1", text)  # the bound of `unsolved-size`
         text = re.sub(r"(?:Python)?Mod\((\w+), (\w+)\)", r"\1 % \2", text)
         match = re.fullmatch(r"(Eq|Ne)\(([^,]*), ([^,]*)\)", text)
         return f"{match[2]} {'==' if match[1] == 'Eq' else '!='} {match[3]}" if match else text

@@ -5,7 +5,7 @@ import ast
 from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, assumed
 from exportable.facts.dependence import dependence
 from exportable.syntax.guard import mentions_guard
-from exportable.syntax.nodes import walk
+from exportable.syntax.nodes import last_name, walk
 
 rule = Rule("export-detour", Harm.FAILS)
 
@@ -22,7 +22,9 @@ def detour(node: ast.If, code: Code) -> Reports:
     statements = [part for part in walk(*other) if isinstance(part, ast.stmt)]
     if any(map(code.ran, statements)) or not any(map(code.blamed, statements)):
         return
-    if not (mentions_guard(node.test) or dependence(code, node.test) or code.scripted(node)):
+    # A test for a symbolic size, like the export guard, leads to code that was written for this very export.
+    is_meant = mentions_guard(node.test) or any(last_name(part) == "SymInt" for part in walk(node.test))
+    if not (is_meant or dependence(code, node.test) or code.scripted(node)):
         edit = Replace(node.test, "{exporting}() or {it}" if truth else "not {exporting}() and {it}", it=node.test)
         fix = assumed("Take the eager path during export", "the other path only stands in for this one", edit)
         yield Report(node, "This test goes the other way during export, which then fails", fix)

@@ -257,3 +257,22 @@ def test_a_mode_that_may_not_export(call, above):
 def test_a_call_that_is_only_named_pad_proves_no_crop():
     forward = "w = x.size(3)\nx = self.padder(x)\nif w % 4:\n    x = x[..., :w]\nreturn x"
     assert findings(model(forward, "self.padder = nn.Upsample(scale_factor=2)"), "shape-branch") == []
+
+
+SAME_PADDING = """
+    pad_h, pad_w = missing(x.size(2)), missing(x.size(3))
+    if pad_h > 0 or pad_w > 0:
+        x = F.pad(x, [pad_w // 2, pad_w - pad_w // 2, pad_h // 2, pad_h - pad_h // 2])
+    return x
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "is_floored"),
+    [("return max(8 - n, 0)", True), ("return 8 - n", False), ("return max(8 - n, -1)", False)],
+)
+def test_amounts_that_a_function_floors_need_no_choice(body, is_floored):
+    before = model(SAME_PADDING, above=f"def missing(n: int):\n    {body}")
+    after = fixed(before, "shape-branch")
+    assert "_exporting() or pad_h > 0" in after
+    assert ("_select_size" not in after) == is_floored

@@ -136,3 +136,17 @@ def test_repeated_lists(body):
 )
 def test_other_lists_are_left_alone(body):
     assert reported(body, "repeated-list") == []
+
+
+def test_a_recurrence_over_rows_that_need_gradients(repo):
+    forward = """
+        decay, state, outputs = (x[:, :, None] * self.weight).sigmoid(), x.new_zeros(x.size(0), 6, 4), []
+        for t in range(x.size(1)):
+            state = decay[:, t] * state + 1
+            outputs.append(torch.matmul(state, x[:, t].unsqueeze(-1))[:, :, 0])
+        return torch.stack(outputs, 1)
+    """
+    repo.model(forward, init="self.weight = nn.Parameter(torch.randn(6, 4))")
+    result = repo.script("(torch.randn(2, 5, 4),)", options="dynamo=True").fix()
+    assert result.after.confirmed
+    assert [finding.rule for finding in result.fixed] == ["tensor-loop"]
