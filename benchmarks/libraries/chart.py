@@ -11,6 +11,7 @@ from pathlib import Path
 
 from matplotlib import pyplot
 from population import PACKAGES, QUICK
+
 from report import EXPORTERS, Result, is_right, load
 
 COLOURS = {"right untouched": "#c9ced6", "repaired": "#1f77b4", "left": "#d9541e"}

@@ -67,7 +67,7 @@ def guided_fix(project: Project, request: Request, progress: Progress | None = N
 
 
 def _finished(repair: Repair, minimal: bool) -> Version:
-    version = repair.search.without_bypassed(repair.furthest)
+    version = repair.search.without_unblamed(repair.search.without_bypassed(repair.furthest))
     if minimal or version.borrowed:  # what is copied out of a package is kept to the least
         return (
             repair.search.minimal(version) if len(version.fixed) - len(repair.start.fixed) > 1 or minimal else version

@@ -84,6 +84,14 @@ class Search:
         without = self._without(version, bypassed)
         return without if without.confirmed else version
 
+    def without_unblamed(self, version: Version) -> Version:
+        """An assumed fix that came along in a batch, and that no fault ever led to, is likely to be needless."""
+        runs = {*version.history(), *self._passed}
+        blamed = {line for each in runs for line in standing.as_read(each.trial, each.blamed)}
+        unblamed = {each for each in version.fixed if not self._is_sure(each) and not lines_of(each) & blamed}
+        without = self._without(version, unblamed) if 0 < len(unblamed) < len(version.fixed) else version
+        return without if without.confirmed else version
+
     def tidied(self, version: Version, was_right: bool) -> Version:
         """A confirmed version, with the fixes that end a tracer warning or take an If or a ScatterND out of it."""
 

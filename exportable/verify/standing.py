@@ -65,13 +65,13 @@ def awkward_nodes(trial: Trial) -> int:
 
 def cured_lines(new: Trial, old: Trial) -> set[Line]:
     """The lines of the original at which a fault or a tracer warning has gone."""
-    return (_faulty_lines(old) - _faulty_lines(new)) | (_as_read(old, old.frozen) - _as_read(new, new.frozen))
+    return (_faulty_lines(old) - _faulty_lines(new)) | (as_read(old, old.frozen) - as_read(new, new.frozen))
 
 
 def fault_stacks(trial: Trial) -> list[tuple[Line, set[Line]]]:
     """Each line of the original that a fault leads to, with the lines that called it."""
     places = [place for fault in trial.verification.faults for place in fault.places]
-    return [(_as_read(trial, [(place.path, place.line)]).pop(), _as_read(trial, place.callers)) for place in places]
+    return [(as_read(trial, [(place.path, place.line)]).pop(), as_read(trial, place.callers)) for place in places]
 
 
 def fails_at(trial: Trial, fixed: Finding) -> bool:
@@ -95,12 +95,12 @@ def _blemishes(trial: Trial) -> int:
 
 def _faulty_lines(trial: Trial) -> set[Line]:
     places = {(place.path, place.line) for fault in trial.verification.faults for place in fault.places}
-    return _as_read(trial, places | trial.doubted)
+    return as_read(trial, places | trial.doubted)
 
 
 def _errors(trial: Trial) -> set[str]:
     return {re.sub(r"\d+", "", f.message)[:120] for f in trial.verification.faults if f.kind == "export-fails"}
 
 
-def _as_read(trial: Trial, lines: Iterable[Line]) -> set[Line]:
+def as_read(trial: Trial, lines: Iterable[Line]) -> set[Line]:
     return {(path, trial.project.original_line(path, line)) for path, line in lines}

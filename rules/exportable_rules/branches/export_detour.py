@@ -20,11 +20,14 @@ def detour(node: ast.If, code: Code) -> Reports:
     if any(isinstance(part, ast.Return) and code.ran(part) for part in walk(*taken)):
         other = [*other, *code.after(node)]
     statements = [part for part in walk(*other) if isinstance(part, ast.stmt)]
-    if any(map(code.ran, statements)) or not any(map(code.blamed, statements)):
+    stopped = next(filter(code.blamed, statements), None)
+    if stopped is None or any(map(code.ran, statements)):
         return
     # A test for a symbolic size, like the export guard, leads to code that was written for this very export.
     is_meant = mentions_guard(node.test) or any(last_name(part) == "SymInt" for part in walk(node.test))
     if not (is_meant or dependence(code, node.test) or code.scripted(node)):
         edit = Replace(node.test, "{exporting}() or {it}" if truth else "not {exporting}() and {it}", it=node.test)
         fix = assumed("Take the eager path during export", "the other path only stands in for this one", edit)
-        yield Report(node, "This test goes the other way during export, which then fails", fix)
+        yield Report(
+            stopped, f"Only an export comes here, since the test at line {node.lineno} goes the other way", fix
+        )

@@ -13,11 +13,11 @@ def _scan(step: Any, state: Any, rows: Any, *shared: Any) -> Any:
         results = [t.clone(memory_format=torch.contiguous_format) for t in step(*state[1:], *row, *shared)]
         return [state[0].clone()] + results[: len(state) - 1], results[len(state) - 1 :]
 
-    # The exporter runs the loop again with gradients on, and cannot save a dynamic size for them.
-    state = [t.detach().clone(memory_format=torch.contiguous_format) for t in state]
+    # It can neither save a dynamic size for gradients, nor follow the strides of a slice.
+    state, rows = ([t.detach().clone(memory_format=torch.contiguous_format) for t in each] for each in (state, rows))
     shared = tuple(t.detach() if torch.is_tensor(t) else t for t in shared)
     with torch.no_grad():
-        state, stacked = scan(body, [torch.zeros(1)] + state, [t.detach() for t in rows])
+        state, stacked = scan(body, [torch.zeros(1)] + state, rows)
     return state[1:] + stacked
 
 
