@@ -71,7 +71,7 @@ def flow_model(path: str, **options: Any) -> torch.nn.Module:
             "ptlflow.utils.registry": types.SimpleNamespace(**decorators),
         }
     )
-    model = load(f"ptlflow.models.{path}", without="loguru jsonargparse")(**options)
+    model = load(f"ptlflow.models.{path}", without="cv2 loguru jsonargparse scipy scipy.interpolate")(**options)
     for name in ("lightning", "lightning.pytorch", "torchmetrics"):
         del sys.modules[name]
     return Call(model, lambda model, x, y: model({"images": torch.stack([x, y], 1)})["flows"])
@@ -164,7 +164,7 @@ def yolov5() -> Any:
     unused = " ".join(
         f"yolov5.utils.{name}" for name in ("dataloaders", "downloads", "plots", "autoanchor", "torch_utils")
     )
-    model = load("yolov5.models.yolo:DetectionModel", f"pandas requests ultralytics {unused}")
+    model = load("yolov5.models.yolo:DetectionModel", f"cv2 pandas requests ultralytics {unused}")
     layers = {
         "backbone": [
             [-1, 1, "Conv", [8, 3, 2]],

@@ -23,7 +23,7 @@ ARITHMETIC = {
     "_both": "all",
     "_largest": "max",
     "_smallest": "min",
-    **{name: name for name in ("_differ", "_select_size", "_ceil_div", "_exact_div")},
+    **{name: name for name in ("_differ", "_select_size", "_ceil_div", "_exact_div", "_exact_floordiv")},
 }
 """The functions of numbers that a size can pass through, each with the operation that it stands for."""
 

@@ -12,7 +12,7 @@ from exportable.facts.values import Kind
 from exportable.syntax.nodes import last_name, walk
 
 _ROUNDERS = {prefix + name for name in ("int", "ceil", "floor", "round", "trunc") for prefix in ("", "_sym_")}
-KEEP_PRECISION = {"min", "max", "_sym_fmin", "_sym_fmax", "_exact_mul", "_exact_div"}
+KEEP_PRECISION = {"min", "max", "_sym_fmin", "_sym_fmax", "_exact_mul", "_exact_div", "_exact_floordiv"}
 
 
 def is_inexact(code: Code, node: ast.expr) -> bool:

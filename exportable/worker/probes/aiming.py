@@ -17,14 +17,15 @@ from ..protocol import Stack
 from ..system import overlay
 from ..watch import checks
 from ..watch.tape import COMPARISONS, Node, Tape
+from .float32 import in_float32, rounds_a_float
 from .formulas import Point
 from .paths import ranked
 from .pool import LARGE_TENSOR, Aim, Pool, Tried, moved_axes
-from .terms import NOTABLE, Grid, Term, Terms, change
+from .terms import NOTABLE, RAISED, Grid, Term, Terms, change
 from .turning import Range
 
 _MOST_AIMED, _MOST_SUGGESTED, _MOST_TRIES, _MOST_COMBINED = 48, 16, 4, 6
-_MOST_FURTHER_TURNS = 3
+_MOST_FURTHER_TURNS, _MOST_ROUNDINGS = 3, 24
 _SCANNED_SIZES = 33
 _SMALL_TENSOR, _LARGEST_TENSOR = 2**18, 2**25
 _LIKELY_INPUT = 2**26
@@ -98,6 +99,24 @@ class Aiming:
             result = self.pool.approach(self.pool.fit(moved), LARGE_TENSOR, keep=False)
             if result is not None:
                 self.pool.try_values(result.plan.sizes, result.plan.values, only_if_new=True)
+
+    def try_roundings(self) -> None:
+        """Each rounded float gets a probe at which a graph that holds it in float32 would round it otherwise."""
+        self._learn()
+        tape, home = self.pool.kept[0].tapes[0], self._point(self.example)
+        rounded = {self._terms.of(node): node for node in tape.nodes if rounds_a_float(node) and not node.aids}
+        known = [(term, node) for term, node in rounded.items() if term.axes and not term.is_unknown]
+        for term, node in known[:_MOST_ROUNDINGS]:
+            narrow = in_float32(term, self._terms)
+            probed = Grid([self._point(result.plan.sizes) for result in self.pool.kept])
+            differs = self._terms.call(change, term, narrow)
+            if any(value is not RAISED and value for value in probed.values(differs)):
+                continue
+            points = [point for point, _ in self._turns(differs, node, tape, home)]
+            for tries in range(_MOST_TRIES):
+                point = self._untried(points, home, tries)
+                if not point or self.pool.approach(dict(zip(self.axes, point)), LARGE_TENSOR):
+                    break
 
     def try_empty_axes(self) -> None:
         """An axis is 0 only where the model asks for that."""

@@ -45,6 +45,7 @@ def search(pool: Pool) -> list[Unreached]:
     aiming.scan(singles + groups[:1])
 
     pool.allow(AIMING_BUDGET)
+    aiming.try_roundings()
     for name, axis in pool.axes.items():
         if axis.limited:
             patterns.first([name], lambda n: 0)

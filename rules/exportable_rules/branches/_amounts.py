@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from exportable.authoring import Edited, Fix, Fresh, Helper, Kind, Replace, Template, assumed
+from exportable.authoring import Edited, Fix, Fresh, Helper, Hole, Kind, Replace, Template, assumed
 from exportable.facts.branches.fork import Fork
 from exportable.facts.dependence import dependence
 from exportable.facts.sizes.constraints import Known
@@ -20,12 +20,12 @@ def overrides(fork: Fork) -> Fix | None:
     assignments, condition = _replaced_numbers(fork, node.body), condition_of(fork, True)
     if not assignments or condition is None:
         return None
-    holes = {"f": Helper("override_size", "_override_size"), "taken": Fresh("taken")}
+    holes: dict[str, Hole] = {"f": Helper("override_size", "_override_size"), "taken": Fresh("taken")}
     edits = [
         Replace(each.value, "{f}({taken}, {new}, {old})", new=each.value, old=each.targets[0], **holes)
         for each in assignments
     ]
-    lines = [Template("{taken} = {test}", taken=Fresh("taken"), test=condition), Edited(node.body, *edits)]
+    lines: list[Hole] = [Template("{taken} = {test}", taken=Fresh("taken"), test=condition), Edited(node.body, *edits)]
     edit = with_export_arm(fork, guarded(fork), lines)
     return assumed("Choose each number in the graph", "the new numbers can be worked out for every input", edit)
 

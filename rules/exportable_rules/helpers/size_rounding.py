@@ -114,3 +114,13 @@ def _exact_div(a: Union[int, float], b: Union[int, float]) -> float:
         return float(a) / float(b)
     is_dynamic = torch.onnx.is_in_onnx_export() and not isinstance(a / b, float)
     return -_float64(a) / -_float64(b) if is_dynamic else a / b  # negated: ONNX Runtime turns 1 / b * c into c / b
+
+
+def _exact_floordiv(a: Union[int, float], b: Union[int, float]) -> float:
+    """a // b of floats. An exported graph then computes it as Python does, from the exact remainder."""
+    if torch.jit.is_scripting():
+        return float(a) // float(b)
+    if not torch.onnx.is_in_onnx_export() or isinstance(a / b, float):
+        return a // b
+    rest = torch.fmod(_float64(a), _float64(b))
+    return ((_float64(a) - rest) / _float64(b)).round() - (rest * _float64(b) < 0).double()

@@ -54,6 +54,7 @@ class Precision:
 
     def _binary(self, node: ast.BinOp, plain: Callable[[ast.expr], Hole], scaled: bool) -> Hole | None:
         product, quotient = isinstance(node.op, ast.Mult), isinstance(node.op, ast.Div)
+        floors = isinstance(node.op, ast.FloorDiv)
         sides = (node.left, node.right)
         if product:
             inexact = any(is_inexact(self.code, side) and not isinstance(side, ast.BinOp) for side in sides)
@@ -65,12 +66,13 @@ class Precision:
                 or (rough_divisor and is_inexact(self.code, node.right))
                 or is_large(node.left)
             )
+            inexact |= floors and rough_divisor and is_inexact(self.code, node.right)
         parts = [self._rewrite(side, plain, scaled or product) for side in sides]
         if not inexact and parts == [None, None]:
             return None
         a, b = (part or plain(side) for part, side in zip(parts, sides, strict=True))
         if inexact or (quotient and parts[1] is not None):  # a number over a tensor is traced as a reciprocal
-            helper = Helper("size_rounding", "_exact_mul" if product else "_exact_div")
+            helper = Helper("size_rounding", "_exact_mul" if product else "_exact_floordiv" if floors else "_exact_div")
             return Template("{f}({a}, {b})", f=helper, a=a, b=b)
         edits = [Replace(side, "{new}", new=new) for side, new in zip(sides, (a, b), strict=True) if new is not side]
         return Edited(node, *edits) if edits else node
@@ -88,7 +90,7 @@ class Precision:
                 return False
             if target not in self._followed:
                 self._followed.add(target)
-                already = any(last_name(part) in ("_exact_mul", "_exact_div") for part in walk(value))
+                already = any((last_name(part) or "").startswith("_exact_") for part in walk(value))
                 if not already and (new := self._rewrite(value, plain, scaled=True)) not in (None, value):
                     self.edits.append(Replace(value, "{new}", new=new or value))
         return bool(definitions)

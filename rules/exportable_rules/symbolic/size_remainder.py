@@ -1,7 +1,8 @@
 import ast
 
-from exportable.authoring import DYNAMO, Code, Edited, Harm, Kind, Replace, Report, Reports, Rule, assumed
+from exportable.authoring import DYNAMO, Code, Harm, Kind, Report, Reports, Rule
 from exportable.facts.dependence import evidence
+from exportable_rules.symbolic._operands import with_size_as_tensor
 
 rule = Rule("size-remainder", Harm.FAILS, DYNAMO)
 
@@ -30,10 +31,6 @@ def function(call: ast.Call, code: Code) -> Reports:
 def _report(code: Code, node: ast.expr | ast.stmt, x: ast.expr, size: ast.expr) -> Reports:
     if not (code.value(size).kind is Kind.INT and code.value(x).is_tensor and (strength := evidence(code, size))):
         return
-    is_statement = isinstance(node, ast.stmt)
-    text = "if {exporting}():\n    {new}\nelse:\n    {old}" if is_statement else "{new} if {exporting}() else {old}"
-    as_tensor = Replace(size, "{torch}.full((), {size}, dtype={torch}.long)", size=size)
-    edit = Replace(node, text, new=Edited(node, as_tensor), old=node)
     message = "the dynamo exporter cannot take a tensor's remainder by a dynamic size"
-    fix = None if code.scripted(node) else assumed("Make the size a tensor during export", _ASSUMES, edit)
+    fix = with_size_as_tensor(code, node, size, _ASSUMES)
     yield Report(node, message, fix, hint=strength.hint, needs_run=True)

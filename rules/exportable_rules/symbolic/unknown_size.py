@@ -11,6 +11,7 @@ from exportable.authoring import (
     Fix,
     Fresh,
     Harm,
+    Helper,
     Replace,
     Report,
     Reports,
@@ -18,16 +19,19 @@ from exportable.authoring import (
     Template,
     assumed,
 )
+from exportable.facts.branches.no_ops import RESIZE_PARAMETERS
+from exportable.facts.dependence import evidence
 from exportable.facts.effects import can_hoist
 from exportable.facts.exceptions import raises
 from exportable.syntax.guard import mentions_guard
-from exportable.syntax.nodes import last_name
+from exportable.syntax.nodes import bind, called, last_name
 from exportable_rules.calls import forked
 
 rule = Rule("unknown-size", Harm.FAILS, DYNAMO)
 
 _BY_ROW = re.compile(r"(batch|instance|group)_?norm(\dd)?|\w*pool[123]d|Sequential", re.IGNORECASE)
 _ASK_IF_EMPTY = ("scaled_dot_product_attention", "cdist")
+_NEVER_EMPTY = Helper("resized", "_never_empty")
 _OPPOSITES = {ast.Eq: "!=", ast.NotEq: "==", ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<"}
 _SPARE_ROW = "# With a spare row, the exporter knows that this is not empty.\n{padded} = {F}.pad({x}, {amounts})"
 # `torch._check` neither compiles with TorchScript nor takes a traced size.
@@ -46,6 +50,20 @@ def operator(call: ast.Call, code: Code) -> Reports:
     if name in _ASK_IF_EMPTY or _BY_ROW.fullmatch(name):
         message = f"`{name}` asks whether its input is empty, and the exporter cannot tell: values decide its size"
         yield Report(call, message, None if name in _ASK_IF_EMPTY else _with_spare_row(code, call), _ADVICE)
+
+
+@rule.on_call("interpolate")
+def resize(call: ast.Call, code: Code) -> Reports:
+    """A size that is rounded with Python's precision is read from a tensor, so the exporter knows nothing of it."""
+    # Where the exporter gets past that by falling back on a strict export, the size is rounded in float32 after all.
+    is_suspect = code.failed(Failure.UNKNOWN_EMPTINESS) or (code.blamed(call) and "_exact_" in code.source.text)
+    if not (is_suspect and code.is_torch_call(call, "interpolate")):
+        return
+    size = (bind(call, RESIZE_PARAMETERS) or {}).get("size")
+    if evidence(code, size) and not called(code.parent(call) or call).startswith(_NEVER_EMPTY.name):
+        edit = Replace(call, "{f}({call})", f=_NEVER_EMPTY, call=call)
+        fix = assumed("Tell the exporter that it is not empty", "the batch is never empty", edit)
+        yield Report(call, "the exporter may not know that the sizes of this resize are positive", fix, hint=True)
 
 
 @rule.on(ast.If, watched=True)

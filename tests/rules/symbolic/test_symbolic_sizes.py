@@ -106,3 +106,27 @@ def test_a_remainder_in_another_spelling(forward):
 @pytest.mark.parametrize("value", ["x % 3", "x.size(1) % x.size(0)", "'%d' % x.size(0)", "x % x.sum()"])
 def test_other_remainders_are_left(value):
     assert not findings(model(f"return {value}"), "size-remainder")
+
+
+def test_a_norm_after_a_resize_to_a_rounded_size(repo):
+    forward = """
+        size = int(x.size(2) / self.factor), int(x.size(3) * 0.5 // 0.75)
+        y = F.interpolate(x, size=size, mode="bilinear")
+        return self.layers(y) + self.layers(y + 1)
+    """
+    repo.model(
+        forward, init="self.factor = 1.2\nself.layers = nn.Sequential(nn.Conv2d(3, 8, 5, 1, 2), nn.BatchNorm2d(8))"
+    )
+    axes = {"x": {0: "batch", 2: "height", 3: "width"}}
+    result = repo.script("(torch.randn(2, 3, 12, 15),)", axes, options="dynamo=True").fix()
+    assert result.after.confirmed
+    assert "unknown-size" in [finding.rule for finding in result.fixed]
+
+
+def test_each_operand_that_must_be_a_constant_and_no_other(repo):
+    broken = ["ratio * whole", "whole - ratio", "ratio - whole", "(x > 0) * n", "x.abs() ** ratio", "whole.mul(ratio)"]
+    sound = ["x * ratio", "whole * n", "whole / ratio", "whole * 0.5", "x**2"]
+    forward = f"n = x.size(1)\nratio, whole = n / 8, x.argsort(1)\nreturn {', '.join(broken + sound)}"
+    result = repo.model(forward).script(options="dynamo=True").fix()
+    assert result.after.confirmed
+    assert [finding.rule for finding in result.fixed] == ["size-operand"] * len(broken)
