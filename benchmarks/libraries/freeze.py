@@ -18,7 +18,7 @@ from typing import Any
 import architectures
 import torch
 from forks import Failed, forked, gist
-from judge import difference, outputs_of
+from judge import difference, is_steady, outputs_of
 from population import FROZEN, PACKAGES, QUICK, imported_packages, packages_of
 
 from pinned import fetch  # isort: skip
@@ -78,11 +78,8 @@ def measured(name: str) -> dict[str, Any]:
     plan = architectures.blueprint(name)
     names = list(dict.fromkeys(a for axes in architectures.axes_of(plan.inputs) for a in axes if not a.isdecimal()))
 
-    def run(model: torch.nn.Module, sizes: Mapping[str, int], seed: int = 0, noise: float = 0) -> list[Any]:
-        drawn = architectures.draw(plan.inputs, sizes, seed)
-        return outputs_of(
-            model, [x * (1 + noise * torch.randn(x.shape)) if x.is_floating_point() else x for x in drawn]
-        )
+    def run(model: torch.nn.Module, sizes: Mapping[str, int], seed: int = 0) -> list[Any]:
+        return outputs_of(model, architectures.draw(plan.inputs, sizes, seed))
 
     def takes(model: torch.nn.Module, sizes: Mapping[str, int]) -> bool:
         with contextlib.suppress(Exception):
@@ -115,7 +112,7 @@ def measured(name: str) -> dict[str, Any]:
         together = {**example, **{axis: sizes[turn] for axis, sizes in found.items()}}
         alone = [{**example, axis: sizes[turn]} for axis, sizes in found.items()]
         judged += [sizes for sizes in ([together] if takes(model, together) else alone) if sizes not in judged]
-    steady = [sizes for sizes in judged if not difference(run(model, sizes, 1), run(model, sizes, 1, 1e-6), 0.2)]
+    steady = [sizes for sizes in judged if is_steady(model, architectures.draw(plan.inputs, sizes, 1))]
     if not steady or (found and steady == [example]):
         raise ValueError("rounding moves its outputs")
     return {"shrunk": shrunk, "example": example, "dynamic": list(found), "judged": steady}

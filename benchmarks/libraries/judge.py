@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import random
 import time
 import timeit
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +23,7 @@ from torch.utils._pytree import tree_leaves
 
 TOLERANCE = 1e-3
 """Of an output's largest value."""
+SWEEP_STEPS, MOST_SWEPT = [1] * 16 + [2, 8, 16, 32] * 4, 16
 Recording = list[tuple[list[np.ndarray], list[np.ndarray]]]
 """Inputs and outputs, at each size that is judged."""
 
@@ -56,6 +60,27 @@ def record(member: Member) -> Recording:
     left_out = list(inspect.signature(model.forward).parameters.values())[len(drawn[0]) :]
     defaults = [np.array(one.default) for one in left_out if isinstance(one.default, (int, float))]
     return [([x.numpy() for x in inputs] + defaults, outputs_of(model, inputs)) for inputs in drawn]
+
+
+def is_steady(model: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> bool:
+    """Whether rounding leaves the outputs well within the tolerance."""
+    shaken = [x * (1 + 1e-6 * torch.randn(x.shape)) if x.is_floating_point() else x for x in inputs]
+    return not difference(outputs_of(model, inputs), outputs_of(model, shaken), 0.2)
+
+
+def swept(member: Member) -> Member:
+    """With further sizes, between half and twice the example's. A confirmed graph must stand these too."""
+    model, lot = architectures.build(member.name, member.example, member.shrunk), random.Random(member.name)
+    kept: list[dict[str, int]] = []
+    for step in SWEEP_STEPS:
+        sizes = dict(member.example)
+        for axis in (axis for axis in member.dynamic if axis != "batch"):
+            sizes[axis] += step * lot.randint(-(sizes[axis] // 2 // step), sizes[axis] // step)
+        with contextlib.suppress(Exception):  # the model does not take them
+            if sizes not in (*kept, *member.judged) and len(kept) < MOST_SWEPT:
+                inputs = architectures.draw(architectures.blueprint(member.name).inputs, sizes, 1)
+                kept += [sizes] * is_steady(model, inputs)
+    return replace(member, judged=kept)
 
 
 def place_of(name: str) -> int:

@@ -12,6 +12,7 @@ import argparse
 import json
 import random
 import sys
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ import onnxscript  # noqa: F401  (imported once, for every fork)
 import torch
 import torch._dynamo
 from forks import Failed, TimedOut, forked
-from judge import Recording, judge, record
+from judge import Recording, judge, record, swept
 from peers import PEERS
 from population import Member, members
 from repository import Repository, run_script
@@ -68,21 +69,33 @@ def fixed(repository: Repository, member: Member, recording: Recording, kept: Pa
     tool = repository.python("-m", "exportable", "fix", ".", *flags)
     kept.with_suffix(".patch").write_bytes(tool.out)
     kept.with_suffix(".log").write_text(tool.err)
-    if tool.out:
-        repository.apply(tool.out)
+    confirmed = any(line.startswith("Confirmed") for line in tool.err.splitlines())
+    verdict, seconds = patched(repository, member, recording, tool.out, confirmed)
+    added = [line for line in tool.out.split(b"\n") if line[:1] == b"+" and line[:3] != b"+++" and line[1:].strip()]
+    return {
+        **verdict,
+        "confirmed": confirmed,
+        "behaves": not tool.out or behaves_as(repository, member, recording),
+        "added": len(added),
+        "cost": round(tool.seconds / seconds, 2),
+    }
+
+
+def patched(
+    repository: Repository, member: Member, recording: Recording, patch: bytes, is_confirmed: bool
+) -> tuple[dict[str, Any], float]:
+    """The verdict on a plain run of the script, and that run's time."""
+    wider = inside(repository, partial(swept, member)) if is_confirmed else replace(member, judged=[])
+    further = inside(repository, partial(record, wider)) if wider.judged else []
+    if patch:
+        repository.apply(patch)
     repository.graph.unlink(missing_ok=True)
     script = repository.python("export.py", seconds=MOST_SECONDS)
-    outcome = "timed out" if script.seconds > MOST_SECONDS - 1 else "fails"
-    failure = {"outcome": outcome, "why": script.err.strip().rpartition("\n")[2][:240]}
-    return {
-        **(failure if script.status else judged(repository, member, recording)),
-        "confirmed": any(line.startswith("Confirmed") for line in tool.err.splitlines()),
-        "behaves": not tool.out or behaves_as(repository, member, recording),
-        "added": sum(
-            line[:1] == b"+" and line[:3] != b"+++" and line.strip() != b"+" for line in tool.out.split(b"\n")
-        ),
-        "cost": round(tool.seconds / script.seconds, 2),
-    }
+    if script.status:
+        outcome = "timed out" if script.seconds > MOST_SECONDS - 1 else "fails"
+        return {"outcome": outcome, "why": script.err.strip().rpartition("\n")[2][:240]}, script.seconds
+    both = replace(member, judged=member.judged + wider.judged)
+    return judged(repository, both, recording + further), script.seconds
 
 
 def by_peer(repository: Repository, member: Member, recording: Recording, peer: str) -> dict[str, Any]:

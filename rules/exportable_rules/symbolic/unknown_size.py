@@ -31,6 +31,7 @@ rule = Rule("unknown-size", Harm.FAILS, DYNAMO)
 
 _BY_ROW = re.compile(r"(batch|instance|group)_?norm(\dd)?|\w*pool[123]d|Sequential", re.IGNORECASE)
 _ASK_IF_EMPTY = ("scaled_dot_product_attention", "cdist")
+_ROUNDS_EXACTLY = re.compile(r"\b_(exact_(mul|div|floordiv)|scaled_size)")
 _NEVER_EMPTY = Helper("resized", "_never_empty")
 _OPPOSITES = {ast.Eq: "!=", ast.NotEq: "==", ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<"}
 _SPARE_ROW = "# With a spare row, the exporter knows that this is not empty.\n{padded} = {F}.pad({x}, {amounts})"
@@ -56,8 +57,8 @@ def operator(call: ast.Call, code: Code) -> Reports:
 def resize(call: ast.Call, code: Code) -> Reports:
     """A size that is rounded with Python's precision is read from a tensor, so the exporter knows nothing of it."""
     # Where the exporter gets past that by falling back on a strict export, the size is rounded in float32 after all.
-    is_suspect = code.failed(Failure.UNKNOWN_EMPTINESS) or (code.blamed(call) and "_exact_" in code.source.text)
-    if not (is_suspect and code.is_torch_call(call, "interpolate")):
+    is_suspect = code.failed(Failure.UNKNOWN_EMPTINESS) or code.blamed(call)
+    if not (is_suspect and _ROUNDS_EXACTLY.search(code.source.text) and code.is_torch_call(call, "interpolate")):
         return
     size = (bind(call, RESIZE_PARAMETERS) or {}).get("size")
     if evidence(code, size) and not called(code.parent(call) or call).startswith(_NEVER_EMPTY.name):

@@ -265,5 +265,6 @@ def test_choices_follow_the_same_law(operator, function, arguments):
 
 def test_every_entry_is_for_a_fault_that_the_census_shows():
     measured = {row.operator for row in census.rows().values()} | {"__floordiv__"}  # as floor_divide
+    measured.add("F.grouped_mm")  # torch's database has no sample, so test_experts.py shows the fault
     assert [name_of(swap) for swap in every_swap() if not measured & set(swap.operators.split())] == []
     assert [name_of(s) for s in every_swap() if not any(faults.of_swap(s, name) for name in s.operators.split())] == []
