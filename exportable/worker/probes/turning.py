@@ -130,7 +130,7 @@ def _orders(grid: Grid, first: Term, second: Term) -> list[int | None]:
 
 def _order(one: Any, other: Any) -> int | None:
     if isinstance(one, (int, float)) and isinstance(other, (int, float)):
-        return (one > other) - (one < other)
+        return int(one > other) - int(one < other)  # NumPy cannot subtract its own bools
     return None
 
 

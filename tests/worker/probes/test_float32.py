@@ -25,3 +25,9 @@ def test_a_floor_division_by_a_float_is_made_exact(repo, dynamo):
     result = rounding(repo, "int(n // 1.2) + int(-n // -0.1)", dynamo).fix()
     assert result.after.confirmed
     assert b"_exact_floordiv(n, 1.2)" in result.project.content(repo.root / "model.py")
+
+
+def test_a_rounding_by_numpy_is_searched_too(repo):
+    repo.model("n = x.size(1)\nreturn x * int(np.ceil(n / 1500))", above="import numpy as np")
+    verdict = repo.script(options="dynamo=False").verify()
+    assert "1501" in verdict.faults[0].message
