@@ -22,7 +22,7 @@ class Peer(NamedTuple):
 
 
 def with_patches(member: Member) -> None:
-    sys.path.append(str(fetch("onnx-diagnostic==0.9.3")))
+    sys.path += [str(fetch(package)) for package in ("onnx-diagnostic==0.9.3", "optree==0.20.0")]
     patches = importlib.import_module("onnx_diagnostic.torch_export_patches").torch_export_patches
     with patches(patch_transformers=member.library == "transformers", patch_diffusers=member.library == "diffusers"):
         run_script()
