@@ -13,7 +13,7 @@ import torch
 
 from ..export.exporting import attempt_export
 from ..export.runtime import open_runner
-from ..model import scripted
+from ..model import scripted, trees
 from ..model.call import ExportCall
 from ..model.guard import Guard
 from ..model.state import Snapshot
@@ -99,7 +99,7 @@ class _Examination:
         self._usual = self._outputs(flow) or []
         # The dynamo exporter follows views, and either keeps a value in the graph or fails.
         writes = [one.stack for one in flow.aliased_writes if one.how or not self._call.dynamo]
-        lost = self._lost(writes)
+        lost = self._lost(self._without_bypassed(writes))
         escapes = [] if self._call.dynamo else list(filter(self._is_frozen, flow.escapes))
         tests = [one.stack for one in escapes if one.how in dataflow.TRUTHS]
         frozen = []
@@ -126,6 +126,28 @@ class _Examination:
         if escape.how in dataflow.UNWARNED:
             return statement(escape.stack[0]) in self._watched.traced
         return statement(escape.stack[0]) in set(map(statement, self._evidence.frozen))
+
+    def _without_bypassed(self, writes: list[Stack]) -> list[Stack]:
+        """A model may give the tracer a path around a write. That clears it, unless the path has writes of its own."""
+        traced = [stack for stack in writes if self._watched.statement(stack[0]) in self._watched.traced]
+        if self._call.dynamo or traced == writes:
+            return writes
+        with contextlib.suppress(Crashed):
+            if isolated(lambda: self._export_writes_only_at({stack[0] for stack in traced})):
+                return traced
+        return writes
+
+    def _export_writes_only_at(self, lines: set[Line]) -> bool:
+        call, args = self._call, self._call.fresh_args()
+        flow = Dataflow(trees.tensors(args))
+        # Returning a tensor is a read too.
+        call.model.register_forward_hook(lambda _, given, result: trees.map_tensors(result, torch.clone))
+        try:
+            with _during_calls(call.model, flow):
+                call.export(call.model, args, os.path.join(self._folder, "followed.onnx"), **call.options)
+        except Exception:
+            return False
+        return all(write.stack[0] in lines for write in flow.aliased_writes)
 
     def _lost(self, writes: list[Stack]) -> list[Stack]:
         if not writes or self._is_recorded({stack[0] for stack in writes}):

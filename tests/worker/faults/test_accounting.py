@@ -55,6 +55,14 @@ def test_a_write_that_the_exporter_records_is_no_fault(repo):
     assert repo.model("y = x * 2\ny[:, :2].clamp_(-1e9, 1e9)\nreturn y").verify().confirmed
 
 
+@pytest.mark.parametrize(
+    ("detour", "expected"), [("y = y.clamp(-1e9, 1e9)", []), ("y.data.clamp_(-1e9, 1e9)", ["lost-write"])]
+)
+def test_a_write_that_the_tracer_is_led_around(repo, detour, expected):
+    forward = f"y = x * 2\nif torch.jit.is_tracing():\n    {detour}\nelse:\n    y[:1].data.clamp_(-1e9, 1e9)\nreturn y"
+    assert kinds(repo.model(forward).verify()) == expected
+
+
 def test_a_number_that_only_feeds_a_test_is_a_warning(repo):
     verification = repo.model("peak = x.max().item()\nif peak > 1e10:\n    x = x + 1\nreturn x * 2").verify()
     assert verification.confirmed
