@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import architectures
 import onnx_ir
-from population import Member
+from population import PACKAGES, Member
 from repository import run_script
 
 from pinned import fetch  # isort: skip
@@ -22,7 +22,11 @@ class Peer(NamedTuple):
 
 
 def with_patches(member: Member) -> None:
-    sys.path += [str(fetch(package)) for package in ("onnx-diagnostic==0.9.3", "optree==0.20.0")]
+    packages = ("onnx-diagnostic==0.9.3", "optree==0.20.0", "scipy==1.17.1", *PACKAGES["transformers"])
+    sys.path += [str(fetch(package)) for package in packages]
+    # Its import asks for a class that this transformers has renamed.
+    idefics = importlib.import_module("transformers.models.idefics.modeling_idefics")
+    idefics.IdeficsEmbedding = idefics.IdeficsRotaryEmbedding
     patches = importlib.import_module("onnx_diagnostic.torch_export_patches").torch_export_patches
     with patches(patch_transformers=member.library == "transformers", patch_diffusers=member.library == "diffusers"):
         run_script()
