@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import os
+import subprocess
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
 import architectures
 import onnx_ir
-from population import PACKAGES, Member
-from repository import run_script
+from population import PACKAGES, Member, imported_packages
 
 from pinned import fetch  # isort: skip
 
@@ -21,15 +22,28 @@ class Peer(NamedTuple):
     """Given whether the plain export is faulty."""
 
 
+_PATCHED_SCRIPT = """\
+import runpy
+import torch.utils._cxx_pytree
+from transformers.models.idefics import modeling_idefics as idefics
+
+idefics.IdeficsEmbedding = idefics.IdeficsRotaryEmbedding  # which the patches import by its old name
+from onnx_diagnostic.torch_export_patches import torch_export_patches
+
+with torch_export_patches(patch_transformers={transformers}, patch_diffusers={diffusers}):
+    runpy.run_path("export.py", run_name="__main__")
+"""
+
+
 def with_patches(member: Member) -> None:
+    """In a new process, since torch must find optree when it is imported."""
     packages = ("onnx-diagnostic==0.9.3", "optree==0.20.0", "scipy==1.17.1", *PACKAGES["transformers"])
-    sys.path += [str(fetch(package)) for package in packages]
-    # Its import asks for a class that this transformers has renamed.
-    idefics = importlib.import_module("transformers.models.idefics.modeling_idefics")
-    idefics.IdeficsEmbedding = idefics.IdeficsRotaryEmbedding
-    patches = importlib.import_module("onnx_diagnostic.torch_export_patches").torch_export_patches
-    with patches(patch_transformers=member.library == "transformers", patch_diffusers=member.library == "diffusers"):
-        run_script()
+    path = os.pathsep.join(map(str, [imported_packages(), *map(fetch, packages)]))
+    script = _PATCHED_SCRIPT.format(**{name: member.library == name for name in ("transformers", "diffusers")})
+    environment = {**os.environ, "PYTHONPATH": path}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr.strip()[-200:])
 
 
 def by_transformers(member: Member) -> None:
