@@ -9,6 +9,7 @@ from exportable.syntax.nodes import same
 rule = Rule("layer-move", Harm.FAILS, DYNAMO)
 
 _MOVES = ("to", "type", "cpu", "cuda", "float", "double", "half", "bfloat16")
+_TITLE, _ASSUMES = "Leave the layer as it is during export", "it has that device and type already"
 _ADVICE = "Move the whole model once, before it is called."
 
 
@@ -21,8 +22,7 @@ def move(call: ast.Call, code: Code) -> Reports:
     if isinstance(parent, ast.IfExp) and mentions_guard(parent.test):
         return
     if code.value(layer).kind is Kind.LAYER or (code.is_self(layer) and code.is_model(layer)):
-        edit = _skip(call, layer, code) if code.is_pure(layer) else None
-        fix = edit and assumed("Leave the layer as it is during export", "it has that device and type already", edit)
+        fix = assumed(_TITLE, _ASSUMES, _skip(call, layer, code)) if code.is_pure(layer) else None
         message = f"An export cannot move or convert the parameters of `{code.text(layer)}`"
         yield Report(call, message, fix, _ADVICE, hint=True)
 
