@@ -23,6 +23,8 @@ def test_a_mixture_of_experts_exports(repo, dynamo):
     above = "def is_eager():\n    return not torch.compiler.is_compiling()"
     repo.model(EXPERTS, init="self.weight = nn.Parameter(torch.randn(3, 8, 4))", above=above)
     result = repo.script("(torch.randn(5, 8),)", {"x": {0: "rows"}}, options=f"dynamo={dynamo}").fix()
-    assert "grouped_mm" in result.before.faults[0].message
+    [fault] = result.before.faults
+    assert fault.kind == "export-fails"
+    assert "grouped_mm" in (fault.places[0].code if dynamo else fault.message)
     assert result.after.confirmed
     assert {finding.rule for finding in result.fixed} == {"unsupported-operator", *["export-detour"] * dynamo}
