@@ -7,6 +7,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
+from exportable.facts.sizes.terms import Term
+
 Span = tuple[int, int, int, int]
 """An expression's `lineno`, `col_offset`, `end_lineno` and `end_col_offset`, as `ast` gives them."""
 
@@ -40,6 +42,13 @@ class Seen(NamedTuple):
     """For a module or another object: its class and the bases, as `module.qualname`."""
     called_with: Seen | None = None
     """For a call that built a module: that module's first argument, if the model ran it."""
+    terms: tuple[tuple[Term | None, ...], ...] = ()
+    """How an integer, a sequence of them or a tensor's shape follows the dynamic axes, however it was worked out.
+
+    There is a row for each of the first few times that one call of the model evaluated the expression, with a term for
+    each number. A term gave that number in every run. It is None where none was found, as for a number that the
+    inputs' values decide. There are no rows for what never changed.
+    """
 
 
 class FileRun(NamedTuple):

@@ -53,7 +53,7 @@ def _counted(fork: Fork, truth: bool, count: ast.expr) -> bool | None:
             return True if _indexes_with(code, fork.arm(truth), operand) else None
         if operand is not None and name in ("numel", "nelement", "len"):
             return is_selection(code, operand)
-    if not (fork.reader.term(count).parts("dimension") or code.value(count).size_of):
+    if not (fork.reader.term(count).operands("dimension") or code.value(count).size_of):
         return None
     return is_selection(code, count)
 

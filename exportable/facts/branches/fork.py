@@ -4,12 +4,13 @@ import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import eq, mod, not_
 
 from exportable.facts.checks import is_message, looks_like_a_message
 from exportable.facts.code import Code, once_per_node
 from exportable.facts.dependence import CHANNELS, Dependence, dependence
 from exportable.facts.sizes.symbolic import Reader
-from exportable.facts.sizes.terms import Polynomial
+from exportable.facts.sizes.terms import Term
 from exportable.syntax.guard import is_export_arm, mentions_guard
 from exportable.syntax.liveness import live_parts
 from exportable.syntax.nodes import (
@@ -75,7 +76,7 @@ class Fork:
         varying = [each for each in operands if (varies(each) if varies else dependence(self.code, each))]
         return [each for each in operands if each not in varying], varying
 
-    def condition(self, truth: bool) -> Polynomial:
+    def condition(self, truth: bool) -> Term:
         """What has the other value wherever forcing `truth` changes the course."""
         varying = self.split(truth)[1]
         joined = ast.copy_location(ast.BoolOp(ast.And() if truth else ast.Or(), varying), self.test)
@@ -226,16 +227,14 @@ def is_aside(statement: ast.stmt, code: Code) -> bool:
     return is_skipped or looks_like_a_message(statement) or isinstance(statement, ast.Assert)
 
 
-def _general_outcome(condition: Polynomial) -> bool | None:
-    if part := condition.parts("not"):
+def _general_outcome(condition: Term) -> bool | None:
+    if part := condition.operands(not_):
         return None if (inner := _general_outcome(part[0])) is None else not inner
-    if parts := condition.parts("any") or condition.parts("all"):
+    if parts := condition.operands("any") or condition.operands("all"):
         outcomes = {_general_outcome(part) for part in parts} - {None}
         return outcomes.pop() if len(outcomes) == 1 else None
-    if pair := condition.parts("equal"):
-        is_parity = any(
-            (side.parts("remainder") or (side, side))[1].number == 2 for side in pair if side.number is None
-        )
+    if pair := condition.operands(eq):
+        is_parity = any((side.operands(mod) or (side, side))[1].number == 2 for side in pair if side.number is None)
         return None if is_parity else False
     return None
 

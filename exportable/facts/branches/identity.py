@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Collection
+from operator import mod
 from typing import NamedTuple
 
 from exportable.facts.branches.fork import Fork
@@ -10,7 +11,7 @@ from exportable.facts.code import Code
 from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.signs import is_floored
 from exportable.facts.sizes.symbolic import NOTHING
-from exportable.facts.sizes.terms import Polynomial
+from exportable.facts.sizes.terms import Term
 from exportable.syntax.nodes import calls_in, last_name, start, walk
 
 _MOST_AMOUNTS = 8
@@ -45,13 +46,13 @@ def identity(fork: Fork) -> Identity | None:
     return None
 
 
-def fills_up(fork: Fork, truth: bool, term: Callable[[ast.expr], Polynomial], amount: ast.expr) -> bool:
+def fills_up(fork: Fork, truth: bool, term: Callable[[ast.expr], Term], amount: ast.expr) -> bool:
     """Whether an amount is `k - n % k`, in the arm that is taken just where there is a remainder."""
     if not (isinstance(amount, ast.BinOp) and isinstance(amount.op, ast.Sub)):
         return False
     rest = term(amount.right)
     taken, skipped = (Known(fork.condition(truth), outcome, fork.reader.ranks) for outcome in (truth, not truth))
-    of_modulus = (rest.parts("remainder") or (None, None))[1] == term(amount.left)
+    of_modulus = (rest.operands(mod) or (None, None))[1] == term(amount.left)
     return of_modulus and taken.is_positive(rest) and skipped.is_zero(rest)
 
 

@@ -2,10 +2,11 @@
 
 import ast
 from collections.abc import Callable, Collection, Sequence
+from operator import eq, mod
 
 from exportable.facts.sizes.constraints import Known, bounds, dimension, items
 from exportable.facts.sizes.symbolic import NOTHING, Reader
-from exportable.facts.sizes.terms import ZERO, Polynomial, atom
+from exportable.facts.sizes.terms import ZERO, Term, symbol
 from exportable.syntax.nodes import EXITS, bind, dotted, index_parts, integer, is_ellipsis, last_name, walk
 
 PAD = "torch.nn.functional.pad"
@@ -34,18 +35,18 @@ class Arm(Reader):
         super().__init__()
         self.fork(start)
         self.known, self.qualified, self.zeroed, self.padded_earlier = known, qualified, zeroed, padded_earlier
-        self.effects: list[Polynomial] = []
+        self.effects: list[Term] = []
         """What ran that is not understood, in order."""
-        self.result: Polynomial | None = None
+        self.result: Term | None = None
         self.steps: list[str] = []
         """Out of pad, crop, resize and copy."""
         self.amounts: list[ast.expr] = []
         """Expressions that would have to be 0 for a pad to change nothing, and are not known to be."""
-        self.terms: dict[ast.expr, Polynomial] = {}
+        self.terms: dict[ast.expr, Term] = {}
         """The value of each expression, where it stands."""
         self.resized: list[ast.expr] = []
         self.padded: list[ast.expr] = []
-        self.stops: list[tuple[ast.Subscript, int, ast.expr, Polynomial]] = []
+        self.stops: list[tuple[ast.Subscript, int, ast.expr, Term]] = []
         """Each `:-b` with `b` zero: the subscript, the axis, the bound, and what `b` is in general."""
 
     def run(self, block: Sequence[ast.stmt]) -> None:  # type: ignore[override]
@@ -70,20 +71,20 @@ class Arm(Reader):
             case ast.Pass() | ast.Expr(value=ast.Constant()):
                 pass
             case _:
-                self.effects.append(atom("statement", label=str(node.lineno)))
+                self.effects.append(symbol("statement", label=str(node.lineno)))
                 super().statement(node)
 
-    def term(self, node: ast.expr) -> Polynomial:
+    def term(self, node: ast.expr) -> Term:
         term = self.terms[node] = super().term(node)
         return ZERO if node in self.zeroed else term
 
-    def opaque(self, node: ast.expr) -> Polynomial:
+    def opaque(self, node: ast.expr) -> Term:
         self.effects.append(term := super().opaque(node))
         return term
 
-    def call(self, node: ast.Call) -> Polynomial:
+    def call(self, node: ast.Call) -> Term:
         name = self.qualified(node.func)
-        same: Polynomial | None = None
+        same: Term | None = None
         if isinstance(node.func, ast.Attribute) and node.func.attr in ("contiguous", "clone") and not node.args:
             copied = self.term(node.func.value)
             self.steps.append("copy")
@@ -101,10 +102,10 @@ class Arm(Reader):
         # The same call on the same values in both arms is no difference between them.
         operands = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
         label = ",".join([str(len(self.effects)), *(keyword.arg or "" for keyword in node.keywords)])
-        self.effects.append(result := atom("call", *map(self.term, operands), label=label))
+        self.effects.append(result := symbol("call", *map(self.term, operands), label=label))
         return result
 
-    def _padded(self, tensor: ast.expr, amounts: ast.expr) -> Polynomial | None:
+    def _padded(self, tensor: ast.expr, amounts: ast.expr) -> Term | None:
         self.steps.append("pad")
         self.padded.append(tensor)
         if isinstance(amounts, (ast.Tuple, ast.List)):
@@ -112,13 +113,13 @@ class Arm(Reader):
             self.amounts += [amount for amount in written if not self.known.is_zero(self.term(amount))]
         return self.term(tensor) if self._all_zero(self.term(amounts)) else None
 
-    def _all_zero(self, amounts: Polynomial) -> bool:
-        parts = amounts.parts("tuple")
+    def _all_zero(self, amounts: Term) -> bool:
+        parts = amounts.operands("tuple")
         if parts is None:
             return False
-        return all(self._all_zero(run[0]) if (run := p.parts("spread")) else self.known.is_zero(p) for p in parts)
+        return all(self._all_zero(run[0]) if (run := p.operands("spread")) else self.known.is_zero(p) for p in parts)
 
-    def _joined(self, pieces: Sequence[ast.expr]) -> Polynomial | None:
+    def _joined(self, pieces: Sequence[ast.expr]) -> Term | None:
         """`cat([x, x.new_zeros(b, amount, c)])`. Another factory could change the type of the result."""
         for tensor, filler in (pieces, pieces[::-1]) if len(pieces) == 2 else ():
             match filler:
@@ -138,7 +139,7 @@ class Arm(Reader):
             self.amounts += [size for size in sizes if isinstance(size, ast.BinOp)]
         return None
 
-    def _resized(self, given: dict[str, ast.expr]) -> Polynomial | None:
+    def _resized(self, given: dict[str, ast.expr]) -> Term | None:
         self.steps.append("resize")
         tensor, size = self.term(given["input"]), self.term(given["size"])
         wanted = items(size, self.known.ranks)
@@ -146,23 +147,23 @@ class Arm(Reader):
         count = count or self.known.ranks.get(tensor, 2) - 2 or self._compared_length(size)
         for axes in [count] if count else (1, 2, 3):
             known = self.known.with_rank(tensor, axes + 2)
-            if size.atom and size.atom.kind == "shape" and bounds(size.atom) == slice(2, None):
-                known = known.with_rank(size.atom.parts[0], axes + 2)
+            if size.function == "shape" and bounds(size) == slice(2, None):
+                known = known.with_rank(size.args[0], axes + 2)
             has = [dimension(tensor, axis) for axis in range(-axes, 0)]
             spellings = (items(size, known.ranks, axes), [size] * axes)
-            if not any(each and all(map(known.is_zero, map(Polynomial.__sub__, has, each))) for each in spellings):
+            if not any(each and all(map(known.is_zero, map(Term.__sub__, has, each))) for each in spellings):
                 return None
         self.resized.append(given["input"])
         return tensor
 
-    def _compared_length(self, size: Polynomial) -> int | None:
+    def _compared_length(self, size: Term) -> int | None:
         """How long a sequence is that the test compares, whole, with one of known length."""
-        for part in self.known.condition.atoms():
-            if part.kind == "equal" and size in part.parts:
-                return next((len(found) for side in part.parts if (found := items(side, self.ranks))), None)
+        for part in self.known.condition.subterms():
+            if part.function is eq and size in part.args:
+                return next((len(found) for side in part.args if (found := items(side, self.ranks))), None)
         return None
 
-    def subscript(self, node: ast.Subscript) -> Polynomial:
+    def subscript(self, node: ast.Subscript) -> Term:
         cuts = sliced_axes(node)
         if not cuts or last_name(node.value) == "shape" or last_name(getattr(node.value, "func", node)) == "size":
             return super().subscript(node)
@@ -171,7 +172,7 @@ class Arm(Reader):
         whole = [self._keeps_all(node, tensor, axis, cut) for axis, cut in cuts.items()]
         return tensor if all(whole) else self.opaque(node)
 
-    def _keeps_all(self, node: ast.Subscript, tensor: Polynomial, axis: int, cut: ast.Slice) -> bool:
+    def _keeps_all(self, node: ast.Subscript, tensor: Term, axis: int, cut: ast.Slice) -> bool:
         if cut.step is not None or (cut.lower is not None and not self.known.is_zero(self.term(cut.lower))):
             return False
         if cut.upper is None:
@@ -182,15 +183,15 @@ class Arm(Reader):
             return True
         return self.known.is_not_negative(stop - dimension(tensor, axis)) or self._is_unpadded_size(stop)
 
-    def _is_unpadded_size(self, stop: Polynomial) -> bool:
+    def _is_unpadded_size(self, stop: Term) -> bool:
         """Cropping back: the bound is the size, or a multiple of it, that the test says was not padded."""
         if not self.padded_earlier:
             return False
-        tested = {part for part in self.known.condition.atoms() if part.kind in ("dimension", "item", "name")}
-        moduli = [part.parts[1] for part in self.known.condition.atoms() if part.kind == "remainder"]
+        tested = {part for part in self.known.condition.subterms() if part.function in ("dimension", "item", "name")}
+        moduli = [part.args[1] for part in self.known.condition.subterms() if part.function is mod]
         tested -= {factor for modulus in moduli for factor in modulus.factors()}
         summands = self.known.simplified(stop).summands
-        return len(summands) == 1 and all(factor > 0 for _, factor in summands) and bool(tested & stop.factors())
+        return len(summands) == 1 and all(factor > 0 for factor in summands.values()) and bool(tested & stop.factors())
 
 
 def sliced_axes(node: ast.Subscript) -> dict[int, ast.Slice]:

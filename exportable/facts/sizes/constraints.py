@@ -3,38 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import eq, mod, not_
 
 from exportable.facts.sizes.signs import plainly_not_negative
-from exportable.facts.sizes.terms import ONE, ZERO, Atom, Polynomial, atom, constant, lone, remainder
+from exportable.facts.sizes.terms import ONE, ZERO, Term, constant, remainder, symbol
 
-TRUE, FALSE = atom("true"), atom("false")
-
-
-def dimension(tensor: Polynomial, axis: int) -> Polynomial:
-    return atom("dimension", tensor, constant(axis))
+TRUE, FALSE = symbol("true"), symbol("false")
 
 
-def shape(tensor: Polynomial, start: int | None = None, stop: int | None = None) -> Polynomial:
+def dimension(tensor: Term, axis: int) -> Term:
+    return symbol("dimension", tensor, constant(axis))
+
+
+def shape(tensor: Term, start: int | None = None, stop: int | None = None) -> Term:
     """`tensor.shape[start:stop]`."""
-    return atom("shape", tensor, label=f"{start or ''}:{'' if stop is None else stop}")
+    return symbol("shape", tensor, label=f"{start or ''}:{'' if stop is None else stop}")
 
 
-def bounds(of_shape: Atom) -> slice:
-    return slice(*(int(bound) if bound else None for bound in of_shape.label.split(":")))
+def bounds(of_shape: Term) -> slice:
+    return slice(*(int(bound) if bound else None for bound in of_shape.value.split(":")))
 
 
-def items(
-    sequence: Polynomial, ranks: Mapping[Polynomial, int], length: int | None = None
-) -> tuple[Polynomial, ...] | None:
+def items(sequence: Term, ranks: Mapping[Term, int], length: int | None = None) -> tuple[Term, ...] | None:
     """The elements of a sequence whose length is known, or is given."""
-    whole = sequence.atom
-    if whole is None:
+    if not sequence.is_atom:
         return None
-    if whole.kind == "tuple":
-        return None if any(part.parts("spread") for part in whole.parts) else whole.parts
-    if whole.kind != "shape":
-        return None if length is None else tuple(atom("item", sequence, constant(i)) for i in range(length))
-    [tensor], cut = whole.parts, bounds(whole)
+    if sequence.function == "tuple":
+        return None if any(part.operands("spread") for part in sequence.args) else sequence.args
+    if sequence.function != "shape":
+        return None if length is None else tuple(symbol("item", sequence, constant(i)) for i in range(length))
+    [tensor], cut = sequence.args, bounds(sequence)
     start, stop = cut.start or 0, cut.stop
     if tensor in ranks:
         axes = range(-ranks[tensor], 0)[cut]
@@ -53,22 +51,20 @@ class Known:
     `floored` are terms that are not negative, though their form does not show it.
     """
 
-    def __init__(
-        self, condition: Polynomial, truth: bool, ranks: Mapping[Polynomial, int], floored: Sequence[Polynomial] = ()
-    ) -> None:
+    def __init__(self, condition: Term, truth: bool, ranks: Mapping[Term, int], floored: Sequence[Term] = ()) -> None:
         self.condition, self.truth, self._floored = condition, truth, floored
         self.ranks = dict(ranks)
-        self._values: dict[Atom, Polynomial] = {}
-        self._at_most_zero: list[Polynomial] = []
-        self._not_zero: list[Polynomial] = []
-        equal: list[tuple[Polynomial, Polynomial]] = []
+        self._values: dict[Term, Term] = {}
+        self._at_most_zero: list[Term] = []
+        self._not_zero: list[Term] = []
+        equal: list[tuple[Term, Term]] = []
         for literal, holds in _literals(condition, truth):
-            if pair := literal.parts("equal"):
+            if pair := literal.operands(eq):
                 if holds:
                     equal += self._pairs(*pair)
                 else:
                     self._not_zero.append(pair[0] - pair[1])
-            elif part := literal.parts("positive"):
+            elif part := literal.operands("positive"):
                 self._at_most_zero.append(ONE - part[0] if holds else part[0])
             elif holds:
                 self._not_zero.append(literal)
@@ -80,93 +76,93 @@ class Known:
             if term in floored or plainly_not_negative(self.simplified(term)):
                 self._learn_zero(term)
         for term in self._not_zero:  # a parity that is not 1 is 0
-            parity = (self.simplified(term) + ONE).parts("remainder")
+            parity = (self.simplified(term) + ONE).operands(mod)
             if parity and parity[1].number == 2:
                 self._learn_zero(term + ONE)
 
-    def with_rank(self, tensor: Polynomial, rank: int) -> Known:
+    def with_rank(self, tensor: Term, rank: int) -> Known:
         return Known(self.condition, self.truth, {**self.ranks, tensor: rank}, self._floored)
 
-    def _pairs(self, left: Polynomial, right: Polynomial) -> list[tuple[Polynomial, Polynomial]]:
+    def _pairs(self, left: Term, right: Term) -> list[tuple[Term, Term]]:
         for first, second in ((left, right), (right, left)):
             if (ours := items(first, self.ranks)) is not None:
-                if (tensor := second.parts("shape")) and second.atom and bounds(second.atom).stop is None:
-                    start = bounds(second.atom).start or 0
+                if (tensor := second.operands("shape")) and bounds(second).stop is None:
+                    start = bounds(second).start or 0
                     if start >= 0:
                         self.ranks.setdefault(tensor[0], start + len(ours))
                 theirs = items(second, self.ranks, len(ours))
                 return list(zip(ours, theirs or (), strict=False))
         return [(left, right)]
 
-    def _learn_zero(self, term: Polynomial) -> None:
+    def _learn_zero(self, term: Term) -> None:
         term = self.simplified(term)
-        if not term.offset and all(len(monomial) == 1 for monomial, _ in term.summands) and plainly_not_negative(term):
+        if not term.offset and all(len(monomial) == 1 for monomial in term.summands) and plainly_not_negative(term):
             for factor in term.factors():
                 self._define(factor, ZERO)
             return
-        solvable = [(m[0], factor) for m, factor in term.summands if len(m) == 1 and abs(factor) == 1]
-        for unknown, sign in sorted(solvable, key=lambda item: (item[0].kind != "remainder", repr(item[0].label))):
-            value = lone(unknown) - term * constant(sign)
-            if unknown not in set(value.atoms()):
+        solvable = [(m[0], factor) for m, factor in term.summands.items() if len(m) == 1 and abs(factor) == 1]
+        for unknown, sign in sorted(solvable, key=lambda item: (item[0].function is not mod, item[0].value or "")):
+            value = unknown - term * constant(sign)
+            if unknown not in value.subterms():
                 self._define(unknown, value)
                 return
 
-    def _define(self, unknown: Atom, value: Polynomial) -> None:
+    def _define(self, unknown: Term, value: Term) -> None:
         self._values = {key: old.rewritten({unknown: value}.get) for key, old in self._values.items()}
         self._values[unknown] = value
-        if value == ZERO and unknown.kind == "remainder":
-            if opposite := remainder(-unknown.parts[0], unknown.parts[1]).atom:
+        if value == ZERO and unknown.function is mod:
+            if (opposite := remainder(-unknown.args[0], unknown.args[1])).is_atom:
                 self._values[opposite] = ZERO
-        elif value == ZERO and unknown.kind == "max":
-            for part in filter(plainly_not_negative, unknown.parts):
+        elif value == ZERO and unknown.function is max:
+            for part in filter(plainly_not_negative, unknown.args):
                 self._learn_zero(part)
 
-    def simplified(self, term: Polynomial) -> Polynomial:
+    def simplified(self, term: Term) -> Term:
         return term.rewritten(self._value)
 
-    def _value(self, old: Atom) -> Polynomial | None:
-        if old.kind == "dimension" and (rank := self.ranks.get(old.parts[0])) and (old.parts[1].number or 0) >= 0:
-            counted_from_end = dimension(old.parts[0], (old.parts[1].number or 0) - rank)
-            return self._values.get(counted_from_end.atom or old, counted_from_end)
+    def _value(self, old: Term) -> Term | None:
+        if old.function == "dimension" and (rank := self.ranks.get(old.args[0])) and (old.args[1].number or 0) >= 0:
+            counted_from_end = dimension(old.args[0], (old.args[1].number or 0) - rank)
+            return self._values.get(counted_from_end, counted_from_end)
         return self._values.get(old)
 
-    def is_zero(self, term: Polynomial) -> bool:
+    def is_zero(self, term: Term) -> bool:
         term = self.simplified(term)
         return term == ZERO or (self._not_negative(term) and self._not_negative(-term))
 
-    def is_not_negative(self, term: Polynomial) -> bool:
+    def is_not_negative(self, term: Term) -> bool:
         return self._not_negative(self.simplified(term))
 
-    def is_positive(self, term: Polynomial) -> bool:
+    def is_positive(self, term: Term) -> bool:
         term = self.simplified(term)
         not_zero = any(self.simplified(known) in (term, -term) for known in self._not_zero)
         return self._not_negative(term - ONE) or (not_zero and self._not_negative(term))
 
-    def _not_negative(self, term: Polynomial) -> bool:
-        if parts := term.parts("max"):
+    def _not_negative(self, term: Term) -> bool:
+        if parts := term.operands(max):
             return any(map(self._not_negative, parts))
-        if parts := (-term).parts("max"):
+        if parts := (-term).operands(max):
             return all(self._not_negative(-part) for part in parts)
         slack = [ZERO, *map(self.simplified, self._at_most_zero)]
         return any(plainly_not_negative(term + known) for known in slack)
 
-    def decides(self, condition: Polynomial) -> bool | None:
+    def decides(self, condition: Term) -> bool | None:
         """The outcome of another test."""
         if condition in (TRUE, FALSE, self.condition):
             return self.truth if condition == self.condition else condition == TRUE
-        if part := condition.parts("not"):
+        if part := condition.operands(not_):
             return None if (inner := self.decides(part[0])) is None else not inner
-        if part := condition.parts("positive"):
+        if part := condition.operands("positive"):
             return self.is_positive(part[0]) or (False if self.is_not_negative(-part[0]) else None)
-        if pair := condition.parts("equal"):
+        if pair := condition.operands(eq):
             return self.is_zero(pair[0] - pair[1]) or None
         return False if self.is_zero(condition) else None
 
 
-def _literals(condition: Polynomial, truth: bool) -> Iterator[tuple[Polynomial, bool]]:
-    if part := condition.parts("not"):
+def _literals(condition: Term, truth: bool) -> Iterator[tuple[Term, bool]]:
+    if part := condition.operands(not_):
         yield from _literals(part[0], not truth)
-    elif parts := condition.parts("all" if truth else "any"):
+    elif parts := condition.operands("all" if truth else "any"):
         for inner in parts:
             yield from _literals(inner, truth)
     else:

@@ -2,9 +2,10 @@
 
 import ast
 import re
+from operator import floordiv, mod
 
 from exportable.facts.code import Code
-from exportable.facts.sizes.terms import Atom, Polynomial, atom, constant, largest, quotient, remainder, smallest
+from exportable.facts.sizes.terms import Term, constant, is_stride, largest, quotient, remainder, smallest, symbol
 from exportable.facts.values import ARITHMETIC, Kind
 from exportable.syntax.nodes import EXITS, called, calls_in, integer, statements
 
@@ -13,16 +14,20 @@ _WINDOW = ("kernel_size", "stride", "dilation")
 _MAX_DEPTH = 20
 
 
-def plainly_not_negative(term: Polynomial) -> bool:
-    return all(factor > 0 and all(map(_never_negative, monomial)) for monomial, factor in term.summands)
+def plainly_not_negative(term: Term) -> bool:
+    return all(factor > 0 and all(map(_never_negative, monomial)) for monomial, factor in term.summands.items())
 
 
-def _never_negative(factor: Atom) -> bool:
-    if factor.kind == "max":
-        return any(map(plainly_not_negative, factor.parts))
-    if factor.kind in ("floor", "min"):
-        return all(map(plainly_not_negative, factor.parts[: 1 if factor.kind == "floor" else None]))
-    return factor.kind in ("dimension", "remainder", "absolute")
+def _never_negative(factor: Term) -> bool:
+    if factor.function is max:
+        return any(map(plainly_not_negative, factor.args))
+    if factor.function is min:
+        return all(map(plainly_not_negative, factor.args))
+    if factor.function is floordiv:
+        return plainly_not_negative(factor.args[0]) and is_stride(factor.args[1])
+    if factor.function is mod:
+        return is_stride(factor.args[1])
+    return factor.function in ("dimension", abs)
 
 
 def is_natural(code: Code, node: ast.expr, by_use: bool = False) -> bool:
@@ -48,7 +53,7 @@ def is_floored(code: Code, node: ast.expr) -> bool:
     return False
 
 
-def _term(code: Code, node: ast.expr, place: ast.expr | None, depth: int) -> Polynomial | None:
+def _term(code: Code, node: ast.expr, place: ast.expr | None, depth: int) -> Term | None:
     """An integer expression as a polynomial in sizes, or None unless the source proves an int."""
     value, label = code.value(node), f"{node.lineno}:{node.col_offset}:{depth}"
     is_whole = value.kind is Kind.INT and value.proven
@@ -57,13 +62,13 @@ def _term(code: Code, node: ast.expr, place: ast.expr | None, depth: int) -> Pol
     origin = code.origin(node)
     is_size = is_whole and (value.size_of is not None or called(origin) in ("size", "numel", "len"))
     if is_size or _is_own_window(code, origin) or (place and _is_given_as_size(code, node, place)):
-        return atom("dimension", label=label)
+        return symbol("dimension", label=label)
     if depth < _MAX_DEPTH and (term := _worked_out(code, origin, place, depth + 1)):
         return term
-    return atom("name", label=label) if is_whole else None
+    return symbol("name", label=label) if is_whole else None
 
 
-def _worked_out(code: Code, node: ast.expr, place: ast.expr | None, depth: int) -> Polynomial | None:
+def _worked_out(code: Code, node: ast.expr, place: ast.expr | None, depth: int) -> Term | None:
     extreme = {"max": largest, "min": smallest}.get(ARITHMETIC.get(called(node), ""))
     if isinstance(node, ast.BinOp):
         operands = [node.left, node.right]

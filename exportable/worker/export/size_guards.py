@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 import inspect
-import math
 import operator
 import re
 import sys
@@ -20,34 +18,14 @@ from torch.utils import _pytree
 from ..model.axes import Sizes, Sum
 from ..model.builders import layer_places
 from ..model.call import ExportCall
-from ..probes.terms import Grid, Term, Terms
+from ..probes.terms import Grid
+from ..protocol.printing import with_axis_names
+from ..protocol.terms import Term, axis, constant
 from ..protocol.verdicts import Place, Stack
 from ..system.frames import causes, current_stack, distinct, is_workers, stack_in_text, user_lines, user_path
 from ..system.isolation import patched
+from .sympy_terms import as_term, folded
 
-_FOLDS = {"Add": operator.add, "Mul": operator.mul, "And": operator.and_, "Or": operator.or_, "Max": max, "Min": min}
-"""These take any number of operands in sympy."""
-_FUNCTIONS: dict[str, Any] = {
-    "Equality": operator.eq,
-    "Unequality": operator.ne,
-    "StrictLessThan": operator.lt,
-    "LessThan": operator.le,
-    "StrictGreaterThan": operator.gt,
-    "GreaterThan": operator.ge,
-    "Not": operator.not_,
-    "Abs": abs,
-    "ToFloat": float,
-    "Identity": operator.pos,
-    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
-    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), operator.truediv),
-    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
-    **dict.fromkeys(("FloorToInt", "floor"), math.floor),
-    **dict.fromkeys(("CeilToInt", "ceiling"), math.ceil),
-    **dict.fromkeys(("TruncToInt", "TruncToFloat"), math.trunc),
-    **dict.fromkeys(("RoundToInt", "RoundDecimal"), round),
-    **dict.fromkeys(("Pow", "FloatPow", "PowByNatural"), pow),
-    **{f"OpaqueUnaryFn_{name}": getattr(math, name) for name in dir(math)},
-}
 _SYMBOL = re.compile(r"\bs\d+\b")
 _UNSOLVED = re.compile("solve_univariate_inequality|Expected an equality constraint|with congruences, is inconsistent")
 _SYMBOLIC_MACHINERY = ("torch.fx.experimental", "torch._logging", "sympy")
@@ -76,13 +54,7 @@ class SizeGuard:
         return value is True
 
     def __str__(self) -> str:
-        names = {symbol: spelled(dimension) for symbol, dimension in self.symbols.items()}
-        text = _SYMBOL.sub(lambda match: names.get(match[0], match[0]), self.expression)
-        text = re.sub(r"Min\(2147483648, (\w+)\)", r"\1", text)  # the bound of `unsolved-size`
-        text = re.sub(r"(?:Python)?Mod\((\w+), (\w+)\)", r"\1 % \2", text)
-        text = re.sub(r"ToFloat\((\w+)\)", r"\1", text)
-        match = re.fullmatch(r"(Eq|Ne)\(([^,]*), ([^,]*)\)", text)
-        return f"{match[2]} {'==' if match[1] == 'Eq' else '!='} {match[3]}" if match else text
+        return self.expression if self.term is None else with_axis_names(self.term, self.axes)
 
 
 def spelled(dimension: Sum) -> str:
@@ -105,7 +77,7 @@ class Assumption(NamedTuple):
 
 def resolved(call: ExportCall, assumptions: list[Assumption]) -> list[SizeGuard]:
     """The assumptions about the inputs' sizes, in terms of the call's axes."""
-    guards, terms, axes = [], Terms(), list(call.axes)
+    guards, axes = [], list(call.axes)
     for environment, guard, stack, trace, is_users in assumptions:
         # Any other symbol is a size or number that values decide. Torch assumes only checks of those.
         if all(_SYMBOL.fullmatch(str(symbol)) for symbol in guard.free_symbols):
@@ -113,46 +85,19 @@ def resolved(call: ExportCall, assumptions: list[Assumption]) -> list[SizeGuard]
             term = None
             with contextlib.suppress(LookupError):
                 symbols = {str(symbol): _dimension_of(call, environment, symbol) for symbol in guard.free_symbols}
-                term = _as_term(guard, {name: _sum_as_term(one, axes, terms) for name, one in symbols.items()}, terms)
+                term = as_term(guard, {name: _sum_as_term(one, axes) for name, one in symbols.items()})
             guards.append(SizeGuard(str(guard), term, axes, symbols, stack, layer_places(call.model, trace), is_users))
     return guards
 
 
-def _as_term(expression: Any, symbols: dict[str, Term], terms: Terms) -> Term:
-    """Of a sympy expression."""
-    name = type(expression).__name__
-    if expression.is_Symbol:
-        return symbols[str(expression)]
-    if name in ("BooleanTrue", "BooleanFalse"):
-        return terms.of(bool(expression))
-    if not expression.args:
-        return terms.of(int(expression) if expression.is_Integer else float(expression))
-    args = [_as_term(arg, symbols, terms) for arg in expression.args]
-    if name in _FOLDS:
-        return functools.reduce(functools.partial(terms.call, _FOLDS[name]), args)
-    if name in _FUNCTIONS:
-        return terms.call(_FUNCTIONS[name], *args)
-    if hasattr(importlib.import_module("torch.utils._sympy.functions"), name):
-        return terms.call(_torch_function, terms.of(name), *args)
-    raise LookupError(name)
-
-
-def _torch_function(name: str, *numbers: Any) -> Any:
-    """One of torch's rarer functions of sizes, worked out by torch."""
-    result = getattr(importlib.import_module("torch.utils._sympy.functions"), name)(*numbers)
-    return int(result) if result == int(result) else float(result)
-
-
-def _sum_as_term(dimension: Sum, axes: list[str], terms: Terms) -> Term:
+def _sum_as_term(dimension: Sum, axes: list[str]) -> Term:
     parts = [
-        terms.axis(axes.index(name))
-        if factor == 1
-        else terms.call(operator.mul, terms.of(factor), terms.axis(axes.index(name)))
+        axis(axes.index(name)) if factor == 1 else Term(operator.mul, (constant(factor), axis(axes.index(name))))
         for name, factor in dimension.terms.items()
     ]
     if dimension.offset or not parts:
-        parts.append(terms.of(dimension.offset))
-    return functools.reduce(functools.partial(terms.call, operator.add), parts)
+        parts.append(constant(dimension.offset))
+    return folded(operator.add, parts)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import dataclasses
 import inspect
 import math
 import sys
@@ -18,9 +17,11 @@ from ..model import scripted
 from ..model.call import ExportCall
 from ..model.guard import Guard
 from ..model.state import Snapshot
-from ..probes.formulas import Formula, Point, fit
 from ..probes.reference import Reference
 from ..protocol.details import Operand
+from ..protocol.formulas import exact_fit
+from ..protocol.printing import with_axis_names
+from ..protocol.terms import Point
 from ..protocol.verdicts import Line
 from ..system import overlay
 from ..system.frames import user_path
@@ -176,39 +177,5 @@ def _expression(seen: tuple[tuple[Point, Any], ...], axes: list[str]) -> str:
     values = [value for _, value in seen]
     if len(set(values)) == 1:
         return f"{values[0]:g}" if isinstance(values[0], float) else str(values[0])
-    formula = fit(seen) if all(type(value) is int for value in values) else None
-    if not formula or formula.sizes([[point[axis] for point, _ in seen] for axis in formula.axes]) != values:
-        return _UNKNOWN
-    return _spelled(formula, axes)
-
-
-def _spelled(formula: Formula, axes: list[str]) -> str:
-    """Along each axis, a formula goes in steps: `scale * ((axis + shift) // stride) + offset`."""
-    steps = [dataclasses.asdict(part) for part in formula.along if dataclasses.is_dataclass(part)]  # type: ignore[call-overload]
-    if len(steps) < len(formula.along) or not all("stride" in step for step in steps):
-        return _UNKNOWN
-    counts = []
-    for axis, step in zip(formula.axes, steps):
-        shifted = f"({axes[axis]} + {step['shift']})" if step["shift"] else axes[axis]
-        counts.append(shifted if step["stride"] == 1 else f"{shifted} // {step['stride']}")
-    if len(steps) == 1 or formula.extra is None:
-        offset = sum(step["offset"] for step in steps) - formula.base * (len(steps) - 1)
-        return _plus(" + ".join(_times(step["scale"], count) for step, count in zip(steps, counts)), offset)
-    factors = [(step["scale"], step["offset"] - formula.extra) for step in steps]
-    if any(offset % scale for scale, offset in factors):
-        return _UNKNOWN
-    scale, rest = divmod(math.prod(scale for scale, _ in factors), (formula.base - formula.extra) ** (len(steps) - 1))
-    product = " * ".join(_grouped(_plus(count, offset // scale)) for count, (scale, offset) in zip(counts, factors))
-    return _UNKNOWN if rest else _plus(product if scale == 1 else f"{scale} * {product}", formula.extra)
-
-
-def _grouped(text: str) -> str:
-    return text if text.isidentifier() else f"({text})"
-
-
-def _times(factor: int, text: str) -> str:
-    return text if factor == 1 else f"{factor} * {_grouped(text)}"
-
-
-def _plus(text: str, number: int) -> str:
-    return f"{text} {'+' if number > 0 else '-'} {abs(number)}" if number else text
+    formula = exact_fit(seen) if all(type(value) is int for value in values) else None
+    return with_axis_names(formula, axes) if formula else _UNKNOWN

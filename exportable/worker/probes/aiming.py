@@ -13,15 +13,15 @@ from functools import cached_property
 from typing import Any, Collection, Iterator, NamedTuple
 
 from ..model.axes import Sizes
+from ..protocol.terms import Point, Term
 from ..protocol.verdicts import Stack
 from ..system import overlay
 from ..watch import checks
 from ..watch.tape import COMPARISONS, Node, Tape
 from .float32 import in_float32, rounds_a_float
-from .formulas import Point
 from .paths import ranked
 from .pool import LARGE_TENSOR, Aim, Pool, Tried, moved_axes
-from .terms import NOTABLE, RAISED, Grid, Term, Terms, change, numbers_in
+from .terms import NOTABLE, RAISED, Grid, Terms, change, numbers_in
 from .turning import Range
 
 _MOST_AIMED, _MOST_SUGGESTED, _MOST_TRIES, _MOST_COMBINED = 48, 16, 4, 6
@@ -110,9 +110,9 @@ class Aiming:
         rounded = {self._terms.of(node): node for node in tape.nodes if rounds_a_float(node) and not node.aids}
         known = [(term, node) for term, node in rounded.items() if term.axes and not term.is_unknown]
         for term, node in known[:_MOST_ROUNDINGS]:
-            narrow = in_float32(term, self._terms)
+            narrow = in_float32(term)
             probed = Grid([self._point(result.plan.sizes) for result in self.pool.kept])
-            differs = self._terms.call(change, term, narrow)
+            differs = Term(change, (term, narrow))
             if any(value is not RAISED and value for value in probed.values(differs)):
                 continue
             points = [point for point, _ in self._turns(differs, node, tape, home)]

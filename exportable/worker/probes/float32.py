@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..protocol.terms import Term
 from ..watch.tape import Node
-from .terms import Term, Terms
 
 _ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc, np.floor, np.ceil, np.round, np.rint, operator.floordiv)
 _STEPS = (operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.pow, math.sqrt)
@@ -21,13 +21,13 @@ def rounds_a_float(node: Node) -> bool:
     return node.function in _ROUNDINGS and any(isinstance(operand, float) for operand in operands)
 
 
-def in_float32(term: Term, terms: Terms) -> Term:
+def in_float32(term: Term) -> Term:
     @functools.lru_cache(maxsize=None)
     def narrowed(part: Term) -> Term:
         if not part.args:
             return part
         function = _step(part.function) if part.function in _STEPS else part.function
-        return terms.call(function, *map(narrowed, part.args))
+        return Term(function, map(narrowed, part.args), part.value)
 
     return narrowed(term)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
+from ..protocol.terms import Point, Term
 from ..watch import checks
 from ..watch.tape import Node, Tape
-from .formulas import Point
-from .terms import RAISED, Grid, Term, Terms, change
+from .terms import RAISED, Grid, Terms, change
 
 
 def ranked(points: list[Point], node: Node, tape: Tape, home: Point, terms: Terms) -> list[Point]:

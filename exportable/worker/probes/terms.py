@@ -1,4 +1,4 @@
-"""Expressions of the dynamic axes. They can be evaluated at thousands of sizes without running the model."""
+"""Turns what a run did with sizes into terms, and evaluates those at thousands of sizes without running the model."""
 
 from __future__ import annotations
 
@@ -11,13 +11,16 @@ from typing import Any, Callable, Iterator, KeysView, Sequence
 import numpy as np
 import torch
 
+from ..protocol.formulas import Sizes, fit
+from ..protocol.terms import FROM_VALUES, Point, Term, axis, constant, product, symbol
 from ..watch.following import unknown
 from ..watch.tape import COMPARISONS, SMALL, Node, Tape, is_small_array, pack
-from .formulas import Formula, Point, fit
 
 NOTABLE = 0.1
 """A number that changed by less may have hidden in the tolerance."""
 RAISED, LARGE = object(), object()
+MAKES_ARRAY = "makes an array"
+"""The note on a term whose result was an array, which may be as long as a size."""
 _LARGEST_EXPONENT = 4096
 _LONGEST_RANGE = 4096
 _FIRST_TRIAL, _TRIAL_FACTOR = 32, 64
@@ -33,32 +36,14 @@ _QUICK: set[Any] = {
 _QUICK |= {bool, int, float, min, max, pack}
 
 
-class Term:
-    """Equal expressions are one object. `function` is None for a constant."""
-
-    def __init__(self, function: Any, args: Sequence[Term], value: Any = None, axis: int | None = None) -> None:
-        self.function, self.args, self.value, self.axis = function, args, value, axis
-        self.axes: frozenset[int] = frozenset([] if axis is None else [axis]).union(*(arg.axes for arg in args))
-        self.is_unknown: bool = function is unknown or any(arg.is_unknown for arg in args)
-        self.needs_values: bool = any(arg.needs_values for arg in args)
-        """It holds a size that the inputs' values decide."""
-        self.makes_array = False
-        """Its result was an array, which may be as long as a size."""
-
-    def parts(self) -> list[Term]:
-        found = [self]
-        for term in found:
-            found += [arg for arg in dict.fromkeys(term.args) if arg not in found]
-        return found
-
-    def numbers(self) -> Iterator[Term]:
-        """The term, or else its items, where it is a sequence or a table."""
-        if self.function is pack:
-            yield from (number for arg in self.args for number in arg.numbers())
-        elif self.axes:
-            yield self
-        else:
-            yield from (Term(None, (), number) for number in numbers_in(self.value))
+def numbers_of(term: Term) -> Iterator[Term]:
+    """The term, or else its items, where it is a sequence or a table."""
+    if term.function is pack:
+        yield from (number for arg in term.args for number in numbers_of(arg))
+    elif term.axes:
+        yield term
+    else:
+        yield from map(constant, numbers_in(term.value))
 
 
 def numbers_in(value: Any) -> list[Any]:
@@ -75,7 +60,7 @@ class Terms:
     """Turns the nodes of tapes into terms."""
 
     def __init__(self) -> None:
-        self._known: dict[Any, Term] = {}
+        self._tables: dict[Any, Term] = {}
         self._seen: dict[Any, list[tuple[Point, int]]] = {}
         self._of_node: dict[Node, Term] = {}
         self._of_size: dict[Any, Term] = {}
@@ -89,9 +74,9 @@ class Terms:
     def unmoved_axes(self, node: Node) -> set[int]:
         """The axes that had one size in all runs that read some size behind this node."""
         if node.function is not None:
-            return {axis for arg in node.args if type(arg) is Node for axis in self.unmoved_axes(arg)}
+            return {at for arg in node.args if type(arg) is Node for at in self.unmoved_axes(arg)}
         columns = zip(*(point for point, _ in self._seen[node.key]))
-        return {axis for axis, column in enumerate(columns) if len(set(column)) == 1}
+        return {at for at, column in enumerate(columns) if len(set(column)) == 1}
 
     def of(self, node: Any) -> Term:
         if type(node) is not Node:
@@ -103,34 +88,38 @@ class Terms:
         if node not in self._of_node:
             args = [self.of(arg) for arg in node.args]
             is_constant = not any(arg.axes or arg.needs_values for arg in args)
-            term = self._constant(node.value) if is_constant else self.call(node.function, *args)
-            term.makes_array |= isinstance(node.value, (np.ndarray, torch.Tensor)) and node.value.ndim > 0
+            if is_constant:
+                term = self._constant(node.value)
+            elif node.function is unknown:
+                term = symbol("compiled code", *args)
+            else:
+                makes_array = isinstance(node.value, (np.ndarray, torch.Tensor)) and node.value.ndim > 0
+                term = Term(node.function, args, MAKES_ARRAY if makes_array else None)
             self._of_node[node] = term
         return self._of_node[node]
 
-    def call(self, function: Any, *args: Term) -> Term:
-        if (function, args) not in self._known:
-            self._known[function, args] = Term(function, args)
-        return self._known[function, args]
-
-    def axis(self, number: int) -> Term:
-        return self._known.setdefault(number, Term(int, (), axis=number))
-
-    def _size(self, seen: tuple[tuple[Point, int], ...]) -> Term:
+    def _size(self, seen: Sizes) -> Term:
         if all(size == seen[0][1] for _, size in seen):
-            return self._constant(seen[0][1])
-        for axis in range(len(seen[0][0])):
-            if all(point[axis] == size for point, size in seen):
-                return self.axis(axis)
+            return constant(seen[0][1])
+        for at in range(len(seen[0][0])):
+            if all(point[at] == size for point, size in seen):
+                return axis(at)
         if formula := fit(seen):
-            return self.call(formula, *map(self.axis, formula.axes))
-        term = Term(unknown, ())
-        term.needs_values = True
-        return term
+            return Term(_inner_size, map(axis, sorted(formula.axes)), formula)
+        return Term(FROM_VALUES, (), seen)
 
     def _constant(self, value: Any) -> Term:
-        is_plain = isinstance(value, (int, float, str, tuple, list, set)) or is_small_array(value)
-        return self._known.setdefault((type(value), repr(value) if is_plain else id(value)), Term(None, (), value))
+        """Equal tables and arrays give the same term."""
+        if isinstance(value, (tuple, list, set)) or is_small_array(value):
+            return self._tables.setdefault((type(value), repr(value)), constant(value))
+        return constant(value)
+
+
+def _inner_size() -> None:
+    """Marks a term that is the size of a tensor inside the model. The term's value is the formula that was fitted.
+
+    The numbers in that formula are no thresholds of the model's own code, so the term's arguments are only the axes.
+    """
 
 
 class Grid:
@@ -142,26 +131,35 @@ class Grid:
 
     def values(self, term: Term) -> list[Any]:
         """With `RAISED` where Python would raise."""
+        if term.function is None:
+            return term.values_at(self.points)
         if term not in self._columns:
             if term.axis is not None:
-                self._columns[term] = [point[term.axis] for point in self.points]
-            elif term.function is None:
-                return [term.value] * len(self.points)
+                self._columns[term] = term.values_at(self.points)
+            elif term.function is _inner_size:
+                self._columns[term] = self._sizes(term.value)
             else:
                 self._columns[term] = _evaluated(term, [self.values(arg) for arg in term.args])
         return self._columns[term]
 
+    def _sizes(self, formula: Term) -> list[Any]:
+        """With `RAISED` where the input is too small: the size is negative, or a side that was flattened into it."""
+        sides = [side for part in formula.subterms() for side in part.operands(product) or ()]
+        sizes = formula.values_at(self.points)
+        for column in [sizes, *(side.values_at(self.points) for side in sides)]:
+            if min(column, default=0) < 0:
+                sizes = [size if part >= 0 else RAISED for size, part in zip(sizes, column)]
+        return sizes
+
 
 def _evaluated(term: Term, columns: list[list[Any]]) -> list[Any]:
     function = term.function
-    if isinstance(function, Formula):
-        return [size if size >= 0 else RAISED for size in function.sizes(columns)]
     if function in _QUICK and not any(object in set(map(type, column)) for column in columns):
         with contextlib.suppress(Exception):  # perhaps only at some points
             return list(map(function, *columns))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        if term.makes_array:
+        if term.value == MAKES_ARRAY:
             return [_array_result(term, args) for args in zip(*columns)]
         return [_result(function, args) for args in zip(*columns)]
 

@@ -9,9 +9,9 @@ import operator
 from typing import Any, Iterator, Sequence
 
 from ..model.axes import Axis
+from ..protocol.terms import ZERO, Point, Term, constant
 from ..watch.tape import pack
-from .formulas import Point
-from .terms import RAISED, Grid, Term, change
+from .terms import RAISED, Grid, change, numbers_of
 
 _DENSE = 1024
 """Every size up to here is evaluated. Beyond, a geometric series is, and all around each threshold."""
@@ -37,9 +37,9 @@ class Range:
         (usual,) = Grid([home]).values(term)
         found = {point: amount for grid in self._grids(term, home) for point, amount in _changed(grid, term, usual)}
         if found:  # between two points of the geometric series lies the very size
-            differs, zero = Term(change, (term, Term(None, (), usual))), Term(None, (), 0)
+            differs = Term(change, (term, constant(usual)))
             for group in [(axis,) for axis in term.axes if any(point[axis] > _DENSE for point in found)]:
-                exact = [self._moved(home, group, size) for size in self._find_crossings(differs, zero, home, group)]
+                exact = [self._moved(home, group, size) for size in self._find_crossings(differs, ZERO, home, group)]
                 found.update(_changed(Grid(exact), term, usual))
         return found
 
@@ -87,7 +87,7 @@ class Range:
 
     def _off_the_lines(self, term: Term, home: Point) -> Iterator[Point]:
         """`rows * columns == 1365` holds on no line through the example, so each of many columns is given its rows."""
-        for part in term.parts():
+        for part in term.subterms():
             if (
                 part.function in _EXACT
                 and pack not in (part.args[0].function, part.args[1].function)
@@ -137,9 +137,9 @@ def _order(one: Any, other: Any) -> int | None:
 def _compared(term: Term) -> list[tuple[Term, Term]]:
     """Numbers that meet in one operation. A table's keys are among them."""
     pairs = []
-    for part in term.parts():
+    for part in term.subterms():
         if getattr(part.function, "__name__", "") not in ("add", "sub", "mul", "truediv", "pack"):
-            sides = [list(arg.numbers()) for arg in part.args if part.function is not None]
+            sides = [list(numbers_of(arg)) for arg in part.args if part.function is not None]
             for ours, theirs in itertools.combinations(sides, 2):
                 pairs += [(a, b) for a in ours for b in theirs if (a.axes or b.axes) and a is not b]
     return pairs[:_MOST_PAIRS]

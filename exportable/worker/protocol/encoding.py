@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from . import jobs, verdicts
+from .printing import FUNCTIONS
+from .terms import Term
 
 
 def to_json(value: object) -> str:
@@ -18,6 +20,9 @@ def to_json(value: object) -> str:
 def _tagged(value: Any) -> Any:
     if value is None or isinstance(value, (int, float, str)):
         return value
+    if isinstance(value, Term):
+        function = {"function": value.function.__name__} if callable(value.function) else value.function
+        return {"Term": [function, _tagged(list(value.args)), value.value]}
     if is_dataclass(value) or hasattr(value, "_fields"):
         return {type(value).__name__: _tagged(list(value if isinstance(value, tuple) else vars(value).values()))}
     if isinstance(value, (tuple, frozenset, dict)):
@@ -36,8 +41,11 @@ def from_json(text: str | bytes) -> Any:
 
 
 def _built(name: str, content: Any) -> Any:
+    if name == "function":
+        return FUNCTIONS[content]
     plain: Any = {"tuple": tuple, "frozenset": frozenset, "dict": dict, "bytes": bytes.fromhex}.get(name)
     return plain(content) if plain else _RECORDS[name](*content)
 
 
 _RECORDS = {name: value for name, value in {**vars(verdicts), **vars(jobs)}.items() if isinstance(value, type)}
+_RECORDS["Term"] = Term

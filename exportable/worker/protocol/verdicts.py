@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, List, Mapping, NamedTuple, Sequence, Tuple
 
+from .terms import Term
+
 Line = Tuple[str, int]
 Stack = List[Line]
 """Innermost first."""
@@ -133,6 +135,7 @@ class Seen(NamedTuple):
     finite: bool
     classes: tuple[str, ...]
     called_with: Seen | None = None
+    terms: tuple[tuple[Term | None, ...], ...] = ()
 
 
 class FileRun(NamedTuple):

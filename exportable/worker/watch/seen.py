@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 import torch
 
+from ..protocol.formulas import exact_fit
+from ..protocol.terms import Point, Term
 from ..protocol.verdicts import Seen
 
 _SCALARS = {bool: "bool", int: "int", float: "float", str: "other"}
 _LONGEST_SEQUENCE = 16
+_MOST_ROWS = 4
 
 
 class Sample(NamedTuple):
@@ -81,6 +85,30 @@ def _dynamic_axes(runs: list[list[Sample]]) -> list[int]:
     rows = [[one.shape or (one.value if isinstance(one.value, tuple) else ()) for one in run] for run in runs]
     longest = max(len(row) for run in rows for row in run)
     return [axis for axis in range(longest) if differ([[row[axis : axis + 1] for row in run] for run in rows])]
+
+
+def with_terms(seen: Seen, runs: list[list[Sample]], points: tuple[Point, ...]) -> Seen:
+    """Adds how the numbers follow the dynamic axes. `points` has the sizes of those in each run."""
+    if not (seen.varies or seen.dynamic_axes):
+        return seen
+    turns = zip(*(run[:_MOST_ROWS] for run in runs))
+    return seen._replace(terms=tuple(_terms(points, tuple(map(_numbers, samples))) for samples in turns))
+
+
+def _numbers(one: Sample) -> tuple[Any, ...]:
+    if one.shape is not None:
+        return one.shape
+    return one.value if isinstance(one.value, tuple) else (one.value,)
+
+
+@functools.lru_cache(maxsize=4096)
+def _terms(points: tuple[Point, ...], rows: tuple[tuple[Any, ...], ...]) -> tuple[Term | None, ...]:
+    if len(set(map(len, rows))) > 1:
+        return ()
+    return tuple(
+        exact_fit(tuple(zip(points, column))) if all(type(number) is int for number in column) else None
+        for column in zip(*rows)
+    )
 
 
 def is_finite(tensor: torch.Tensor) -> bool:

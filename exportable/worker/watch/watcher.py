@@ -19,12 +19,13 @@ from ..model import builders, scripted
 from ..model.call import ExportCall
 from ..model.guard import Guard
 from ..model.state import Snapshot
+from ..protocol.terms import Point
 from ..protocol.verdicts import FileRun, Line, Seen, Span
 from ..system.frames import is_installed, user_path
 from ..system.isolation import patched
 from . import following
 from .instrument import CALLEE, OPERATE, PROBE, Instrumenter, Site
-from .seen import Sample, is_finite, sample, summarise
+from .seen import Sample, is_finite, sample, summarise, with_terms
 from .tape import Tape, plain
 from .trace import Trace, watch_trace
 
@@ -38,6 +39,8 @@ class Run:
     """One call of the model. Keys are the numbers of sites."""
 
     exporting: bool = True
+    point: Point = ()
+    """The size of each dynamic axis."""
     samples: dict[int, list[Sample]] = field(default_factory=dict)
     decisions: dict[int, list[Any]] = field(default_factory=dict)
     tape: Tape = field(default_factory=Tape)
@@ -144,7 +147,7 @@ class Watcher:
         self._check_finite, self.guard.on = values, exporting
         self.work += _CALL + _ELEMENT * sum(tensor.numel() for tensor in tensors)
         while True:
-            self._run = Run(exporting, tape=Tape(exporting))
+            self._run = Run(exporting, self._point(tensors), tape=Tape(exporting))
             self._checked.clear()
             previous = sys.gettrace()
             sys.settrace(self._note_file)
@@ -161,6 +164,10 @@ class Watcher:
                 return self._run, result
             self._instrumenter.instrument(new)
 
+    def _point(self, tensors: list[torch.Tensor]) -> Point:
+        uses = (axis.uses[0] for axis in self._call.axes.values())
+        return tuple((tensors[use.tensor].shape[use.dim] - use.offset) // use.scale for use in uses)
+
     def report(self, runs: dict[int, Run]) -> Watched:
         traced = self.trace().tensors
         files: dict[str, FileRun] = collections.defaultdict(lambda: FileRun({}, [], [], []))
@@ -169,7 +176,9 @@ class Watcher:
             if site.span is not None:
                 samples = [run.samples[number] for run in runs.values() if number in run.samples]
                 finite = not any(number in run.not_finite for run in runs.values())
-                files[site.path].expressions[site.span] = summarise(samples, number in traced, finite)
+                points = tuple(run.point for run in runs.values() if number in run.samples)
+                seen = summarise(samples, number in traced, finite)
+                files[site.path].expressions[site.span] = with_terms(seen, samples, points)
             elif site.role == "function":
                 files[site.path].functions.append(site.statement)
                 if any(number in run.scripted for run in runs.values()):

@@ -149,7 +149,7 @@ def _grows_with(total: ast.expr, name: str) -> bool:
     """Whether an expression is the name plus something else."""
     reader = Reader()
     counter = reader.term(ast.Name(name))
-    return counter.atom not in set((reader.term(total) - counter).atoms()) and not any(
+    return counter not in (reader.term(total) - counter).subterms() and not any(
         isinstance(part, (ast.Call, ast.Subscript)) and name in names_in(part) for part in walk(total)
     )
 

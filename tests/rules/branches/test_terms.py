@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.symbolic import Reader
-from exportable.facts.sizes.terms import constant
+from exportable.facts.sizes.terms import axis, constant
+from exportable.worker.protocol.encoding import from_json, to_json
+from exportable.worker.protocol.printing import with_axis_names
 
 PRELUDE = "n = x.size(0)\nm = x.size(1)"
 
@@ -26,7 +28,7 @@ def value(text, n, m, k):
 
 
 def substituted(text, n, m, k):
-    values = {term(name).atom: constant(number) for name, number in zip("nmk", (n, m, k), strict=True)}
+    values = {term(name): constant(number) for name, number in zip("nmk", (n, m, k), strict=True)}
     return term(text).rewritten(values.get).number
 
 
@@ -91,3 +93,26 @@ def test_an_amount_is_zero_where_the_test_fails(test, amount):
 )
 def test_an_amount_that_may_not_be_zero(test, amount):
     assert not Known(term(test), False, {}).is_zero(term(amount))
+
+
+@pytest.mark.parametrize("text", ["int((n - m) / 2)", "int(-n / k)", "int(n / -2)", "int(n / (k - m))"])
+def test_a_quotient_that_may_be_negative_is_not_rounded_down_by_int(text):
+    assert term(text) is not term(text.replace("int", "math.floor"))
+
+
+def test_int_rounds_a_quotient_of_sizes_down():
+    assert term("int(n * m / k)") is term("m * n // k")
+
+
+@pytest.mark.parametrize("text", ["n // -2", "n % -2", "n // (k - m)", "n % (k - m)"])
+def test_a_divisor_that_may_be_negative_gives_no_sign(text):
+    assert not Known(term("k"), True, {}).is_not_negative(term(text))
+
+
+@given(expressions(), st.integers(0, 40), st.integers(0, 40), st.integers(1, 9))
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+def test_a_term_keeps_its_value_when_it_is_printed_or_sent(text, n, m, k):
+    in_axes = term(text).rewritten({term(name): axis(at) for at, name in enumerate("nmk")}.get)
+    assert from_json(to_json(in_axes)) is in_axes
+    assert value(with_axis_names(in_axes, "nmk"), n, m, k) == value(text, n, m, k)
+    assert in_axes.values_at([(n, m, k)]) == [value(text, n, m, k)]

@@ -28,6 +28,7 @@ def test_a_symbol_is_tied_to_its_own_input_although_another_has_its_size(strict)
         return [guard.holds({"x_0": x, "more_y_0": y}) for guard in guards]
 
     assert (holding(4, 4), holding(4, 9), holding(14, 4)) == ([True, True], [False, True], [True, False])
+    assert list(map(str, guards)) == ["float(more_y_0) ** 0.5 < 3.0", "round(x_0 / 3) < 5"]
 
 
 def test_a_far_test_in_code_that_only_dynamo_runs(repo):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from exportable.worker.probes.formulas import fit
+from exportable.worker.protocol.formulas import fit
 
 SEEN = [(64, 96), *((h, 96) for h in (65, 42, 128, 33, 257)), *((64, w) for w in (97, 63, 192, 35, 385)), (67, 101)]
 SEEN.append((128, 192))
@@ -22,7 +22,7 @@ SEEN.append((128, 192))
 def test_a_size_is_fitted(size):
     formula = fit(tuple((point, size(*point)) for point in SEEN))
     far = (1037, 2051)
-    assert formula.sizes([[far[axis]] for axis in formula.axes]) == [size(*far)]
+    assert formula.values_at([far]) == [size(*far)]
 
 
 def test_a_size_that_values_decide_has_no_formula():

@@ -3,14 +3,12 @@
 import numpy as np
 import pytest
 
-from exportable.worker.probes.terms import LARGE, Grid, Terms
+from exportable.worker.probes.terms import LARGE, MAKES_ARRAY, Grid
+from exportable.worker.protocol.terms import Term, axis
 
 
 def of_size(function):
-    terms = Terms()
-    term = terms.call(function, terms.axis(0))
-    term.makes_array = True
-    return term
+    return Term(function, [axis(0)], MAKES_ARRAY)
 
 
 @pytest.mark.parametrize("make", [np.arange, np.eye, lambda n: np.arange(n // 2, n), lambda n: np.arange(0, n, 1000)])

@@ -3,6 +3,7 @@
 import ast
 
 from exportable.verify import trials
+from exportable.worker.protocol.printing import with_axis_names
 
 FORWARD = """
     batch, length = x.shape
@@ -81,3 +82,21 @@ def test_probes_leave_python_as_it_is(repo):
     seen, _, _ = expressions(repo, repo.model(forward).observe())
     assert seen["pick(x)"].ranks == {3}
     assert seen["self.__hidden"].values == (1,)
+
+
+def test_numbers_and_shapes_come_with_their_terms(repo):
+    forward = """
+        sizes = {"padded": int(np.ceil(np.array(x.shape)[1] / 4)) * 4}
+        kept = int((x > 0).sum())
+        return x[:, ::2].flatten() * sizes["padded"] + kept + halve(x.shape[0]) + halve(x.shape[1])
+    """
+    seen, *_ = expressions(repo, repo.model(forward, above=f"import numpy as np\n\n\n{HELPERS}").observe())
+
+    def written(text):
+        return [[term and with_axis_names(term, ["b", "n"]) for term in row] for row in seen[text].terms]
+
+    assert written('sizes["padded"]') == [["4 * ((n + 3) // 4)"]]
+    assert written("x[:, ::2]") == [["b", "(n + 1) // 2"]]
+    assert written("x[:, ::2].flatten()") == [["b * ((n + 1) // 2)"]]
+    assert written("number") == [["b"], ["n"]]
+    assert written("kept") == [[None]]
