@@ -7,7 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from exportable.facts.sizes.terms import Term
+from exportable.worker.protocol.terms import Term
 
 Span = tuple[int, int, int, int]
 """An expression's `lineno`, `col_offset`, `end_lineno` and `end_col_offset`, as `ast` gives them."""
