@@ -8,10 +8,12 @@ from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from exportable.authoring.rule import Report, Rule, Trigger
 from exportable.engine.registry import rules, selected
 from exportable.engine.walks import exported_nodes, nodes_anywhere
+from exportable.engine.words import words_in
 from exportable.facts.code import Code, Session
 from exportable.facts.observed import Observations
 from exportable.finding import Checked, Finding, Fix, Problem
@@ -29,9 +31,8 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
     exporter = observations.exporter if observations else None
     chosen = selected(project.settings, path)
     triggers = _triggers(tuple(chosen), project.settings.target, observations is not None, exporter)
-    content = project.content(path)
     anywhere = [each for each in triggers if each.anywhere]
-    present = {word for word in {word for trigger in anywhere for word in trigger.anywhere} if word.encode() in content}
+    present = words_in(project.content(path), frozenset().union(*(trigger.anywhere for trigger in anywhere)))
     anywhere = [trigger for trigger in anywhere if not present.isdisjoint(trigger.anywhere)]
     if not (anywhere or observations or path in project.index.reached):
         return Checked()
@@ -41,7 +42,8 @@ def inspect_file(project: Project, path: Path, observations: Observations | None
         matches = _matches(code, [each for each in triggers if not each.anywhere], exported_nodes(code, problems))
         if anywhere:
             words = {word for trigger in anywhere if trigger.sees_expressions for word in trigger.anywhere}
-            matches += _matches(code, anywhere, nodes_anywhere(code, words))
+            every_statement = not all(trigger.sees_expressions for trigger in anywhere)
+            matches += _matches(code, anywhere, nodes_anywhere(code, words & present, every_statement))
         return Checked(_findings(project, code, _reports(code, matches, chosen, problems)), problems)
 
 
@@ -82,16 +84,17 @@ def _reports(
 
 
 def _matches(code: Code, triggers: Iterable[Trigger], nodes: Iterable[ast.AST]) -> list[_Match]:
-    table: dict[type | str, list[Trigger]] = {}
-    for trigger in triggers:
-        if code.watched or not trigger.mentions or any(map(code.source.mentions, trigger.mentions)):
-            for key in trigger.keys:
-                table.setdefault(key, []).append(trigger)
+    """Each node that some triggers ask for, by its type or by the name that it calls, with those triggers."""
+    mentioned = code.source.mentions
+    table = _by_key(
+        tuple(each for each in triggers if code.watched or not each.mentions or any(map(mentioned, each.mentions)))
+    )
     found = []
+    node: Any
     for node in nodes:
-        if type(node) in table:
-            found.append((node, table[type(node)]))
-        if type(node) is ast.Call:
+        if (kind := type(node)) in table:
+            found.append((node, table[kind]))
+        if kind is ast.Call:
             callee = node.func
             name = last_name(callee) or ""
             if type(callee) is ast.Name and (qualified := code.qualified(callee)):
@@ -99,6 +102,15 @@ def _matches(code: Code, triggers: Iterable[Trigger], nodes: Iterable[ast.AST]) 
             if name in table:
                 found.append((node, table[name]))
     return found
+
+
+@lru_cache(maxsize=64)
+def _by_key(triggers: tuple[Trigger, ...]) -> dict[type | str, list[Trigger]]:
+    table: dict[type | str, list[Trigger]] = {}
+    for trigger in triggers:
+        for key in trigger.keys:
+            table.setdefault(key, []).append(trigger)
+    return table
 
 
 def _findings(project: Project, code: Code, reports: list[tuple[Rule, Report]]) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Collection, Iterator
+from itertools import filterfalse
 from typing import Any
 
 from exportable.facts.code import Code
@@ -41,8 +42,11 @@ def _is_too_long(function: Function) -> bool:
     return len(_statements(function)) - 1 > MAX_STATEMENTS
 
 
-def nodes_anywhere(code: Code, words: Collection[str]) -> list[ast.AST]:
-    """Every statement, and the expressions of each function or other top-level statement that may mean a word."""
+def nodes_anywhere(code: Code, words: Collection[str], every_statement: bool) -> list[ast.AST]:
+    """The nodes of each function or other top-level statement that holds one of the words, or an alias of one.
+
+    With `every_statement`, also the statements of the rest of the file.
+    """
     summary = code.names.summaries[code.path]
     meanings = [*summary["imports"].items(), *summary["aliases"].items()]
     words = {*words, *(name for name, meaning in meanings if any(word in meaning for word in words))}
@@ -56,7 +60,10 @@ def nodes_anywhere(code: Code, words: Collection[str]) -> list[ast.AST]:
             units += unit.body
             continue
         text = "".join(code.source.lines[first_line(unit) - 1 : unit.end_lineno]) if words else ""
-        found += _live(code, unit, nested=True) if any(word in text for word in words) else _statements(unit)
+        if any(map(text.__contains__, words)):
+            found += _live(code, unit, nested=True)
+        elif every_statement:
+            found += _statements(unit)
     return found
 
 
@@ -79,13 +86,9 @@ def _functions(node: ast.AST) -> Iterator[Function]:
 
 def _live(code: Code, root: ast.AST, nested: bool) -> list[ast.AST]:
     members = code.members(root)
-    hidden = [
-        part for node in members if type(node) in _MAY_HIDE for part in _hidden(node, code, nested or node is root)
-    ]
-    if not hidden:
-        return members
-    dead = set(walk(*hidden))
-    return [node for node in members if node not in dead]
+    holders = [node for node in members if type(node) in _MAY_HIDE]
+    dead = set(walk(*(part for node in holders for part in _hidden(node, code, nested or node is root))))
+    return list(filterfalse(dead.__contains__, members))
 
 
 def _hidden(node: Any, code: Code, enter: bool) -> list[ast.AST]:

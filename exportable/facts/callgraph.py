@@ -134,6 +134,18 @@ class CallGraph(Valued):
             for cls in self._storing_classes(node)
         )
 
+    def is_part_of_model(self, node: ast.expr, depth: int = 0) -> bool:
+        """Whether this is what a model's constructor stored, such as a list of layers, or a slice or a name of that."""
+        if isinstance(node, ast.Attribute):
+            return self.is_set_when_built(node) and self.is_model(node.value)
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
+            bounds = [bound for bound in (node.slice.lower, node.slice.upper, node.slice.step) if bound]
+            return self.is_part_of_model(node.value, depth) and not any(self.value(each).sized for each in bounds)
+        if isinstance(node, ast.Name) and depth == 0:
+            values = [definition.expression for definition in self.definitions(node)]
+            return bool(values) and all(value and self.is_part_of_model(value, depth + 1) for value in values)
+        return False
+
     def is_widely_stored(self, attribute: ast.Attribute) -> bool:
         """Whether so many files set an attribute, as below a framework's base class, that reading them is no use."""
         classes = self._storing_classes(attribute)

@@ -1,6 +1,7 @@
 """`Code`: all that a rule can ask about a file. A question is answered only when it is asked."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -36,7 +37,7 @@ class Code(Evaluator):
         """`torchscript`, `dynamo`, or None where no run has told."""
         self.opset = observations.opset if observations else None
         self._error = observations.error if observations else ""
-        self._facts: dict[object, Any] = {}
+        self._facts: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
 
     def value(self, node: ast.expr) -> Value:
         """What the source, and a run if there was one, show of an expression."""
@@ -84,6 +85,8 @@ class Code(Evaluator):
     def is_torch_call(self, node: ast.AST, *names: str) -> bool:
         """Whether this is `torch.name(...)`, `F.name(...)`, or `x.name(...)` on what is, or may be, a tensor."""
         if not isinstance(node, ast.Call):
+            return False
+        if isinstance(node.func, ast.Attribute) and node.func.attr not in names:
             return False
         if qualified := self.qualified(node.func):
             module, _, name = qualified.rpartition(".")
@@ -144,7 +147,7 @@ def once_per_node(fact: Callable[[Code, _Node], _Fact]) -> Callable[[Code, _Node
     """Remember a costly fact for each node, until the file is done."""
 
     def remembered(code: Code, node: _Node) -> _Fact:
-        answers: dict[_Node, _Fact] = code._facts.setdefault(fact, {})
+        answers: dict[_Node, _Fact] = code._facts[fact]
         if node not in answers:
             answers[node] = fact(code, node)
         return answers[node]

@@ -17,6 +17,7 @@ from exportable.facts.values import ARITHMETIC, Kind, Value
 from exportable.syntax.nodes import calls_in, children, contains, last_name, walk
 
 _ABOUT_TYPES = {"isinstance", "hasattr", "callable", "exists", "is_tensor", "is_floating_point", "is_complex", "dim"}
+_ABOUT_MODES = {"is_scripting", "is_tracing", "is_compiling", "is_grad_enabled"}
 REDUCTIONS = {*"any all max min amax amin sum mean std var norm median count_nonzero".split()}
 _READS_VALUES = {*REDUCTIONS, "item", "equal", "allclose", "isnan", "isinf", "isfinite"}
 _OPERATORS = (ast.BoolOp, ast.UnaryOp, ast.Compare, ast.BinOp)
@@ -71,6 +72,12 @@ def _is_setting(code: Code, node: ast.AST) -> bool:
     """Most tests are of what the constructor was given, whose value takes long to work out."""
     if isinstance(node, ast.Constant) or (isinstance(node, ast.expr) and _is_about_types(node)):
         return True
+    if isinstance(node, ast.Call):
+        return last_name(node.func) in _ABOUT_MODES
+    if isinstance(node, ast.Name):
+        definition = code.definition(node)
+        annotation = getattr(definition.node, "annotation", None) if definition else None
+        return annotation is not None and last_name(annotation) in ("bool", "str") and not code.value(node).sized
     if isinstance(node, (*_OPERATORS, ast.Tuple)):
         return all(_is_setting(code, part) for part in children(node))
     return code.is_set_when_built(node)

@@ -55,6 +55,9 @@ class Scope:
         self.stores: list[ast.Attribute | ast.Subscript] = []
         self.uses: dict[str, dict[ast.AST, list[ast.Name]]] = {}
         """What `Flow.uses` has worked out: by name and store."""
+        self.parents_of_reads: dict[str, list[tuple[ast.Name, ast.AST | None]]] = {}
+        self.plain_variables: dict[str, bool] = {}
+        """What `Links` has worked out: whether a name is never an import or an alias."""
         binders: list[Any] = []
         members: list[Any] = tree.members(function)
         for node in members[1:]:
@@ -62,31 +65,29 @@ class Scope:
                 continue
             if kind is ast.Name and type(node.ctx) is ast.Load:
                 self.reads.setdefault(node.id, []).append(node)
+            elif kind is ast.Attribute or kind is ast.Subscript:
+                if type(node.ctx) is ast.Store:
+                    self.stores.append(node)
             elif kind in _BINDERS:
                 binders.append(node)
-            elif (kind is ast.Attribute or kind is ast.Subscript) and type(node.ctx) is ast.Store:
-                self.stores.append(node)
-            elif kind is ast.Global or kind is ast.Nonlocal:
+            else:
                 self.shared.update(node.names)
-        self._binders: dict[str, list[ast.AST]] = {}
-        nested = any(type(node) in _SCOPES for node in binders)
+        self.binders: dict[str, list[ast.AST]] = {}
+        """By name, the nodes that bind it, in the function's comprehensions and lambdas too."""
+        nested = not set(map(type, binders)).isdisjoint(_SCOPES)
         for node in binders:
             if type(node) is ast.Name and not nested:
-                self._binders.setdefault(node.id, []).append(node)
+                self.binders.setdefault(node.id, []).append(node)
             elif not nested or _scope_of(tree, node) is function:
                 for name in _names_bound_by(node):
-                    self._binders.setdefault(name, []).append(node)
+                    self.binders.setdefault(name, []).append(node)
         self._bindings: dict[str, list[Definition]] = {}
 
     def bindings(self, tree: Tree, name: str) -> list[Definition]:
         if name not in self._bindings:
-            found = [_definition(tree, node) for node in self._binders.get(name, ())]
+            found = [_definition(tree, node) for node in self.binders.get(name, ())]
             self._bindings[name] = [definition for definition in found if definition]
         return self._bindings[name]
-
-    def may_bind(self, name: str) -> bool:
-        """Whether the function may bind a name, in its comprehensions and lambdas too."""
-        return name in self._binders
 
 
 _SCOPES = (*FUNCTIONS, ast.ClassDef)
@@ -173,6 +174,13 @@ class Flow(Tree):
         """Every binding of a name in a function."""
         return self.scope(function).bindings(self, name)
 
+    def reads(self, function: Function, name: str) -> list[tuple[ast.Name, ast.AST | None]]:
+        """Every read of a name in a function, with the node that holds it."""
+        scope = self.scope(function)
+        if name not in scope.parents_of_reads:
+            scope.parents_of_reads[name] = [(read, self.parent(read)) for read in scope.reads.get(name, ())]
+        return scope.parents_of_reads[name]
+
     def definitions(self, name: ast.Name) -> list[Definition]:
         """Every binding that a read may see. Empty for a module-level or built-in name."""
         if (found := self._reaching.get(name)) is None:
@@ -182,8 +190,15 @@ class Flow(Tree):
     def definitions_at(self, name: str, place: ast.AST) -> list[Definition]:
         """The bindings that a name would have if it were read at an expression, or just before a statement."""
         function = self.function(place)
-        if function and not self.scope(function).may_bind(name) and self.function(function) is None:
-            return []
+        if function and self.function(function) is None:
+            # Most names are not local, or are bound just once.
+            scope = self.scope(function)
+            binders = scope.binders.get(name, ())
+            if not binders:
+                return []
+            is_in_body = getattr(place, "lineno", 0) > function.body[0].lineno
+            if len(binders) == 1 and is_in_body and name not in scope.shared and (only := scope.bindings(self, name)):
+                return only
         later = False
         child = place
         for holder in self.ancestors(place):
@@ -242,7 +257,7 @@ class Flow(Tree):
     def _block_binds(self, block: Sequence[ast.stmt], bindings: list[Definition], found: list[Definition]) -> bool:
         """Add the bindings that reach the end of a block. Returns whether no earlier one can."""
         for statement in reversed(block):
-            if isinstance(statement, EXITS):
+            if type(statement) in EXITS:
                 return True
             if not (inside := self._within(bindings, statement)):
                 continue

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from exportable.facts.flow import Flow
+from exportable.facts.flow import Definition, Flow
 from exportable.facts.observed import Observations
 from exportable.index.names import Meaning, Symbol
 from exportable.syntax.nodes import Function, dotted, imported
@@ -26,6 +26,10 @@ def _usual_spelling(name: str) -> str:
     if name.startswith("torch.nn.modules.") and (last := name.rpartition(".")[2])[:1].isupper():
         return f"torch.nn.{last}"
     return next((new + name[len(old) :] for old, new in _RENAMED.items() if name.startswith(old)), name)
+
+
+def _may_be_alias(definition: Definition) -> bool:
+    return definition.kind == "import" or type(definition.expression) in (ast.Name, ast.Attribute)
 
 
 _File = TypeVar("_File", bound="Links")
@@ -79,6 +83,7 @@ class Links(Flow):
         self.session: Files[Self] = session
         self.names = session.project.index.names
         self._meanings: dict[ast.AST, Meaning] = {}
+        self._qualified: dict[ast.AST, str | None] = {}
         self._module_names: dict[str, Meaning] = {}
         self._symbols: dict[ast.AST, Symbol] = self._kept("symbols")
 
@@ -95,6 +100,8 @@ class Links(Flow):
         return self._meanings[node]
 
     def _meaning(self, name: str, head: ast.Name) -> Meaning:
+        if self._is_plain_variable(head):
+            return None
         local = self.definitions(head)
         if not local:
             if name not in self._module_names:
@@ -108,13 +115,26 @@ class Links(Flow):
         aliased = self.meaning(local[0].expression) if local[0].expression else None
         return aliased + dot + rest if isinstance(aliased, str) else None if rest else aliased
 
+    def _is_plain_variable(self, name: ast.Name) -> bool:
+        """Whether a name is local, and nowhere an import or an alias. Then it is no matter which binding it sees."""
+        function = self.function(name)
+        if function is None or name.lineno <= function.body[0].lineno:
+            return False
+        plain = self.scope(function).plain_variables
+        if name.id not in plain:
+            bindings = self.bindings(function, name.id)
+            plain[name.id] = bool(bindings) and not any(map(_may_be_alias, bindings))
+        return plain[name.id]
+
     def qualified(self, node: ast.AST) -> str | None:
         """The full name of something from outside the project: `torch.nn.functional.pad`, `builtins.int`.
 
         An import that the project does not hold, such as an unbuilt extension, keeps its leading dots.
         """
-        name = self.meaning(node)
-        return _usual_spelling(name) if isinstance(name, str) else None
+        if node not in self._qualified:
+            name = self.meaning(node)
+            self._qualified[node] = _usual_spelling(name) if isinstance(name, str) else None
+        return self._qualified[node]
 
     def symbol(self, definition: Function | ast.ClassDef) -> Symbol:
         if definition not in self._symbols:

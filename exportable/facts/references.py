@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from exportable.facts.code import Code
-from exportable.syntax.nodes import FUNCTIONS, last_name, walk
+from exportable.syntax.nodes import FUNCTIONS, Function, last_name, walk
 
 LAYER_PLACES = (ast.Call, ast.ClassDef, ast.Dict, ast.arguments)
 """The nodes that `layer_references` looks into."""
@@ -22,7 +22,7 @@ def layer_references(node: ast.AST, code: Code) -> Iterator[tuple[ast.expr, str]
         references += node.args[:1] if last_name(node.func) == "partial" else []
     elif isinstance(node, ast.ClassDef):
         forward = next((item for item in node.body if isinstance(item, FUNCTIONS) and item.name == "forward"), None)
-        if forward is None or any(last_name(part) == "forward" for part in walk(forward)):
+        if forward is None or _names_forward(code, forward):
             references += node.bases
     elif isinstance(node, ast.Dict):
         references += node.values
@@ -31,6 +31,11 @@ def layer_references(node: ast.AST, code: Code) -> Iterator[tuple[ast.expr, str]
     for reference in references:
         if reference and (name := code.qualified(reference)):
             yield reference, name
+
+
+def _names_forward(code: Code, forward: Function) -> bool:
+    """Whether a `forward` names another, as in `super().forward(x)`. The text rules that out for most."""
+    return code.text(forward).count("forward") > 1 and any(last_name(part) == "forward" for part in walk(forward))
 
 
 def exact_type_test(code: Code, layer: str) -> str | None:

@@ -12,6 +12,8 @@ from exportable.facts.values import Valued
 from exportable.syntax.nodes import bind, last_name
 
 RECURRENT = ("LSTM", "GRU", "RNN")
+LAYER_WORDS = (*RECURRENT, "MultiheadAttention", "Transformer")
+"""A file that builds one of these layers holds one of these words."""
 
 _DECODER = "tgt memory tgt_mask memory_mask tgt_key_padding_mask memory_key_padding_mask tgt_is_causal memory_is_causal"
 FORWARD_PARAMETERS = {
@@ -106,5 +108,6 @@ def inherited(code: Valued, callee: ast.expr, method: str) -> str | None:
 @lru_cache(maxsize=1)
 def _mentions_one(text: str) -> bool:
     """Whether a file's code names one of these layers. Its docstrings do not count."""
-    places = (found.span() for found in re.finditer(rf"(?:{_NAMES})\b", text))
+    # A pattern that starts with plain text is searched for many times faster than a choice of names.
+    places = (found.span() for stem in LAYER_WORDS for found in re.finditer(rf"{stem}\w*", text))
     return any(_IN_CODE.search(text, text.rfind("\n", 0, place) + 1, stop + 1) for place, stop in places)

@@ -3,7 +3,7 @@
 import ast
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from exportable.syntax.nodes import CHILD_FIELDS, FUNCTIONS, Function, blocks, children, first_line, statements
 from exportable.syntax.source import Source, Unreadable
@@ -133,15 +133,19 @@ class Tree:
     def function(self, node: ast.AST) -> Function | None:
         """The innermost function around a node."""
         if node not in self._functions:
-            parents, holder = self._parents, self.parent(node)
+            parents = self._parents
+            holder: Any = parents.get(node) or self.parent(node)
             while holder is not None and type(holder) not in FUNCTIONS:
                 holder = parents.get(holder)
-            self._functions[node] = cast("Function | None", holder)
+            self._functions[node] = holder
         return self._functions[node]
 
     def owner(self, node: ast.AST) -> ast.ClassDef | None:
         """The innermost class around a node."""
-        return next((parent for parent in self.ancestors(node) if isinstance(parent, ast.ClassDef)), None)
+        holder = self.parent(node)
+        while holder is not None and not isinstance(holder, ast.ClassDef):
+            holder = self._parents.get(holder)
+        return holder
 
     def qualified_name(self, definition: Function | ast.ClassDef) -> str:
         """The name by which the index knows a function or class."""

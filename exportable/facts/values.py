@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from enum import Enum, auto
 from functools import reduce
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from exportable.facts.links import Links
 from exportable.facts.observed import Seen
@@ -171,6 +172,20 @@ class Value:
         if self.element is None and (self.sized or self.valued):
             return Value(Kind.NUMBER, sized=self.sized, valued=self.valued, axes=self.axes)
         return self.element or UNKNOWN
+
+
+_fields_of = attrgetter(*(field.name for field in fields(Value)))
+
+if TYPE_CHECKING:
+    from dataclasses import replace as replace
+else:
+
+    def replace(value, **changes):
+        """`dataclasses.replace` for a `Value`, at a fifth of the cost."""
+        copy = Value(*_fields_of(value))
+        for name, new in changes.items():
+            setattr(copy, name, new)
+        return copy
 
 
 UNKNOWN = Value()

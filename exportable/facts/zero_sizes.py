@@ -2,7 +2,7 @@
 
 import ast
 
-from exportable.facts.code import Code
+from exportable.facts.code import Code, once_per_node
 from exportable.syntax.nodes import index_parts, is_ellipsis
 
 
@@ -11,7 +11,12 @@ def can_be_zero_in(code: Code, node: ast.AST) -> bool:
     function = code.function(node)
     if code.watched or function is None or function.name != "forward":
         return True
-    return any(isinstance(each, (ast.For, ast.comprehension)) for each in code.members(function))
+    return _has_a_loop(code, function)
+
+
+@once_per_node
+def _has_a_loop(code: Code, function: ast.AST) -> bool:
+    return not {ast.For, ast.comprehension}.isdisjoint(map(type, code.members(function)))
 
 
 def may_be_zero(code: Code, size: ast.expr, rank: int) -> bool:

@@ -50,6 +50,16 @@ class Callers:
         naming = [*self._naming.get(_last_part(definition.name), ()), *self._names.subclasses.get(definition, ())]
         return sorted({Symbol(each.path, each.name.partition(".")[0]) for each in naming})
 
+    def calls(self, user: Symbol, definition: Symbol) -> bool:
+        """Whether a top-level function, or a method of a top-level class, calls a definition by its own name."""
+        name = _last_part(definition.name)
+        functions = self._names.summaries[user.path]["functions"]
+        return self._names.resolve(user.path, name) == definition and any(
+            name in functions[each.name]["calls"].split()
+            for each in self._naming.get(name, ())
+            if each.name.partition(".")[0] == user.name and each.path == user.path
+        )
+
     def catching_around(self, cls: Symbol) -> list[Symbol]:
         """The functions with a handler that may run a module: those of its file, and of all that may hold it."""
         if self.reached_handlers and cls not in self._around:

@@ -50,9 +50,9 @@ class Names:
     def resolve(self, path: Path, name: str, loosely: bool = False) -> Meaning:
         """A module-level name of a file. `loosely` also sees through `partial` and imports inside functions."""
         key = path, name, loosely
-        if key not in self._meanings:
-            self._meanings[key] = self._in_module(path, name, loosely, 0) or self._unbound(path, name)
-        return self._meanings[key]
+        if (meaning := self._meanings.get(key)) is None and key not in self._meanings:
+            meaning = self._meanings[key] = self._in_module(path, name, loosely, 0) or self._unbound(path, name)
+        return meaning
 
     def imported(self, path: Path, name: str, loosely: bool = False, hops: int = 0) -> Meaning:
         """What an import of `name` in a file gives."""
@@ -148,12 +148,12 @@ class Names:
 
     def owner(self, function: Symbol) -> Symbol | None:
         """The class of a method."""
-        owner = Symbol(function.path, function.name.rpartition(".")[0])
-        return owner if self.is_class(owner) else None
+        path, name = function.path, function.name.rpartition(".")[0]
+        return Symbol(path, name) if name and name in self.summaries[path]["classes"] else None
 
     def lineage(self, cls: Symbol) -> list[Symbol | str]:
         """A class and its bases, nearest first. A base from outside the project is a string."""
-        if cls not in self._lineages:
+        if (found := self._lineages.get(cls)) is None:
             found = self._lineages[cls] = [cls]
             for name in self.summaries[cls.path]["classes"][cls.name]:
                 base = self.resolve(cls.path, name)
@@ -163,7 +163,7 @@ class Names:
                     found += [ancestor for ancestor in self.lineage(base) if ancestor not in found]
                 else:
                     found.append(base if isinstance(base, str) else name)
-        return self._lineages[cls]
+        return found
 
     @cached_property
     def subclasses(self) -> Mapping[Symbol, list[Symbol]]:

@@ -30,6 +30,7 @@ REGISTERS = ("register_buffer", "register_parameter", "add_module", "setattr")
 _NEVER_FOLLOWED = {"torch", "numpy", "math", "typing", "functools", "collections", "itertools"}
 LOOKUPS = frozenset({"eval", "globals", "__import__"})
 SCRIPTERS = frozenset({"script", "script_if_tracing", "_script_if_tracing", "script_method"})
+_NOTED_CALLS = (*_CHANGING, *REGISTERS, *SCRIPTERS, "suppress")
 INFERENCE_METHOD = re.compile(r"(\w+_)?(infer(ence)?|predict|generate|synthesi[sz]e?)(_\w+)?")
 
 
@@ -245,9 +246,13 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                     summary["stores"] += [node.value.attr] if type(node.value) is ast.Attribute else []
             elif kind is ast.Call:
                 below += node.args
-                below += node.keywords
+                for keyword in node.keywords:
+                    if type(keyword.value) is not ast.Constant:
+                        below.append(keyword.value)
                 if name := dotted(node.func):
                     calls.add(name)
+                    if not name.endswith(_NOTED_CALLS):
+                        continue
                     if name.endswith(_CHANGING) and type(node.func.value) is ast.Attribute:
                         summary["stores"].append(node.func.value.attr)
                     if in_function and name.endswith("suppress"):
@@ -267,14 +272,17 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                     # `table[key](...)` calls what the table holds, and `getattr(...)(...)` anything at all.
                     table = dotted(node.func.value) if type(node.func) is ast.Subscript else None
                     calls.add(table or ("eval" if last_name(getattr(node.func, "func", node)) == "getattr" else ""))
-            elif kind is ast.keyword:
-                below.append(node.value)
             elif kind is ast.Assign:
                 below += node.targets
                 below.append(node.value)
                 assignments.append(node)
             elif kind is ast.BinOp:
                 below += (node.left, node.right)
+            elif kind is ast.Tuple or kind is ast.List:
+                below += node.elts
+            elif kind is ast.Return or kind is ast.Expr:
+                if node.value:
+                    below.append(node.value)
             elif (kind is ast.ClassDef or kind in FUNCTIONS) and is_helper(node):
                 pass
             elif kind is ast.ClassDef:
@@ -328,8 +336,9 @@ def _function(node: Function, name: str, summary: Summary, depth: int) -> None:
     if earlier := summary["functions"].get(name):  # a setter, or the other arm of an `if`
         uses = Uses(calls=f"{earlier['calls']} {uses['calls']}", reads=f"{earlier['reads']} {uses['reads']}")
     summary["functions"][name] = uses
-    if any(last_name(decorator) in SCRIPTERS for decorator in node.decorator_list):
-        summary["scripted"].append(name)
-    wrappers = [last_name(getattr(each, "func", each)) or "" for each in node.decorator_list]
-    if any("cache" in (summary["imports"].get(each) or summary["aliases"].get(each, each)) for each in wrappers):
-        summary["memoised"].append(name)
+    for decorator in node.decorator_list:
+        if last_name(decorator) in SCRIPTERS:
+            summary["scripted"].append(name)
+        wrapper = last_name(getattr(decorator, "func", decorator)) or ""
+        if "cache" in (summary["imports"].get(wrapper) or summary["aliases"].get(wrapper, wrapper)):
+            summary["memoised"].append(name)

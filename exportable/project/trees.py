@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import OrderedDict
 from pathlib import Path
 
@@ -19,6 +20,8 @@ class RecentSources:
     def __init__(self) -> None:
         self._sources: OrderedDict[Path, Source] = OrderedDict()
         self._size = 0
+        # A command turns the collector off, and ends soon. The cycle keeps it from freeing the trees node by node.
+        self._cycle = None if gc.isenabled() else self
 
     def __reduce__(self) -> tuple[object, ...]:
         """Other processes parse for themselves."""

@@ -9,6 +9,7 @@ _GUARD = re.compile(r"_?(is_)?(in_)?(onnx_)?export(ing)?(_\d+)?")
 _WRITTEN_GUARD = re.compile(r"_exporting(_\d+)?|is_in_onnx_export")
 _TRACING = {"is_tracing", "_is_tracing", "_get_tracing_state"}
 _GUARD_WORDS = ("exporting", "onnx_export", "is_tracing", "_may_hold")
+_MAY_BE_DECIDED = {ast.Call, ast.Attribute, ast.Constant, ast.UnaryOp, ast.IfExp, ast.BoolOp}
 _MODES: dict[str, set[str]] = {
     "eager": set(),
     "script": {"is_scripting"},
@@ -25,6 +26,8 @@ def is_guard_name(name: str) -> bool:
 
 def during_export(test: ast.expr, exporter: str | None = None) -> bool | None:
     """The truth of a condition while an export records it, or None if it depends on more."""
+    if type(test) not in _MAY_BE_DECIDED:
+        return None
     if isinstance(test, ast.Call):
         name = "" if test.args else last_name(test.func) or ""
         if name in _TRACING:

@@ -37,7 +37,7 @@ def children(node: ast.AST) -> list[ast.AST]:
     for field in CHILD_FIELDS[type(node)]:
         child = getattr(node, field)
         if type(child) is list:
-            found += [item for item in child if item is not None] if None in child else child
+            found += filter(None, child)
         elif child is not None:
             found.append(child)
     return found
@@ -50,24 +50,30 @@ def walk(*roots: ast.AST) -> list[ast.AST]:
         if (kind := type(node)) is ast.Attribute:
             found.append(node.value)
         elif kind is not ast.Name and kind is not ast.Constant:
-            found += children(node)
+            # `children`, written out, since a call for each node would take half of the time.
+            for field in CHILD_FIELDS[kind]:
+                child = getattr(node, field)
+                if type(child) is list:
+                    found += filter(None, child)
+                elif child is not None:
+                    found.append(child)
     return found
 
 
 def dotted(node: ast.AST) -> str | None:
     """`a.b.c` as it is written, or None for any other expression."""
     suffix = ""
-    while isinstance(node, ast.Attribute):
+    while type(node) is ast.Attribute:
         suffix = f".{node.attr}{suffix}"
         node = node.value
-    return node.id + suffix if isinstance(node, ast.Name) else None
+    return node.id + suffix if type(node) is ast.Name else None
 
 
 def last_name(node: ast.AST) -> str | None:
     """The `c` of `a.b().c`, or a plain name."""
-    if isinstance(node, ast.Attribute):
+    if type(node) is ast.Attribute:
         return node.attr
-    return node.id if isinstance(node, ast.Name) else None
+    return node.id if type(node) is ast.Name else None
 
 
 def integer(node: ast.AST | None) -> int | None:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from exportable.facts.branches.fork import Fork
-from exportable.facts.code import Code
+from exportable.facts.code import Code, once_per_node
 from exportable.facts.dependence import Dependence, dependence
 from exportable.index.names import Symbol
-from exportable.syntax.nodes import calls_in, dotted, is_store, last_name, walk
+from exportable.syntax.nodes import FUNCTIONS, called, calls_in, dotted, is_store, last_name, walk
 
 
 class Cache(NamedTuple):
@@ -22,6 +22,8 @@ class Cache(NamedTuple):
 
 def cache(fork: Fork) -> Cache | None:
     if not isinstance(fork.node, ast.If) or getattr(fork.code.function(fork.node), "name", "") == "__init__":
+        return None
+    if not _may_store_state(fork.code, fork.code.function(fork.node) or fork.node):
         return None
     parts = behind(fork.code, fork.test)
     if not any(map(_compared, parts)):
@@ -39,6 +41,15 @@ def cache(fork: Fork) -> Cache | None:
                 found.append(Cache(truth, frozenset(state), builders))
     found = [each for each in found if _is_keyed_on_size(fork, each.state)]
     return max(found, key=lambda each: len(each.builders), default=None)
+
+
+@once_per_node
+def _may_store_state(code: Code, function: ast.AST) -> bool:
+    """A quick look at a whole function, which spares most branches a closer one."""
+    if not isinstance(function, FUNCTIONS) or code.scope(function).stores or code.scope(function).shared:
+        return True
+    calls = [each for each in code.members(function) if type(each) is ast.Expr]
+    return any(_is_method_call(each) or called(each.value) in ("register_buffer", "setattr") for each in calls)
 
 
 def _is_keyed_on_size(fork: Fork, state: frozenset[str]) -> bool:

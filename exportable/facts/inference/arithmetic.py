@@ -3,10 +3,9 @@
 import ast
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 
 from exportable.facts.inference import shapes
-from exportable.facts.values import Kind, Value, derived, join, sequence, sequence_of
+from exportable.facts.values import Kind, Value, derived, join, replace, sequence, sequence_of
 
 _FOLDED: dict[type, Callable[[int, int], int]] = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 SEQUENCES = (Kind.SHAPE, Kind.SEQUENCE)

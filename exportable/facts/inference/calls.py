@@ -1,7 +1,6 @@
 """The value of a call."""
 
 import ast
-from dataclasses import replace
 
 from exportable.facts.inference import layers, shapes
 from exportable.facts.inference.evaluator import Evaluator
@@ -14,6 +13,7 @@ from exportable.facts.values import (
     Value,
     derived,
     join,
+    replace,
     sequence,
     sequence_of,
 )
@@ -90,8 +90,7 @@ def used_as_tensor(code: Evaluator, node: ast.expr) -> bool:
     if not isinstance(node, ast.Name):
         return isinstance(node, ast.Subscript) and is_array_index(node.slice)
     function = code.function(node)
-    for read in code.scope(function).reads.get(node.id, ()) if function else ():
-        use = code.parent(read)
+    for read, use in code.reads(function, node.id) if function else ():
         if isinstance(use, ast.Subscript) and use.value is read and is_array_index(use.slice):
             return True
         if isinstance(use, ast.Attribute) and (
@@ -227,7 +226,7 @@ def _torch_call(code: Evaluator, call: ast.Call, function: str) -> Value:
         return sequence_of(TENSOR)
     if function == "where" and len(call.args) == 3:
         return replace(shapes.broadcast([code.value(argument) for argument in call.args]), proven=True)
-    return shapes.operation(function.removesuffix("_"), x, replace(everything, positional=call.args[1:]))
+    return shapes.operation(function.removesuffix("_"), x, shapes.Arguments(call.args[1:], call.keywords, code.value))
 
 
 def index_part(code: Evaluator, part: ast.expr) -> str:

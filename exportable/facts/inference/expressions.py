@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from exportable.facts.inference import shapes
@@ -10,7 +9,7 @@ from exportable.facts.inference.arithmetic import SEQUENCES, arithmetic
 from exportable.facts.inference.calls import call_value, index_part, is_array_index, shape_of
 from exportable.facts.inference.evaluator import Evaluator
 from exportable.facts.inference.variables import attribute_value, name_value
-from exportable.facts.values import UNKNOWN, Kind, Value, derived, join, sequence, sequence_of
+from exportable.facts.values import UNKNOWN, Kind, Value, derived, join, replace, sequence, sequence_of
 
 _LITERALS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.FLOAT, type(None): Kind.NONE}
 

@@ -2,10 +2,9 @@
 
 import ast
 import re
-from dataclasses import replace
 
 from exportable.facts.inference import shapes
-from exportable.facts.values import LIKELY_TENSOR, TENSOR, UNKNOWN, Built, Kind, Value, join
+from exportable.facts.values import LIKELY_TENSOR, TENSOR, UNKNOWN, Built, Kind, Value, join, replace
 
 _KEEP_SHAPE = re.compile(
     r"ReLU6?|LeakyReLU|PReLU|[CSG]?ELU|SiLU|Mish|(Log|Hard)?[Ss]igmoid|Hardswish|(Hard)?[Tt]anh|Softplus|Softsign"

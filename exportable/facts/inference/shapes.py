@@ -3,10 +3,10 @@
 import ast
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from exportable.facts.inference.operators import BROADCASTING, UNARY
-from exportable.facts.values import TENSOR, UNKNOWN, Kind, Value, sequence_of
+from exportable.facts.values import TENSOR, UNKNOWN, Kind, Value, replace, sequence_of
 
 _FLOAT_RESULT = (
     "softmax log_softmax softmin normalize layer_norm group_norm batch_norm instance_norm rand_like randn_like"
@@ -113,7 +113,7 @@ def factory(name: str, arguments: Arguments, like: Value | None = None) -> Value
     if name in ("arange", "linspace"):
         return result.with_rank(1)
     if name == "full":
-        arguments = replace(arguments, positional=arguments.positional[:1])
+        arguments = Arguments(arguments.positional[:1], arguments.keywords, arguments.evaluate)
     sizes = arguments.sizes("size") if name in _FACTORIES and not arguments.unpacks else None
     return _shaped(result, [size.constant == 1 for size in sizes]) if sizes else result
 

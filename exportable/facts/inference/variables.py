@@ -2,13 +2,23 @@
 
 import ast
 import re
-from dataclasses import replace
 
 from exportable.facts.flow import Definition, stored
 from exportable.facts.inference.arithmetic import arithmetic
 from exportable.facts.inference.calls import is_array_index, used_as_tensor
 from exportable.facts.inference.evaluator import Evaluator
-from exportable.facts.values import LIKELY_TENSOR, NUMBERS, TENSOR, UNKNOWN, Kind, Value, derived, join, sequence_of
+from exportable.facts.values import (
+    LIKELY_TENSOR,
+    NUMBERS,
+    TENSOR,
+    UNKNOWN,
+    Kind,
+    Value,
+    derived,
+    join,
+    replace,
+    sequence_of,
+)
 from exportable.syntax.nodes import Function, dotted, parameters
 
 _RESHAPE_IN_PLACE = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "t_", "transpose_", "set_", "as_strided_"}
@@ -29,8 +39,7 @@ def name_value(code: Evaluator, name: ast.Name) -> Value:
     function = code.function(definitions[0].node)
     if function is None or value.kind in _PLAIN:
         return value
-    reads = code.scope(function).reads.get(name.id, [])
-    uses = [(read, code.parent(read)) for read in reads]
+    uses = code.reads(function, name.id)
     attributes = {use.attr for _, use in uses if isinstance(use, ast.Attribute)}
     if value.kind is Kind.UNKNOWN and not value.sized and used_as_tensor(code, name):
         value = LIKELY_TENSOR

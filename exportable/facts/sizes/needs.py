@@ -91,16 +91,18 @@ def _needs_in(code: Code, definition: _Definition) -> Iterator[tuple[Function | 
 
 def _users(code: Code, definition: _Definition) -> Iterator[tuple[Code, _Definition]]:
     symbol = code.symbol(definition)
-    for user in code.session.project.index.callers.naming(symbol):
+    callers = code.session.project.index.callers
+    for user in callers.naming(symbol):
         for other, each in code.lookup(user):
-            if symbol in _named_in(other, each) and _is_part(other, each):
+            if (callers.calls(user, symbol) or symbol in _named_in(other, each)) and _is_part(other, each):
                 yield other, each
 
 
 def _is_part(code: Code, definition: _Definition) -> bool:
     """Whether it may be part of a model, or put one together. A script or a test returns nothing."""
-    returns = any(isinstance(node, ast.Return) and node.value for node in code.members(definition))
-    return returns or isinstance(definition, ast.ClassDef) or code.reached(definition)
+    if isinstance(definition, ast.ClassDef) or code.reached(definition):
+        return True
+    return any(isinstance(node, ast.Return) and node.value for node in code.members(definition))
 
 
 def _used(code: Code, definition: _Definition) -> Iterator[tuple[Code, _Definition]]:

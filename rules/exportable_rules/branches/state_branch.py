@@ -56,8 +56,10 @@ def _owner(arms: list[ast.stmt]) -> str | None:
             owners.add(dotted(receivers.get(called(call), call)))
         elif not isinstance(statement, ast.If):
             return None
+    if len(owners) != 1:
+        return None
     changes_in_place = any(called(part).endswith("_") for part in walk(*arms))
-    owner = owners.pop() if len(owners) == 1 else None
+    owner = owners.pop()
     return owner if owner and "." not in owner and not changes_in_place else None
 
 

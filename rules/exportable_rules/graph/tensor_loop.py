@@ -45,8 +45,7 @@ def _as_loop(loop: Loop) -> Fix:
 
 def _length_varies(code: Code, iterated: ast.expr) -> bool | None:
     """Whether the number of turns follows the input. None where it follows a size that no run has shown to vary."""
-    holder = iterated.value if isinstance(iterated, ast.Attribute) else iterated
-    if not code.watched and code.is_set_when_built(iterated) and code.is_model(holder):
+    if not code.watched and code.is_part_of_model(iterated):
         return False
     name = code.qualified(iterated.func) if isinstance(iterated, ast.Call) else None
     if isinstance(iterated, ast.Call) and name == "builtins.range":

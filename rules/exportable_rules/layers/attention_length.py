@@ -16,7 +16,7 @@ from exportable.authoring import (
     safe,
 )
 from exportable.facts.export_paths import is_beside_export_path
-from exportable.facts.torch_layers import layer_call
+from exportable.facts.torch_layers import LAYER_WORDS, layer_call
 from exportable.syntax.nodes import bind, dotted, same
 
 rule = Rule("attention-length", Harm.WRONG, TORCHSCRIPT)
@@ -25,7 +25,7 @@ _HELPER = Helper("unpacked_attention", "_with_any_length")
 _MESSAGE = "`nn.MultiheadAttention` keeps the example's length where one tensor is both its key and its value"
 
 
-@rule.on(ast.Call)
+@rule.on(ast.Call, mentions=LAYER_WORDS)
 def layer(call: ast.Call, code: Code) -> Reports:
     run = layer_call(code, call)
     if run and run.name == "MultiheadAttention":

@@ -1,7 +1,7 @@
 import ast
 
 from exportable.authoring import DYNAMO, Code, Edited, Harm, Hole, Replace, Report, Reports, Rule, assumed, safe
-from exportable.facts.torch_layers import layer_call
+from exportable.facts.torch_layers import LAYER_WORDS, layer_call
 from exportable.facts.values import Kind
 from exportable.syntax.nodes import last_name
 from exportable_rules.calls import with_keywords
@@ -15,7 +15,7 @@ _FLAG_OF_MASK = {
 }
 
 
-@rule.on(ast.Call)
+@rule.on(ast.Call, mentions=LAYER_WORDS)
 def transformer(call: ast.Call, code: Code) -> Reports:
     if not (run := layer_call(code, call)) or run.name not in _FLAG_OF_MASK:
         return

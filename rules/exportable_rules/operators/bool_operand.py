@@ -57,6 +57,5 @@ def addition(node: ast.BinOp, code: Code) -> Reports:
 
 def _is_mask(code: Code, node: ast.expr) -> bool:
     """Whether an operand holds truth values. Without a run, only a comparison is plain enough to count."""
-    return is_mask(code, node) and bool(
-        code.seen(node) or (not code.watched and isinstance(code.origin(node), ast.Compare))
-    )
+    is_shown = code.seen(node) or (not code.watched and isinstance(code.origin(node), ast.Compare))
+    return bool(is_shown) and is_mask(code, node)

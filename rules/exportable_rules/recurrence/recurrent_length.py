@@ -23,7 +23,7 @@ from exportable.facts.effects import can_hoist
 from exportable.facts.export_paths import is_beside_export_path
 from exportable.facts.packing import is_packed, output_is_unused
 from exportable.facts.sizes.traced import has_dynamic_axis
-from exportable.facts.torch_layers import RECURRENT, layer_call, recurrent_option
+from exportable.facts.torch_layers import LAYER_WORDS, RECURRENT, layer_call, recurrent_option
 from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import integer, names_in
 from exportable_rules.recurrence._onnx_operator import ASSUMES, DYNAMO_ONNX, onnx_operator
@@ -33,7 +33,7 @@ rule = Rule("recurrent-length", Harm.WRONG, DYNAMO)
 _WHY = "or the exporter gives it the example's length"
 
 
-@rule.on(ast.Call)
+@rule.on(ast.Call, mentions=LAYER_WORDS)
 def layer(call: ast.Call, code: Code) -> Reports:
     run = layer_call(code, call)
     if not run or run.name not in RECURRENT or not (x := run.arguments.get("input")):

@@ -11,7 +11,7 @@ _METADATA = {"shape", "size", "numel", "nelement", "new_zeros", "new_ones", "new
 _SAME_FOR_EVERY_INPUT = {"dtype", "device", "type", "is_cuda", "dim", "ndim", "ndimension", "get_device"}
 
 
-@rule.on(ast.Attribute)
+@rule.on(ast.Attribute, mentions=(".data",))
 def data(node: ast.Attribute, code: Code) -> Reports:
     if node.attr != "data" or not isinstance(node.ctx, ast.Load):
         return

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from exportable.authoring import Code, Fix, Kind, Replace, block, graded
 from exportable.facts.aliases import reads_elements
+from exportable.facts.code import once_per_node
 from exportable.facts.export_paths import is_exported
 from exportable.syntax.nodes import contains, is_ellipsis, is_full_slice, last_name, walk
 from exportable_rules.writes._concatenation import concatenated
@@ -54,10 +55,20 @@ def given_sizes(code: Code, canvas: Canvas) -> list[ast.expr] | None:
     return None if not given or any(isinstance(size, ast.Starred) for size in given) else given
 
 
+@once_per_node
+def _has_a_factory(code: Code, function: ast.AST) -> bool:
+    """A quick look at a whole function, which spares most assignments a closer one."""
+    return any(map(code.text(function).__contains__, (*_FILLS, "zero_", "fill_")))
+
+
 def canvas_made_by(code: Code, statement: ast.AST | None) -> Canvas | None:
     if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):
         return None
     name = statement.targets[0]
+    if not isinstance(statement.value, (ast.Call, ast.BinOp)) or not _has_a_factory(
+        code, code.function(statement) or statement
+    ):
+        return None
     if not (isinstance(name, ast.Name) and _is_uniform(code, statement.value)):
         return None
     writes, other_uses = [], []

@@ -42,7 +42,7 @@ def use_of(node: ast.expr, code: Code) -> Use | None:
         if qualified := code.qualified(node.func):
             name = census.short_name(qualified)
             return Use(node, _out_of_place(name), node.args, keywords, name != _out_of_place(name)) if name else None
-        if not isinstance(node.func, ast.Attribute) or code.meaning(node.func):
+        if not isinstance(node.func, ast.Attribute) or code.is_self(node.func.value) or code.meaning(node.func):
             return None
         name = _out_of_place(node.func.attr)
         use = Use(node, name, [node.func.value, *node.args], keywords, name != node.func.attr)

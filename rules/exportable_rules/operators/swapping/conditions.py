@@ -139,7 +139,7 @@ def unproven(swap: Swap, given: Given, code: Code) -> list[ast.expr] | None:
 
 def _compared_with_none(test: ast.expr, given: Given) -> bool | None:
     """The truth of `name is None` or `name is not None`, where the argument's spelling shows that it is something."""
-    if not (isinstance(test, ast.Compare) and ast.unparse(test).endswith(" None") and isinstance(test.left, ast.Name)):
+    if not (isinstance(test, ast.Compare) and isinstance(test.left, ast.Name) and ast.unparse(test).endswith(" None")):
         return None
     node = given.get(test.left.id)
     is_slice = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)

@@ -88,7 +88,7 @@ def serve(rule: Rule, swaps: Sequence[Swap], watched: bool = False, advice: str 
 
     rule.on_call(*names, *(f"{name}_" for name in names))(check)
     if names & set(ATTRIBUTES):
-        rule.on(ast.Attribute)(check_attribute)
+        rule.on(ast.Attribute, mentions=[f".{name}" for name in ATTRIBUTES])(check_attribute)
     if names & set(OPERATORS.values()):
         rule.on(ast.BinOp, ast.UnaryOp, watched=True)(check)
     if layers:
