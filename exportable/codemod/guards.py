@@ -138,7 +138,11 @@ def _homes(source: Source, names: Names) -> dict[Path, tuple[str, ast.stmt]]:
             homes |= {folder: ("." * level, statement) for level, folder in enumerate(folders, 1)}
         elif isinstance(statement, ast.ImportFrom):
             _, meaning = next(imported(statement))
-            top, found = meaning.partition(".")[0], names.imported(source.path, meaning)
+            # The module comes first, since the name may be one that it only passes on from a library.
+            found = names.imported(source.path, statement.module or "")
+            if not isinstance(found, Symbol):
+                found = names.imported(source.path, meaning)
+            top = meaning.partition(".")[0]
             inside = found.path.parents if isinstance(found, Symbol) else ()
             around = [each for each in source.path.parents if each.name == top and each in inside]
             homes |= {folder: (f"{top}.", statement) for folder in around if len(around) == 1}

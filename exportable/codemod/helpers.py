@@ -11,7 +11,7 @@ from exportable.codemod.guards import GuardKind, own_guard, serves_any_export
 from exportable.codemod.imports import Imports, numbered
 from exportable.codemod.layout import Layout
 from exportable.codemod.library import Part
-from exportable.codemod.specialising import Calls, shared_constants, specialised
+from exportable.codemod.specialising import Calls, shared_constants, specialised, with_short_returns
 from exportable.facts.code import Code
 from exportable.facts.scripting import may_script
 from exportable.index.names import Symbol
@@ -152,6 +152,8 @@ class Helpers:
     def _add(self, helper: Helper, part: Part) -> None:
         """Write a copy in the file's terms, unless an earlier fix wrote the same."""
         code = self._code
+        if helper != GUARD:
+            part = replace(part, text=with_short_returns(part.text, self._layout.width))
         renamed = {each.name: self.spell(each, is_compiled=False) for each in (helper, *part.needs) if each != GUARD}
         if GUARD in (helper, *part.needs):
             renamed[GUARD.name] = self.spell(GUARD, is_compiled=True) if helper == GUARD else self._guard_function()

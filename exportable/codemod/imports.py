@@ -113,16 +113,35 @@ class Imports:
     def splices(self) -> list[Splice]:
         """Each new import, where an import sorter would put it."""
         groups: dict[tuple[int, bool, bool], list[str]] = {}
+        found = []
         for local, meaning in sorted(self.added.items(), key=lambda pair: (not _is_standard(pair[1]), pair[1])):
+            if extension := self._extension(local, meaning):
+                found.append(extension)
+                continue
             groups.setdefault((*self._place(meaning), _is_standard(meaning)), []).append(_statement(local, meaning))
         if self._taken:
             groups.setdefault(((self.leading[-1].end_lineno or 0) + 1, False, False), []).extend(self._taken)
-        found = []
         for (line, gap, _), statements in groups.items():
             newline = self._layout.newline(line)
             position = self._layout.line_start(line)
             found.append(Splice(position, position, newline.join(_merged(statements)) + newline * (2 if gap else 1)))
         return found
+
+    def _extension(self, local: str, meaning: str) -> Splice | None:
+        """Adds a name of `typing` to the file's own `from typing import ...`, if that is one line with room left."""
+        for statement in self.leading if meaning == f"typing.{local}" else ():
+            if not isinstance(statement, ast.ImportFrom) or (statement.module, statement.level) != ("typing", 0):
+                continue
+            new_names = "".join(f", {name}" for name in self.added)
+            line = self._code.source.lines[statement.lineno - 1].rstrip()
+            if statement.end_lineno != statement.lineno or "*" in line or len(line + new_names) > self._layout.width:
+                continue
+            if later := next((alias for alias in statement.names if alias.name > local), None):
+                position = self._layout.span(later)[0]
+                return Splice(position, position, f"{local}, ")
+            position = self._layout.span(statement.names[-1])[1]
+            return Splice(position, position, f", {local}")
+        return None
 
     def _place(self, meaning: str) -> tuple[int, bool]:
         """The line to insert before, and whether an empty line should follow."""

@@ -17,6 +17,7 @@ from exportable.codemod.export_only import with_guards
 from exportable.codemod.guards import needed_guard
 from exportable.codemod.helpers import Helpers
 from exportable.codemod.imports import Imports
+from exportable.codemod.joining import with_joined_guards
 from exportable.codemod.layout import Layout
 from exportable.codemod.notebooks import require_no_magic, require_same_cells
 from exportable.codemod.splices import rescued_comments, splices_of
@@ -155,7 +156,7 @@ class _Draft:
             raise ValueError("its edits overlap")
         try:
             edited = _valid(source, source.spliced(ordered))
-            fitted = _changes(edited, self._helpers.settled(edited.text))
+            fitted = _changes(edited, self._helpers.settled(with_joined_guards(edited, ordered)))
             # Imports and helpers go above all that was edited, where the positions are still those of the old text.
             above = [*self._imports.splices(), *self._helpers.splices()]
             content = edited.spliced(sorted([*above, *fitted], key=_position))

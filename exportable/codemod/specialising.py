@@ -95,6 +95,21 @@ def specialised(text: str, constants: Mapping[str, object], is_compiled: bool) -
     return _header(function, constants, is_compiled) + "".join(lines[function.body[0].lineno - 1 :])
 
 
+def with_short_returns(text: str, width: int) -> str:
+    """A helper in which each `return a if test else b` that is too long is an `if`: three lines, not five."""
+    lines = text.splitlines(keepends=True)
+    returns = [node for node in walk(ast.parse(text)) if isinstance(node, ast.Return)]
+    for node in sorted(returns, key=lambda each: -each.lineno):
+        choice, is_too_long = node.value, len(lines[node.lineno - 1].rstrip()) > width
+        if isinstance(choice, ast.IfExp) and is_too_long and node.lineno == node.end_lineno:
+            test, first, second = (
+                ast.get_source_segment(text, part) for part in (choice.test, choice.body, choice.orelse)
+            )
+            rows = [f"if {test}:", f"    return {first}", f"return {second}"]
+            lines[node.lineno - 1 : node.end_lineno] = [" " * node.col_offset + f"{row}\n" for row in rows]
+    return "".join(lines)
+
+
 def _reflowed(text: str) -> str:
     import black
 

@@ -1,9 +1,10 @@
 """Whether TorchScript could compile a function. One that it can compile today must still compile after a fix."""
 
 import ast
+import re
 
 from exportable.facts.code import Code
-from exportable.syntax.nodes import FUNCTIONS, Function, called, calls_in, walk
+from exportable.syntax.nodes import FUNCTIONS, Function, called, calls_in, parameters, walk
 
 _NO_SUCH_SYNTAX = (
     *(ast.Try, ast.Lambda, ast.Yield, ast.YieldFrom, ast.Global, ast.Nonlocal, ast.Import, ast.ImportFrom),
@@ -29,6 +30,7 @@ def _is_refused(code: Code, function: Function, depth: int) -> bool:
         or arguments.kwarg
         or any(arguments.kw_defaults)
         or any(map(_has_no_form, walk(*function.body)))
+        or _has_untyped_default(code, function)
     ):
         return True
     if "is_scripting" in code.text(function):
@@ -41,7 +43,24 @@ def _is_refused(code: Code, function: Function, depth: int) -> bool:
 
 def _has_no_form(node: ast.AST) -> bool:
     """Whether TorchScript's parser refuses a node, wherever it stands."""
+    if isinstance(node, (ast.ListComp, ast.DictComp, ast.GeneratorExp)):
+        return len(node.generators) > 1 or bool(node.generators[0].ifs)
     return isinstance(node, _NO_SUCH_SYNTAX) or (isinstance(node, ast.keyword) and node.arg is None)
+
+
+def _has_untyped_default(code: Code, function: Function) -> bool:
+    """TorchScript takes a parameter with no type for a tensor, and so refuses `def pad(x, dim=-1)`."""
+    if re.search(r"#\s*type:(?!\s*ignore)", code.text(function)) or code.source.mentions("_overload"):
+        return False  # the types may be given there
+    defaults = parameters(function.args)
+    untyped = [defaults[each.arg] for each in function.args.args if each.annotation is None]
+    return any(_is_literal_other_than_none(default) for default in untyped)
+
+
+def _is_literal_other_than_none(node: ast.expr | None) -> bool:
+    if isinstance(node, ast.UnaryOp):
+        node = node.operand
+    return isinstance(node, (ast.Tuple, ast.List)) or (isinstance(node, ast.Constant) and node.value is not None)
 
 
 def _calls_python(code: Code, call: ast.Call, depth: int) -> bool:

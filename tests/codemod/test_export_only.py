@@ -1,10 +1,12 @@
 """Every edit of a fix acts only during export, unless its rule says that it is an identity."""
 
 import pytest
+import torch
 
 from exportable.authoring import After, Before, Harm, Replace, Report, Rule, always, delete, during_export, force, safe
 from exportable.engine import inspection
-from support import CALLS_TORCH_EXPORT, fixed, model
+from exportable.facts.export_paths import is_kept_original
+from support import CALLS_TORCH_EXPORT, build, fixed, model
 
 LONG = "a_name_that_takes_up_a_third_of_the_line"
 
@@ -15,7 +17,12 @@ def rewritten(monkeypatch):
 
     def rewrite(forward, edits, arguments="x"):
         rule = Rule("trial", Harm.WRONG)
-        rule.on_call("old")(lambda call, code: [Report(call, "old", safe("Renew", *edits(call, code)))])
+
+        @rule.on_call("old")
+        def inspect(call, code):
+            if not is_kept_original(code, call):
+                yield Report(call, "old", safe("Renew", *edits(call, code)))
+
         monkeypatch.setattr(inspection, "selected", lambda *_: [rule])
         body = fixed(model(forward, arguments=arguments)).partition(f"{arguments}):\n")[2]
         return "\n".join(line[8:] for line in body.splitlines())
@@ -109,3 +116,41 @@ def test_the_private_flag_is_read_only_for_torch_export():
     source = model("assert x.min() > 0\nreturn x")
     assert "_is_exporting_flag" not in fixed(source)
     assert "_is_exporting_flag" in fixed(source + CALLS_TORCH_EXPORT)
+
+
+def test_the_fixes_of_neighbouring_statements_share_a_guard(rewritten):
+    after = rewritten(f"y = old({LONG}, b)\nz = old({LONG}, y)  # why\nb = 1\nw = old({LONG}, b)", renewed)
+    assert after == (
+        f"if _exporting():\n    y = new({LONG}, b)\n    z = new({LONG}, y)\n"
+        f"else:\n    y = old({LONG}, b)\n    z = old({LONG}, y)  # why\nb = 1\n"
+        f"if _exporting():\n    w = new({LONG}, b)\nelse:\n    w = old({LONG}, b)"
+    )
+
+
+def test_guards_that_read_a_variable_stay_apart(rewritten):
+    def edits(call, code):
+        return [during_export(edit, "y is None") for edit in renewed(call, code)]
+
+    assert rewritten(f"y = old({LONG}, b)\nz = old({LONG}, y)", edits).count("if _exporting() and y is None:") == 2
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
+@pytest.mark.parametrize(
+    ("arguments", "line"),
+    [
+        ("x, dim=-1", "y = x"),
+        ("x, dim: int = -1", "y = x"),
+        ("x, dim=-1", "# type: (Tensor, int) -> Tensor"),
+        ("x, mask=None", "y = x"),
+        ("x, sizes=(1, 2)", "y = x"),
+        ("x", "y = [n for n in x.shape if n]"),
+        ("x", "y = [n for n in x.shape]"),
+    ],
+)
+def test_the_guard_is_inline_just_where_torchscript_refuses_the_function(arguments, line):
+    source = model(f"{line}\nassert x.min() > 0\nreturn x", arguments=arguments)
+    if "def _exporting" in (after := fixed(source)):
+        torch.jit.script(build(after))
+    else:
+        with pytest.raises(Exception, match=r"default value|not supported"):
+            torch.jit.script(build(source))

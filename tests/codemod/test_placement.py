@@ -127,3 +127,15 @@ def test_new_lines_keep_to_the_width_of_the_file(width, newline):
 def test_a_helper_reaches_a_builtin_that_the_file_hides():
     after = fixed("getattr = None  # for torch.export.export(model)\n" + model("assert x.min() > 0\nreturn x"))
     assert "builtins.getattr(torch" in after
+
+
+def test_a_name_of_typing_joins_the_files_own_import():
+    source = "from typing import Optional  # kept\n" + model("return F.adaptive_max_pool2d(x, 3)")
+    after = fixed(source, unsafe_fixes=True)
+    assert after.startswith("from typing import Any, Optional  # kept\n")
+    assert after.count("typing") == 1
+
+
+def test_a_guard_is_shared_through_a_module_that_only_passes_names_on():
+    files = {f"nets/{name}.py": f"from nets.core import Module\n{SAFE}" for name in "ab"}
+    assert "nets/_exportable_guard.py" in texts({**files, "nets/core.py": "from torch.nn import Module\n"})

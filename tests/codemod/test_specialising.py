@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from exportable.codemod import library
-from exportable.codemod.specialising import specialised
+from exportable.codemod.specialising import specialised, with_short_returns
 from exportable.engine.registry import HELPERS_FOLDER
 from exportable.syntax.nodes import parameters
 from support import build, export_fault, fixed, load, model
@@ -74,3 +74,9 @@ def test_a_later_call_reuses_a_copy_only_if_that_serves_it():
     assert (same.count("def _resize_by"), other.count("def _resize_by")) == (1, 2)
     inputs = [(torch.randn(1, 1, 2, width),) for width in (12, 19)]
     assert export_fault(build(other), inputs, [{3: "w"}]) is None
+
+
+def test_a_long_choice_that_is_returned_becomes_an_if():
+    text = "def _f(x):\n    return x + 1 if x > 0 else x - 1\n"
+    assert with_short_returns(text, 80) == text
+    assert with_short_returns(text, 30) == "def _f(x):\n    if x > 0:\n        return x + 1\n    return x - 1\n"

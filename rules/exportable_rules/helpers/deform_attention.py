@@ -15,28 +15,17 @@ def _deform_attention(
 ) -> torch.Tensor:
     """Sum bilinear samples of each level. Locations are (x, y) in [0, 1], and outside is zero."""
     batch, pixels, heads, depth = value.shape
-    queries = locations.shape[1]
-    exact = torch.promote_types(value.dtype, torch.float32)  # half precision cannot hold the positions
-    height, width, starts = shapes[:, :1].long(), shapes[:, 1:].long(), starts.reshape(-1, 1).long()
-
-    def neighbours(position: torch.Tensor, size: torch.Tensor) -> Any:
-        position = position.to(exact) * size.to(exact) - 0.5
-        before = position.floor()
-        share = position - before
-        for index, part in ((before.long(), 1 - share), (before.long() + 1, share)):
-            inside = (index >= 0) & (index < size)
-            yield index * inside.long(), part * inside.to(exact)
-
+    height, width = shapes[:, :1].long(), shapes[:, 1:].long()
+    exact = locations.to(torch.promote_types(value.dtype, torch.float32))  # half precision cannot hold the positions
+    x, y = exact[..., 0] * width - 0.5, exact[..., 1] * height - 0.5
+    first = torch.arange(batch, device=value.device).reshape(-1, 1, 1, 1, 1) * pixels + starts.reshape(-1, 1)
+    head, terms = torch.arange(heads, device=value.device).reshape(-1, 1, 1), []
     # Pixels are gathered by index, so the sizes of the levels can differ from run to run.
-    table = value.reshape(batch * pixels * heads, depth)
-    sample = torch.arange(batch, device=value.device).reshape(-1, 1, 1, 1, 1)
-    head = torch.arange(heads, device=value.device).reshape(-1, 1, 1)
-    columns = list(neighbours(locations[..., 0], width))
-    terms = []
-    for y, share_y in neighbours(locations[..., 1], height):
-        for x, share_x in columns:
-            index = (sample * pixels + starts + y * width + x) * heads + head
-            picked = table.index_select(0, index.reshape(-1)).reshape(batch * queries * heads, -1, depth)
-            share = (weights * share_y * share_x).to(value.dtype).reshape(batch * queries * heads, 1, -1)
-            terms.append(share @ picked)
-    return (terms[0] + terms[1] + terms[2] + terms[3]).reshape(batch, queries, heads * depth)  # type: ignore[no-any-return]
+    for row, share_y in (y.floor().long(), 1 - (y - y.floor())), (y.floor().long() + 1, y - y.floor()):
+        for column, share_x in (x.floor().long(), 1 - (x - x.floor())), (x.floor().long() + 1, x - x.floor()):
+            inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+            index = ((first + row * width + column) * heads + head).masked_fill(~inside, 0)
+            share = (weights * share_y * share_x).masked_fill(~inside, 0).to(value.dtype).flatten(3).flatten(0, 2)
+            picked = value.reshape(-1, depth).index_select(0, index.flatten()).reshape(share.shape[0], -1, depth)
+            terms.append(share.unsqueeze(1) @ picked)
+    return sum(terms[1:], terms[0]).reshape(batch, -1, heads * depth)

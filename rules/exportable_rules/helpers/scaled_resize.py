@@ -37,7 +37,10 @@ def _resize_by(
         step = 1 / (torch.ones(1, device=x.device) * factor)
         if mode.endswith("linear"):  # torch leaves an axis that keeps its size
             step = torch.where(places.max() + 1 == x.shape[axis], 1.0, step)
-        source = places * step if mode == "nearest" else (places + 0.5) * step - (mode != "nearest-exact") * 0.5
+        if mode == "nearest":
+            source = places * step
+        else:
+            source = (places + 0.5) * step if mode == "nearest-exact" else (places + 0.5) * step - 0.5
         left = source.floor()
         t = (source - left)[(...,) + (None,) * (x.dim() - axis - 1)]
         if mode == "bicubic":

@@ -4,7 +4,7 @@ During export a size is a tensor (TorchScript exporter) or a SymInt (dynamo). Th
 callers see otherwise, because TorchScript compiles by them. Each function stands alone, to keep a patch short.
 """
 # mypy: disable-error-code="attr-defined, no-untyped-call, no-any-return, return-value, arg-type, union-attr"
-# ruff: noqa: SIM102, RUF034
+# ruff: noqa: SIM102
 
 import math
 from typing import Any, Union
@@ -22,7 +22,7 @@ def _sym_trunc(value: float) -> int:
 def _sym_int(value: Union[int, float, torch.Tensor]) -> int:
     """int(value), which stays dynamic during export."""
     if torch.jit.is_scripting():
-        return int(value) if isinstance(value, torch.Tensor) else int(value)  # compiled once for each type
+        return int(value.item() if isinstance(value, torch.Tensor) else value)
     if torch.is_tensor(value) and torch.onnx.is_in_onnx_export():
         return value.long().reshape(()).clone() if torch.jit.is_tracing() else value.long().item()
     return torch.sym_int(value.item() if torch.is_tensor(value) else value)
