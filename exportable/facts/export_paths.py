@@ -32,7 +32,7 @@ def is_exported(code: Code, statement: ast.stmt) -> bool:
     return True
 
 
-def is_kept_original(code: Code, node: ast.expr) -> bool:
+def is_kept_original(code: Code, node: ast.AST) -> bool:
     """Whether a node is the original that a fix left beside its replacement.
 
     Rules are shown it still where the guard has further conditions, as in `new if exporting and x.dim() == 2 else old`.

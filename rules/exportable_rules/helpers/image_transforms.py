@@ -46,6 +46,12 @@ def _resize_image(image: torch.Tensor, size: Any, interpolation: Any = "bilinear
     return (x if image.is_floating_point() else x.round()).to(image.dtype).reshape(list(image.shape[:-2]) + size)
 
 
+def _apart_by_class(boxes: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
+    """The boxes, moved so that those of different classes cannot overlap."""
+    span = torch.cat([boxes.flatten(), boxes.new_zeros(1)]).max() + 1  # the zero is for when there are none
+    return boxes + classes[:, None] * span
+
+
 def _roi_pool(input: torch.Tensor, boxes: torch.Tensor, output_size: Any, spatial_scale: float = 1.0) -> torch.Tensor:
     """torchvision's roi_pool, which the dynamo exporter records as ONNX's own operator."""
     size = list(output_size) if isinstance(output_size, (list, tuple)) else [output_size] * 2

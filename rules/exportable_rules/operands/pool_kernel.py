@@ -10,7 +10,6 @@ from exportable.authoring import (
     Reports,
     Rule,
     Template,
-    always,
     assumed,
     during_export,
     safe,
@@ -46,7 +45,7 @@ def power_average(call: ast.Call, code: Code) -> Reports:
     given = bind(call, ("input", "norm_type", "kernel_size", "stride")) or {}
     if not name.startswith("torch.") or not (strength := evidence(code, *map(given.get, _WINDOW))):
         return
-    if "ceil_mode" in given or not code.is_pure(given["norm_type"]):
+    if "ceil_mode" in given or code.scripted(call) or not code.is_pure(given["norm_type"]):
         yield Report(call, _MESSAGE, advice="sum the powers over the axes instead", hint=strength.hint)
         return
     text = '{f}({x} ** {p}, {axes}, "sum", {window}) ** (1.0 / {p})'
@@ -79,7 +78,8 @@ def _report(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, a
     strength = evidence(code, *map(given.get, _WINDOW))
     if not strength or "kernel_size" not in given or is_kept_original(code, call):
         return
-    fix = _fix(code, call, given, mode, axes)
+    # No guard is true in scripted code, and no other spelling is the same for every type and gradient.
+    fix = None if code.scripted(call) else _fix(code, call, given, mode, axes)
     advice = None if fix else "use adaptive pooling, or a kernel that does not depend on the input's size"
     is_hint = strength is not Evidence.SEEN and not (fix and fix.safe) and strength.hint
     yield Report(call, _MESSAGE, fix, advice, is_hint)
@@ -96,7 +96,7 @@ def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes
     x, reduction = given["input"], _REDUCTIONS[mode]
     # F.avg_pool2d(x, x.shape[2:])   ->   x.mean((-2, -1), keepdim=True)
     if not padded and (whole := _whole_axes(code, given, axes)):
-        return _reduced(code, call, x, reduction, whole)
+        return _reduced(call, x, reduction, whole)
     # F.max_pool2d(x, h // 2)   ->   _plain_pool(x, 2, "amax", h // 2)
     if not padded and not ceil_mode:
         window = in_order(given, kernel_size="", stride="")
@@ -105,11 +105,9 @@ def _fix(code: Code, call: ast.Call, given: dict[str, ast.expr], mode: str, axes
     return by_helper(call, _GENERAL, x, axes, f'"{mode}"', *window, title=_TITLE, assumes=_ASSUMES)
 
 
-def _reduced(code: Code, call: ast.Call, x: ast.expr, reduction: str, axes: list[int]) -> Fix:
+def _reduced(call: ast.Call, x: ast.expr, reduction: str, axes: list[int]) -> Fix:
     """Quantized tensors and integers can be pooled, and not reduced alike. So the pool stays outside export."""
     new = reduced(x, reduction, axes)
-    if code.scripted(call):  # No guard is true in scripted code.
-        return assumed(_REDUCE, "the tensor holds floats, outside export too", always(Replace(call, new)))
     return safe(_REDUCE, during_export(Replace(call, new), Template("not {x}.is_quantized", x=x)))
 
 

@@ -92,6 +92,13 @@ def test_what_only_a_run_shows(repo):
     assert support.export_fault(support.build(after), inputs, AXES, reference=support.build(source(body))) is None
 
 
+def test_a_pool_in_scripted_code_is_left_as_it_is():
+    above = "@torch.jit.script\ndef pooled(x):\n    return F.max_pool2d(x, x.shape[2:])"
+    [finding] = support.findings(support.model("return pooled(x)", above=above), "pool-kernel")
+    assert finding.fix is None
+    assert finding.advice
+
+
 def test_pieces_that_are_unpacked_are_listed_in_place():
     before = source(
         "both = torch.cat([x, -x, x[:1]])\nfirst, second, rest = both.split(b)\nreturn first * second + rest"

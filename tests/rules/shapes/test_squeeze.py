@@ -94,6 +94,31 @@ def test_scripted_resize():
     assert export_fault(build(fixed(source)), inputs, [{0: "count"}, {}], forbid=("If",)) is None
 
 
+@pytest.mark.parametrize(
+    ("body", "is_fixed"),
+    [
+        ("return x.squeeze(1)", False),
+        ("return x[:, 2:3].squeeze(1)", False),
+        ("return [x[i : i + 1].relu().squeeze(0) for i in range(5)]", False),
+        ("return [x[i : i + 1].relu().squeeze(0) for i in range(x.shape[0])]", True),
+    ],
+)
+def test_scripted_code_gets_only_identities(body, is_fixed):
+    source = model("return read(x)", above=f"@torch.jit.script\ndef read(x: torch.Tensor):\n    {body}")
+    assert findings(source, RULE)
+    assert (fixed(source, RULE, unsafe_fixes=True) != source) is is_fixed
+
+
+@pytest.mark.parametrize("end", ["y = {}\n    return y", "return {}"])
+def test_a_scripted_resize_keeps_the_type_that_autocast_gives_it(end, monkeypatch):
+    body = end.format("F.interpolate(x[[0]], size=[5, 6], mode='bilinear').squeeze(0)")
+    source = model("return read(x)", above=f"@torch.jit.script_if_tracing\ndef read(x: torch.Tensor):\n    {body}")
+    after, resize, half = fixed(source), torch.nn.functional.interpolate, torch.randn(2, 3, 4, 4).half()
+    assert "reshape" in after
+    monkeypatch.setattr(torch.nn.functional, "interpolate", lambda x, **options: resize(x.float(), **options))  # CUDA's
+    torch.testing.assert_close(build(after)(half), build(source)(half), rtol=0, atol=0)
+
+
 def test_an_assumed_fix_fails_loudly_in_the_graph_and_changes_nothing_else():
     source = model("return x.squeeze(1)")
     assert fixed(source) == source

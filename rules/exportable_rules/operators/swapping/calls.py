@@ -15,12 +15,19 @@ OPERATORS: dict[type, str] = {
     ast.BitOr: "__or__",
     ast.BitXor: "__xor__",
     ast.Invert: "__invert__",
+    ast.Mod: "__mod__",
+    ast.Mult: "__mul__",
+    ast.Sub: "__sub__",
 }
+_REFLECTED = {"__mul__": "__rmul__", "__sub__": "__rsub__"}
+"""The names for `number * tensor` and `number - tensor`, whose first argument is the tensor."""
 ATTRIBUTES = ("mT", "mH", "H")
 
 
 class Use(NamedTuple):
-    node: ast.expr
+    """One call of an operator, as a function, a method, an attribute or a sign."""
+
+    node: ast.expr | ast.AugAssign
     operator: str
     """As the census names it."""
     args: list[ast.expr]
@@ -36,7 +43,8 @@ class Use(NamedTuple):
         return isinstance(function, ast.Attribute) and self.args[:1] == [function.value]
 
 
-def use_of(node: ast.expr, code: Code) -> Use | None:
+def use_of(node: ast.expr | ast.AugAssign, code: Code) -> Use | None:
+    """The operator that a node calls, if it may be one of torch's or torchvision's."""
     if isinstance(node, ast.Call):
         keywords = {keyword.arg: keyword.value for keyword in node.keywords}
         if qualified := code.qualified(node.func):
@@ -49,10 +57,21 @@ def use_of(node: ast.expr, code: Code) -> Use | None:
         return use if census.may_be_method(name, use.in_place) else None
     if isinstance(node, ast.Attribute):
         return Use(node, node.attr, [node.value], {}) if isinstance(node.ctx, ast.Load) else None
-    if isinstance(node, (ast.BinOp, ast.UnaryOp)) and type(node.op) in OPERATORS:
-        operands = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
-        return Use(node, OPERATORS[type(node.op)], operands, {})
-    return None
+    if not isinstance(node, (ast.BinOp, ast.UnaryOp, ast.AugAssign)) or type(node.op) not in OPERATORS:
+        return None
+    name = OPERATORS[type(node.op)]
+    if isinstance(node, ast.UnaryOp):
+        return Use(node, name, [node.operand], {})
+    if isinstance(node, ast.AugAssign):
+        return Use(node, name, [node.target, node.value], {})
+    if name in _REFLECTED and code.value(node.left).is_number:
+        return Use(node, _REFLECTED[name], [node.right, node.left], {})
+    return Use(node, name, [node.left, node.right], {})
+
+
+def use_of_layer(call: ast.Call, operator: str) -> Use:
+    """The call of a layer, with the layer as its first argument."""
+    return Use(call, operator, [call.func, *call.args], {each.arg: each.value for each in call.keywords})
 
 
 def layer_called(call: ast.Call, code: Code) -> str | None:
@@ -65,7 +84,7 @@ def layer_called(call: ast.Call, code: Code) -> str | None:
 
 
 def on_tensor(use: Use, code: Code) -> Use | None:
-    """The use, unless it is a method, attribute or operator of something else. This is the dear part, so ask last."""
+    """The use, unless it is a method, attribute or operator of something else. This is slow, so ask it last."""
     if use.operator.startswith(("nn.", "torchvision.")) or (
         isinstance(use.node, ast.Call) and code.qualified(use.node.func)
     ):

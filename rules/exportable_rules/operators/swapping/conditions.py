@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, partial
 from itertools import product
 from types import CodeType
 from typing import Any
@@ -13,14 +13,11 @@ from typing import Any
 from exportable.authoring import Code
 from exportable.facts.masks import is_mask
 from exportable.syntax.nodes import names_in
+from exportable_rules.operators.swapping.questions import QUESTIONS, NotKnown, known
 from exportable_rules.operators.swapping.swap import Swap
 
 Given = Mapping[str, Any]
 """By parameter: the argument's node, a tuple of nodes for `*name`, or a dict for `**name`."""
-
-
-class _NotKnown(Exception):
-    pass
 
 
 class _Tensor:
@@ -31,18 +28,18 @@ class _Tensor:
         self._floating = floating if dtype is None else "float" in dtype
 
     def dim(self) -> int:
-        return int(_known(self._rank))
+        return int(known(self._rank))
 
     def is_floating_point(self) -> bool:
-        return bool(_known(self._floating))
+        return bool(known(self._floating))
 
     @property
     def shape(self) -> None:
-        raise _NotKnown
+        raise NotKnown
 
     @property
     def dtype(self) -> str:
-        return str(_known(self._dtype))
+        return str(known(self._dtype))
 
 
 class _Torch:
@@ -52,49 +49,6 @@ class _Torch:
 
     def __getattr__(self, name: str) -> str:
         return name
-
-
-def _known(fact: Any) -> Any:
-    if fact is None:
-        raise _NotKnown
-    return fact
-
-
-def _tensor(code: Code, node: ast.expr) -> bool:
-    value = code.value(node)
-    return (
-        value.seen.types == {"tensor"} if value.seen else value.is_tensor or _known(False if value.is_number else None)
-    )
-
-
-def _sized(code: Code, node: ast.expr) -> bool:
-    value = code.value(node)
-    return value.sized or bool(value.seen and (value.seen.traced or value.seen.varies))
-
-
-def _length(code: Code, node: ast.expr, axis: ast.expr | int) -> float:
-    sizes = _known(_known(code.seen(node)).sizes or None)
-    axis = axis if isinstance(axis, int) else int(_known(code.integer(axis)))
-    return math.inf if sizes[axis] is None else float(sizes[axis])
-
-
-def _shape(code: Code, node: ast.expr) -> tuple[int | None, ...]:
-    return tuple(_known(_known(code.seen(node)).sizes))
-
-
-def _mixed(code: Code, tensors: Sequence[ast.expr] | ast.expr) -> bool:
-    nodes = _known(getattr(code.origin(tensors), "elts", None)) if isinstance(tensors, ast.expr) else tensors
-    return len({_known(code.seen(node)).dtypes for node in nodes}) > 1
-
-
-QUESTIONS: dict[str, Callable[..., Any]] = {
-    "tensor": _tensor,  # and not a number
-    "sized": _sized,  # worked out from a shape
-    "length": _length,  # of an axis in the run; infinite if it varied
-    "shape": _shape,  # in the run, with None for the sizes that varied
-    "mixed": _mixed,  # whether tensors differed in type
-}
-"""A condition that asks one of these only chooses between entries. It never joins the guard."""
 
 
 def literal_values(swap: Swap, given: Given) -> dict[str, Any]:
@@ -115,26 +69,41 @@ def literal_values(swap: Swap, given: Given) -> dict[str, Any]:
     return values
 
 
-def unproven(swap: Swap, given: Given, code: Code) -> list[ast.expr] | None:
+def unproven(swap: Swap, given: Given, code: Code, call: ast.AST) -> list[ast.expr] | None:
     """The conditions that the guard has to test, or None where the swap is not for this call."""
     literals = literal_values(swap, given) if swap.conditions else {}
-    left = []
+    for_the_guard = []
     for test, must_be_shown, joins_guard in swap.conditions:
         names = sorted(names_in(test) & swap.signature.parameters.keys())
         if names_in(test) & (QUESTIONS.keys() - swap.signature.parameters.keys()):
-            asked = {name: lambda *args, ask=ask: ask(code, *args) for name, ask in QUESTIONS.items()}
-            truth = _truth(
-                test, {**asked, **{name: given.get(name, ast.Constant(literals.get(name))) for name in names}}
-            )
+            arguments = {name: given.get(name, ast.Constant(literals.get(name))) for name in names}
+            truth = _answer(test, {**arguments, "call": call}, code)
         elif (truth := _compared_with_none(test, given)) is None:
-            choices = [[literals[name]] if name in literals else _proven(code, given.get(name)) for name in names]
-            if (truth := _ever(test, names, choices)) is None:
-                left += [test] * joins_guard
-                choices = [[literals[name]] if name in literals else _seen(code, given.get(name)) for name in names]
-                truth = _ever(test, names, choices)
+            proven = [[literals[name]] if name in literals else _proven(code, given.get(name)) for name in names]
+            if (truth := _ever(test, names, proven)) is None:
+                if joins_guard:
+                    for_the_guard.append(test)
+                seen = [[literals[name]] if name in literals else _seen(code, given.get(name)) for name in names]
+                truth = _ever(test, names, seen)
         if truth is False or (truth is None and must_be_shown):
             return None
-    return left
+    return for_the_guard
+
+
+def is_hint(swap: Swap, given: Given, code: Code) -> bool:
+    """The truth of a row's own `hint` for one call."""
+    return bool(_answer(_parsed(swap.hint), given, code))
+
+
+def _answer(test: ast.expr, arguments: Mapping[str, Any], code: Code) -> bool | None:
+    """The truth of a condition that asks questions about the nodes of the arguments."""
+    questions = {name: partial(QUESTIONS[name], code) for name in names_in(test) & QUESTIONS.keys()}
+    return _truth(test, {**questions, **arguments})
+
+
+@cache
+def _parsed(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
 
 
 def _compared_with_none(test: ast.expr, given: Given) -> bool | None:
@@ -148,6 +117,7 @@ def _compared_with_none(test: ast.expr, given: Given) -> bool | None:
 
 
 def _proven(code: Code, node: Any) -> list[Any]:
+    """The value that the source proves of an argument, as a list of one. Empty where it proves none."""
     if not isinstance(node, ast.expr):
         return []
     value = code.value(node)
@@ -173,6 +143,7 @@ def _seen(code: Code, node: Any) -> list[Any]:
 
 
 def _ever(test: ast.expr, names: list[str], choices: list[list[Any]]) -> bool | None:
+    """True if a condition holds for some choice of values, False if it fails for all, and otherwise None."""
     truths = {_truth(test, dict(zip(names, values, strict=True))) for values in product(*choices)}
     return True if True in truths else False if truths == {False} else None
 
@@ -185,12 +156,7 @@ def _compiled(test: ast.expr) -> CodeType:
 def _truth(test: ast.expr, values: dict[str, Any]) -> bool | None:
     try:
         return bool(eval(_compiled(test), {"torch": _Torch(), "math": math, **values}))
-    except _NotKnown:
+    except NotKnown:
         return None
-    except (
-        TypeError,
-        ValueError,
-        AttributeError,
-        IndexError,
-    ):  # The argument is of another kind than this entry is for.
-        return False
+    except (TypeError, ValueError, AttributeError, IndexError):
+        return False  # The argument is of another kind than this entry is for.

@@ -24,7 +24,7 @@ from exportable.authoring import (
     during_export,
 )
 from exportable.facts.effects import can_hoist
-from exportable.syntax.nodes import dotted, integer, last_name, names_in, start, walk
+from exportable.syntax.nodes import dotted, integer, is_store, last_name, names_in, start, walk
 from exportable_rules.operators.swapping.calls import Use
 from exportable_rules.operators.swapping.conditions import Given, literal_values
 from exportable_rules.operators.swapping.swap import Swap
@@ -37,6 +37,8 @@ _LIBRARIES = ("torch", "F", "math")
 
 
 class Rewrite:
+    """The edits that put a row's replacement in the place of one call. `tests` are to join the guard."""
+
     def __init__(self, swap: Swap, use: Use, given: Given, tests: list[ast.expr], code: Code) -> None:
         self._swap, self._use, self._given, self._code = swap, use, given, code
         self._values = literal_values(swap, given)
@@ -72,12 +74,15 @@ class Rewrite:
         if not is_guarded:
             return [*edits, always(edit)]
         edits += [always(Replace(value, "{name}", name=name)) for value, name in named]
+        if self._swap.in_any_trace:
+            return [*edits, during_export(edit, test=TRACING)]
         conditions = [TRACING] if only_torchscript else []
         conditions += map(self._template, self._tests)
         return [*edits, during_export(edit, *conditions, scripts=self._swap.scripts and not self.calls_helper)]
 
     def _place(self, name: str, node: ast.expr, uses: int) -> None:
-        if dotted(node) or name in self._values or isinstance(node, ast.Starred):
+        """Gives an argument a name of its own where it needs one, or notes that it is worked out again."""
+        if dotted(node) or name in self._values or isinstance(node, ast.Starred) or is_store(node):
             return
         length, pure = len(self._code.text(node)), self._code.is_pure(node)
         if (uses > 1 and (length > _SHORT or not pure)) or (length > _LONG and self.is_guarded):

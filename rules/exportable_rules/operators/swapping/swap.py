@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
 
 class Condition(NamedTuple):
+    """One operand of the `and` in a row's `needed`, `when` or `serves`."""
+
     test: ast.expr
     must_be_shown: bool
     joins_guard: bool
@@ -24,7 +26,7 @@ class Swap:
     `replacement` and the conditions are Python expressions over the parameters, `torch`, `F` and `math`.
     A condition that the source does not prove joins the export guard, so other arguments keep the original call.
     TorchScript compiles the guard, so `when` and `serves` have to be written in its subset of Python.
-    `conditions.py` has the questions that they can ask about the source or the run.
+    `questions.py` has what they can ask about the source or the run.
     """
 
     operators: str
@@ -35,7 +37,8 @@ class Swap:
     """As in a `def`. A call with other arguments does not fit."""
     replacement: str
     """`module._name` is a helper. `same(input=...)` is the call itself with that argument changed.
-    For a layer it is the subclass to build.
+    For a layer it is the subclass to build, unless the first parameter is `layer`: then the layer's call is replaced.
+    Empty where there is no fix.
     """
     serves: str = ""
     """The arguments for which this replacement is right."""
@@ -55,7 +58,9 @@ class Swap:
     opset: int = 0
     """The least at which the replacement is right."""
     identity: bool = False
-    """It is the same in every respect, so it needs no guard."""
+    """It is the same in every respect, or a helper that tests the guard itself, so it needs no guard."""
+    in_any_trace: bool = False
+    """It is right under `torch.jit.trace` too, so `torch.jit.is_tracing()` is all the guard that it needs."""
     scripts: bool = True
     """Whether TorchScript can compile the replacement. It is never asked to where that calls a helper."""
     rare: bool = False
@@ -64,6 +69,20 @@ class Swap:
     """Whether the in-place method has the same fault."""
     word: str = ""
     """For a layer: text without which a file is not searched, where the layer's name is too common for that."""
+    message: str = ""
+    """The whole finding, for a fault that the census does not word. Such a row also gives the next three."""
+    title: str = ""
+    advice: str = ""
+    hint: str = ""
+    """A condition: when the finding is only a hint."""
+
+    def without_fix(self, parameters: str, advice: str) -> Swap:
+        """The same finding for a call with other parameters, which the replacement does not serve."""
+        return replace(self, parameters=parameters, replacement="", advice=advice)
+
+    @property
+    def is_layer_call(self) -> bool:
+        return self.parameters.startswith("layer,")
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -72,7 +91,7 @@ class Swap:
     @property
     def only_changes_value(self) -> bool:
         """The replacement is the same call with another number, so it is in place where the original is."""
-        return self.replacement.startswith("same(value=")
+        return self.replacement.startswith(("same(value=", "same(other=torch.full("))
 
     def bind(self, args: list[Any], keywords: dict[str, Any]) -> dict[str, Any] | None:
         """The arguments that were given, by parameter."""
