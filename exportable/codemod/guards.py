@@ -22,7 +22,7 @@ from exportable.index.names import Names, Symbol
 from exportable.index.summary import HELPER_MARK, is_helper
 from exportable.project import Project
 from exportable.syntax.edits import GUARD
-from exportable.syntax.guard import is_guard_name, serves_as_guard
+from exportable.syntax.guard import is_guard_name, serves_any_export, serves_as_guard
 from exportable.syntax.nodes import imported, names_in
 from exportable.syntax.source import Source, Splice
 
@@ -56,17 +56,12 @@ def _calls_torch_export(project: Project) -> bool:
     return any(_CALLS_TORCH_EXPORT.search(text) for text in project.contents.values() if b"torch.export" in text)
 
 
-def serves_any_export(guard: ast.AST) -> bool:
-    """Whether a guard that a fix wrote is of the kind `ANY_EXPORT`."""
-    return "compiler" in ast.unparse(guard)
-
-
-def own_guard(code: Code, imports: Imports) -> str | None:
+def own_guard(code: Code, imports: Imports, kind: GuardKind) -> str | None:
     """The repository's guard, if the file defines it, or imports it or anything else from its module."""
     summary = code.names.summaries[code.path]
     in_reach = [name for statement in imports.leading for name, _ in imported(statement)]
     for name in filter(is_guard_name, [*in_reach, *summary["functions"]]):
-        if _serves(code, code.names.resolve(code.path, name)):
+        if _serves(code, code.names.resolve(code.path, name), kind):
             return name
     for statement in imports.leading:
         if isinstance(statement, ast.ImportFrom) and statement.module:
@@ -74,17 +69,19 @@ def own_guard(code: Code, imports: Imports) -> str | None:
             module = code.names.imported(code.path, spelled)
             functions = code.names.summaries[module.path]["functions"] if isinstance(module, Symbol) else ()
             for name in filter(is_guard_name, functions):
-                if _serves(code, code.names.imported(code.path, f"{spelled}.{name}")) and imports.is_free(name):
+                if _serves(code, code.names.imported(code.path, f"{spelled}.{name}"), kind) and imports.is_free(name):
                     imports.take(spelled, name)
                     return name
     return None
 
 
-def _serves(code: Code, function: Symbol | str | None) -> bool:
+def _serves(code: Code, function: Symbol | str | None, kind: GuardKind) -> bool:
     if not isinstance(function, Symbol) or not code.names.is_function(function):
         return False
     definitions = code.session.code(function.path).defined(function.name)
-    return len(definitions) == 1 and serves_as_guard(definitions[0])
+    if len(definitions) != 1 or not serves_as_guard(definitions[0]):
+        return False
+    return kind is not GuardKind.ANY_EXPORT or serves_any_export(definitions[0])
 
 
 def with_shared_guards(project: Project, names: Names, helpers: Path) -> Project:

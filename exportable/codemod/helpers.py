@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from exportable.codemod import library
-from exportable.codemod.guards import GuardKind, own_guard, serves_any_export
+from exportable.codemod.guards import GuardKind, own_guard
 from exportable.codemod.imports import Imports, numbered
 from exportable.codemod.layout import Layout
 from exportable.codemod.library import Part
@@ -18,6 +18,7 @@ from exportable.index.names import Symbol
 from exportable.index.summary import HELPER_MARK, is_helper
 from exportable.syntax.cells import CELL_START
 from exportable.syntax.edits import GUARD, Helper
+from exportable.syntax.guard import serves_any_export
 from exportable.syntax.nodes import Function, parameters
 from exportable.syntax.source import Splice
 
@@ -41,6 +42,8 @@ class Helpers:
         self._compiled: set[Helper] = set()
         """The helpers that TorchScript may be asked to compile."""
         self._copies: list[str] = []
+        self._widening: list[Splice] = []
+        """Puts the guard that serves any export in the place of a shorter one from an earlier fix."""
 
     def guard_at(self, place: ast.AST) -> str:
         """The name of the function by which the code at a place tests for export."""
@@ -139,14 +142,19 @@ class Helpers:
                 guards |= {each.name: each for _, each in code.lookup(shared) if is_helper(each)}
             must_be_wide = self._guard is GuardKind.ANY_EXPORT
             serving = [name for name, guard in guards.items() if serves_any_export(guard) or not must_be_wide]
-            if name := next(iter(serving), None) or own_guard(code, self._imports):
+            if name := next(iter(serving), None) or own_guard(code, self._imports, self._guard):
                 self._names[GUARD] = name
         return GUARD in self._names
 
     def _guard_function(self) -> str:
         if not self._find_guard():
             kind = GuardKind.SCRIPTABLE if self._guard is GuardKind.INLINE else self._guard
+            shorter = next((each for each in self._earlier_copies(GUARD) if each.lineno < self._line), None)
+            if shorter:
+                self._names[GUARD] = shorter.name
             self._add(GUARD, self._part(Helper(kind.value, GUARD.name)))
+            if shorter:
+                self._widening = [Splice(*self._layout.span(shorter), self._copies.pop().rstrip())]
         return self._names[GUARD]
 
     def _add(self, helper: Helper, part: Part) -> None:
@@ -182,15 +190,16 @@ class Helpers:
         return self._layout.newline(self._line).join(lines).replace(unbroken, HELPER_MARK)
 
     def splices(self) -> list[Splice]:
+        """What adds the helpers to the file."""
         if not self._copies:
-            return []
+            return self._widening
         newline = self._layout.newline(self._line)
         above = self._code.source.lines[: self._line - 1]
         empty = next((i for i, line in enumerate(reversed(above)) if line.strip()), 2)
         empty = 2 if CELL_START in above[len(above) - empty :] else empty
         position = self._layout.line_start(self._line)
         text = newline * max(2 - empty, 0) + "".join(text + newline * 2 for text in self._copies)
-        return [Splice(position, position, text)]
+        return [*self._widening, Splice(position, position, text)]
 
 
 def _meaning(definition: ast.stmt) -> list[str]:

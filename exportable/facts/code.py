@@ -36,6 +36,7 @@ class Code(Evaluator):
         self.exporter = observations.exporter if observations else None
         """`torchscript`, `dynamo`, or None where no run has told."""
         self.opset = observations.opset if observations else None
+        self.captured_strictly = bool(observations and observations.captured_strictly)
         self._error = observations.error if observations else ""
         self._facts: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
 

@@ -81,6 +81,7 @@ class Observations(NamedTuple):
     sets_onnx_flag: bool = True
     """Whether `torch.onnx.is_in_onnx_export()` is true in this export.
 
-    It is not in `torch.export.export`, in the dynamo exporter of torch 2.6, or in the strict capture that later ones
-    fall back on.
+    It is not in `torch.export.export`, or in the dynamo exporter of torch 2.6.
     """
+    captured_strictly: bool = False
+    """The dynamo exporter fell back on its strict capture, where that test is false too. A fix may end the need."""

@@ -71,7 +71,17 @@ def implies_export(test: ast.expr) -> bool:
     """Whether a test is false outside export: one of the guards that fixes write, alone or joined by `and`."""
     if isinstance(test, ast.BoolOp):
         return isinstance(test.op, ast.And) and any(map(implies_export, test.values))
+    return is_written_guard(test)
+
+
+def is_written_guard(test: ast.expr) -> bool:
+    """Whether this is a call of one of the guards that fixes write."""
     return isinstance(test, ast.Call) and _WRITTEN_GUARD.fullmatch(last_name(test.func) or "") is not None
+
+
+def serves_any_export(guard: ast.AST) -> bool:
+    """Whether a function that tests for export is true in `torch.export` too, and so in a strict capture."""
+    return "compiler" in ast.unparse(guard)
 
 
 def is_export_arm(guard: ast.expr, test: ast.expr) -> bool:

@@ -47,7 +47,14 @@ def observations(examined: Examined) -> Observations:
         )
         for name, file in examined.files.items()
     }
-    return Observations(examined.export.exporter, examined.asked_opset, files, examined.error, examined.sets_onnx_flag)
+    return Observations(
+        examined.export.exporter,
+        examined.asked_opset,
+        files,
+        examined.error,
+        examined.sets_onnx_flag,
+        examined.captured_strictly,
+    )
 
 
 def _seen(seen: verdicts.Seen) -> Seen:

@@ -74,13 +74,18 @@ class Pruner:
 
     def _bypassed(self, version: Version) -> list[Finding]:
         """The fixes in a function whose call has a fix too, which may lead the export around that function."""
-        made, bypassed = self._made(version), []
+        made, bypassed = self._made(version), self._no_longer_run(version)
         for earlier in self._versions:
             for line, callers in comparing.fault_stacks(earlier.trial):
                 for outer in (finding for finding in made if lines_of(finding) & callers):
                     inner = [each for each in made if line in lines_of(each) or each.path == line[0] != outer.path]
                     bypassed += [finding for finding in inner if finding != outer]
         return bypassed
+
+    def _no_longer_run(self, version: Version) -> list[Finding]:
+        """The fixes in code that the export ran at first, and that another fix has since led it around."""
+        skipped = comparing.as_read(self._start.trial, self._start.ran) - comparing.as_read(version.trial, version.ran)
+        return [finding for finding in self._made(version) if (finding.path, finding.line) in skipped]
 
     def _assumed_without_cause(self, version: Version) -> list[Finding]:
         """The assumed fixes in doubt that no fault ever led to, unless one led to another fix of the same rule."""

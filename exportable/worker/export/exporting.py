@@ -23,15 +23,15 @@ from ..protocol.verdicts import Place, Stack
 from ..system.frames import causes, current_stack, describe, distinct, stack_in_text, user_path
 from ..system.isolation import Crashed, OutOfTime, cpu_limit, isolated, patched
 from . import size_guards
+from .fallback import NEEDS_VALUE, Capture, recorded_captures, strict_got_further
 from .library_frames import library_frame
 
 TIMED_OUT = "the export took too long"
-_NEEDS_VALUE = r"DataDependent|[Dd]ata.dependent|unbacked"
 _ALSO_NEEDS_VALUE = "Python needs a tensor's value here too"
 _NOT_FOR_THE_GRAPH = ("report", "verify", "profile", "dump_exported_program", "export_params")
 """Options that write files of their own, or leave out the weights that a run of the graph needs."""
 _CAUSES = (
-    (_NEEDS_VALUE, "Python needs a tensor's value here, which the exporter does not have"),
+    (NEEDS_VALUE, "Python needs a tensor's value here, which the exporter does not have"),
     (r"UnsupportedOperator|No ONNX function|DispatchError", "the exporter has no translation for this operation"),
     (r"Python operator", "this calls code that the exporter cannot see into"),
     (r"[Cc]omplex", "this makes complex numbers, which the exporter cannot store"),
@@ -47,6 +47,8 @@ class Attempt:
     frozen: list[tuple[str, Stack]] = field(default_factory=list)
     """The tracer's warnings."""
     guards: list[size_guards.SizeGuard] = field(default_factory=list)
+    captured_strictly: bool = False
+    """The dynamo exporter's usual capture failed, and the strict one that it falls back on got further."""
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Symptoms:
 
     frozen: list[tuple[str, Stack]] = field(default_factory=list)
     assumptions: list[size_guards.Assumption] = field(default_factory=list)
+    captures: list[Capture] = field(default_factory=list)
 
     @contextlib.contextmanager
     def recorded(self, dynamo: bool) -> Iterator[None]:
@@ -69,10 +72,12 @@ class Symptoms:
         with warnings.catch_warnings(), _dynamo_hooks(self.assumptions) if dynamo else _quiet_tracer():
             warnings.simplefilter("always", TracerWarning)
             warnings.showwarning = note
-            yield
+            with recorded_captures(self.captures) if dynamo else contextlib.nullcontext():
+                yield
 
     def attempt(self, call: ExportCall, error: BaseException | None) -> Attempt:
         attempt = Attempt(frozen=self.frozen, guards=size_guards.resolved(call, self.assumptions))
+        attempt.captured_strictly = strict_got_further(self.captures)
         if isinstance(error, OutOfTime):
             attempt.error = TIMED_OUT
         elif error is not None:
@@ -96,7 +101,7 @@ def attempt_export(call: ExportCall, path: str, options: dict[str, Any], seconds
 
 def with_later_faults(call: ExportCall, attempt: Attempt, seconds: float | None) -> Attempt:
     """A capture stops at the first value that Python needs. Given real values, it goes on and shows the others."""
-    if call.dynamo and re.search(_NEEDS_VALUE, attempt.error):
+    if call.dynamo and re.search(NEEDS_VALUE, attempt.error):
         with contextlib.suppress(Crashed):
             attempt.places = distinct([*attempt.places, *isolated(lambda: _draft_faults(call, seconds))])
     return attempt
@@ -139,7 +144,7 @@ def _draft_faults(call: ExportCall, seconds: float | None) -> list[Place]:
                 capture(*args, **kwargs)
             except Exception as error:
                 message, where = _explain(error, call.model)
-                if not re.search(_NEEDS_VALUE, message):
+                if not re.search(NEEDS_VALUE, message):
                     places.extend(
                         Place.at(one.stack, f"the export would stop here next: {message}") for one in where[:1]
                     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
+import time
 from dataclasses import dataclass
 from typing import Any, Iterator, Sequence
 
@@ -40,6 +41,8 @@ class Outcome:
     error: float | None = None
     message: str = ""
     """All that the runtime said."""
+    seconds: float = 0.0
+    """The processor time that the graph took, where it was right."""
 
 
 class DoesNotLoad(Exception):
@@ -186,7 +189,9 @@ def _outcomes(
         try:
             if record.draws and number == numbers[0]:
                 runner.run(record.inputs)  # the graph's own Random nodes must run too
+            started = time.process_time()
             outputs = run_on(runner, record)
+            seconds = time.process_time() - started
         except OtherNoise as error:
             yield Outcome("wrong", str(error), message=f"Name:'{error.node}'")
             continue
@@ -196,7 +201,7 @@ def _outcomes(
         size, text, _ = compare.difference(outputs, record.outputs)
         is_random = reference.random or (isinstance(runner, Runner) and runner.has_own_noise)
         if size <= tolerance:
-            yield Outcome("right", error=size)
+            yield Outcome("right", error=size, seconds=seconds)
         elif is_random and (np.isfinite(size) or reference.randomness.sets_shapes):
             yield Outcome("unstable", RANDOM)
         elif confirmed_wrong < 2 and (explained := rounding.explain(outputs, record)):

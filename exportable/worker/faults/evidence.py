@@ -34,6 +34,7 @@ class Evidence:
         self.tolerance = setup.tolerance or reference.tolerance
         self.graph: Graph | None = None
         self.error = ""
+        self.captured_strictly = False  # see `Attempt`
         self.outcomes: dict[int, Outcome] = {}
         self.faults: list[Fault] = []
         self.warnings: list[Fault] = []

@@ -17,6 +17,7 @@ from ..faults.coverage import check_coverage
 from ..faults.evidence import Evidence
 from ..faults.guards import add_guard_probes
 from ..faults.requested import check_graph
+from ..faults.slowness import note_slowness
 from ..model.call import ExportCall
 from ..probes.behaviour import Behaviour
 from ..probes.pool import Plan
@@ -65,6 +66,8 @@ def examine(
         if evidence.outcomes:
             check_state(evidence)
         check_coverage(evidence)
+        if not evidence.faults:
+            note_slowness(evidence, path)
         evidence.faults = [without_idle_layers(fault, evidence.watch([])) for fault in evidence.faults]
     examined = _examined(evidence, path, recorded, evidence.watch([]).files)
     return examined._replace(exported=job.export, edits=propose_edits(evidence))
@@ -111,6 +114,7 @@ def _examined(evidence: Evidence, path: str, recorded: bool, files: dict[str, Fi
         frozen=sorted(evidence.frozen),
         doubted=sorted(evidence.doubted),
         entry_axes=evidence.entry_axes,
+        captured_strictly=evidence.captured_strictly,
         sets_onnx_flag=not call.is_program and (not call.dynamo or hasattr(torch.compiler, "is_exporting")),
     )
 
@@ -120,6 +124,7 @@ def _export_and_run(evidence: Evidence, path: str, needed: frozenset[str], pertu
     progress("exporting with perturbed weights" if perturbed else "exporting (step 3 of 4)")
     with reference.weights(call, perturbed):
         attempt = attempt_export(call, path, call.options, evidence.setup.export_seconds)
+        evidence.captured_strictly = attempt.captured_strictly
         evidence.unknown_guards = [guard for guard in attempt.guards if guard.term is None]
         attempt.guards = [guard for guard in attempt.guards if guard.term is not None]
         if attempt.error:

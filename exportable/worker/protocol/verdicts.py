@@ -181,4 +181,5 @@ class Examined(NamedTuple):
     entry_axes: list[EntryAxis]
     edits: Sequence[CallEdit] = ()
     sets_onnx_flag: bool = True  # `torch.onnx.is_in_onnx_export()` is true during this export
+    captured_strictly: bool = False  # the dynamo exporter fell back on its strict capture
     fell_short: bool = False  # the graph missed a needed probe, and the examination ended there

@@ -1,0 +1,28 @@
+"""A model that only the dynamo exporter's strict capture takes still gets its repair."""
+
+from exportable.worker.export.fallback import Capture, strict_got_further
+from support import fixed, model
+
+PADS = "if x.shape[1] % 4:\n    x = F.pad(x, (0, -x.shape[1] % 4))\nreturn x * 2"
+
+
+def test_a_guard_that_the_strict_capture_ignores_is_widened_in_its_place(repo):
+    repo.write("model.py", model(f"assert x.isfinite().all()\n{PADS}"))
+    repo.script(axes={"x": {1: "length"}}, options="dynamo=True")
+    outcome = repo.fix(select=("shape-branch", "strict-capture"))
+    after = outcome.project.content(repo.root / "model.py").decode()
+    assert outcome.after.confirmed
+    assert after.count("def _exporting") == 1
+    assert "_is_exporting_flag" in after
+
+
+def test_without_a_run_the_short_guard_stays():
+    source = model(PADS.replace("if ", "if torch.onnx.is_in_onnx_export() or "))
+    assert fixed(source, "strict-capture", unsafe_fixes=True) == source
+
+
+def test_a_strict_capture_that_fails_where_the_usual_one_did_got_no_further():
+    error = RuntimeError("Could not guard on data-dependent expression")
+    assert not strict_got_further([Capture(False, None)])
+    assert not strict_got_further([Capture(False, error), Capture(True, error)])
+    assert strict_got_further([Capture(False, error), Capture(True, None)])
