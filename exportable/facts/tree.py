@@ -144,7 +144,7 @@ class Tree:
         """The innermost class around a node."""
         holder = self.parent(node)
         while holder is not None and not isinstance(holder, ast.ClassDef):
-            holder = self._parents.get(holder)
+            holder = self.parent(holder)
         return holder
 
     def qualified_name(self, definition: Function | ast.ClassDef) -> str:
