@@ -138,7 +138,7 @@ class Worker:
         self, folder: Path, answer: Path, ended: Path, budget: Budget | None, describe: Callable[[str], str]
     ) -> Result | None:
         """Returns None if the process that was to answer is gone. Any exception ends all the worker's processes."""
-        deadline, step = time.monotonic() + self._timeout, "starting"
+        since, step = time.monotonic(), "starting"
         try:
             with open(folder / folders.PROGRESS, "rb") as steps:
                 while True:
@@ -149,7 +149,7 @@ class Worker:
                         self._progress(describe(step))
                     if budget:
                         budget.check(step)
-                    if budget and time.monotonic() > deadline:
+                    if budget and time.monotonic() > since + self._timeout:
                         raise Stopped(f"gave up after {self._timeout:g} s while {step}; --timeout sets the limit")
                     if self._printed > _MOST_OUTPUT:
                         raise ExportableError(
@@ -157,7 +157,7 @@ class Worker:
                         )
                     if result is not None or is_gone:
                         break
-                    time.sleep(folders.GLANCE)
+                    folders.pause(since)
         except BaseException:
             self._stop()
             raise

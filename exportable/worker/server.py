@@ -85,7 +85,7 @@ class _Server:
         may_fork = CAN_FORK and not _import_libraries()
         while True:
             with contextlib.suppress(queue.Empty):
-                self._start(self._requests.get(timeout=2 * folders.GLANCE), may_fork)
+                self._start(self._requests.get(timeout=folders.LONGEST_PAUSE), may_fork)
             with self._children:
                 if processes.IS_LINUX:
                     self._post_endings(processes.ended_children())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from pathlib import Path
 from types import FrameType
 from typing import Any, Callable, Iterator, List
 
@@ -35,12 +36,17 @@ def check_state(evidence: Evidence) -> None:
         return
     if not evidence.reference.changes_state or evidence.reference.random or program_keeps_state(evidence):
         return
+    cleared = Path(evidence.reference.folder, "state-is-harmless")
+    if cleared.exists():
+        return
     try:
         found = isolated(lambda: _Calls(evidence).find_fault())
     except Crashed as crash:
         found = Fault("carried-state", f"the model crashes when it is called again with its state ({crash})")
     if found:
         evidence.add(found)
+    elif evidence.is_original and not evidence.setup.comparison:
+        cleared.touch()  # outside export, each version with fixes does what the original does
 
 
 class _Calls:

@@ -99,13 +99,15 @@ def _hold_folder(job_folder: str, number: int) -> str:
 
 def _requests(hold_folders: list[str]) -> Iterator[tuple[str, str, int]]:
     """Each as the hold's folder, the job's folder and the export's place. The server ends the waiting with a kill."""
+    since = time.monotonic()
     while True:
         for folder in hold_folders:
             path = os.path.join(folder, folders.REQUEST)
             if request := folders.read(path):
                 os.remove(path)
                 yield folder, request[0], request[1]
-        time.sleep(2 * folders.GLANCE)
+                since = time.monotonic()
+        folders.pause(since)
 
 
 def _try_in_fork(intercepted: Intercepted, job_folder: str, number: int, place: int) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from typing import Any
 
 from .encoding import from_json, to_json
@@ -23,8 +24,13 @@ WRITES = "writes"
 CONTAINER = "container.json"
 STOP = "stop"
 """A line to the server, in place of a job's folder."""
-GLANCE = 0.01
+LONGEST_PAUSE = 0.2
 """Seconds between two looks for a file."""
+
+
+def pause(waiting_since: float) -> None:
+    """Sleeps between two looks for a file: briefly at first, and longer once a long wait would cost processor time."""
+    time.sleep(min(0.005 + (time.monotonic() - waiting_since) / 30, LONGEST_PAUSE))
 
 
 def post(path: str, value: object) -> None:

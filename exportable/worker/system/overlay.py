@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import functools
 import hashlib
 import importlib.machinery
 import importlib.util
@@ -14,7 +15,7 @@ import os
 import sys
 from pathlib import Path
 from types import CodeType
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from ..protocol.verdicts import Line
 from . import swapping
@@ -24,6 +25,7 @@ from .paths import real_path
 _sources: dict[str, bytes] = {}
 _loaded_as: dict[str, bytes] = {}
 """While other versions of some files are swapped in, the text that the script loaded for each."""
+_cache_folder = ""
 
 
 def source_of(path: str) -> bytes:
@@ -47,6 +49,19 @@ def compiled(path: str) -> CodeType:
     return compile(_announced(path), path, "exec", dont_inherit=True)
 
 
+def cached(path: str, purpose: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives for this text of a file. It is kept for the other processes and the later jobs of the run."""
+    if not _cache_folder:
+        return make()
+    key = hashlib.sha256(os.fsencode(f"{purpose}\0{path}\0") + source_of(path)).hexdigest()
+    kept = Path(_cache_folder, key)
+    if not kept.exists():
+        partial = kept.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(make())
+        partial.replace(kept)
+    return kept.read_bytes()
+
+
 def _announced(path: str) -> bytes:
     """The source, which tracebacks and `inspect` will then show too."""
     source = source_of(path)
@@ -57,10 +72,11 @@ def _announced(path: str) -> bytes:
 
 
 def install(sources: Mapping[Path, bytes], scratch: str) -> None:
+    global _cache_folder
     _sources.update({str(path): content for path, content in sources.items()})
     unwritten.update(_sources)
-    cache = os.path.join(scratch, f"compiled-{sys.implementation.cache_tag}")  # from one job to the next
-    os.makedirs(cache, exist_ok=True)
+    _cache_folder = os.path.join(scratch, f"compiled-{sys.implementation.cache_tag}")
+    os.makedirs(_cache_folder, exist_ok=True)
     plain_open_code = io.open_code
     io.open_code = lambda path: io.BytesIO(_announced(path)) if holds(path) else plain_open_code(path)
     loader: Any = importlib.machinery.SourceFileLoader
@@ -71,15 +87,7 @@ def install(sources: Mapping[Path, bytes], scratch: str) -> None:
             return compiled(self.path)
         if is_installed(self.path) or os.path.exists(importlib.util.cache_from_source(self.path)):
             return plain_get_code(self, name)
-        kept = os.path.join(cache, hashlib.sha256(os.fsencode(self.path) + source_of(self.path)).hexdigest())
-        if os.path.exists(kept):
-            with open(kept, "rb") as file:
-                return marshal.loads(file.read())
-        code = compiled(self.path)
-        with open(f"{kept}.{os.getpid()}", "wb") as output:
-            marshal.dump(code, output)
-        os.replace(output.name, kept)
-        return code
+        return marshal.loads(cached(self.path, "import", lambda: marshal.dumps(compiled(self.path))))
 
     loader.get_code = get_code
     sys.meta_path.append(_NewFiles())
@@ -118,11 +126,16 @@ def moved(line: Line) -> Line:
     """Where a line of the text that the script loaded is in the text that has been swapped in."""
     path, number = line
     if path in _loaded_as:
-        matcher = difflib.SequenceMatcher(None, _loaded_as[path].splitlines(), source_of(path).splitlines(), False)
-        for old, new, count in matcher.get_matching_blocks():
+        for old, new, count in _unchanged_blocks(path):
             if old < number <= old + count:
                 return path, number - old + new
     return line
+
+
+@functools.lru_cache(maxsize=None)
+def _unchanged_blocks(path: str) -> Sequence[tuple[int, int, int]]:
+    old, new = _loaded_as[path].splitlines(), source_of(path).splitlines()
+    return difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
 
 
 def _switch(sources: dict[str, bytes], loaded_as: dict[str, bytes], changed: list[str]) -> None:

@@ -6,7 +6,10 @@ The source text stays as it is, so TorchScript and tracebacks see no change.
 from __future__ import annotations
 
 import ast
+import marshal
+import pickle
 from dataclasses import dataclass
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -53,15 +56,16 @@ class Instrumenter:
 
     def instrument(self, paths: set[str]) -> None:
         self.done |= paths
-        for filename, found in live_functions(paths).items():
+        for filename, found in sorted(live_functions(paths).items()):
+            first = len(self.sites)
             try:
-                tree = ast.parse(overlay.source_of(filename), filename)
-                plain = compile(tree, filename, "exec", dont_inherit=True)
-                _Prober(self, user_path(filename) or filename).descend(tree)
-                pairs = paired(plain, compile(tree, filename, "exec", dont_inherit=True))
-                probed = {old: new for old, new in pairs if old.co_freevars == new.co_freevars}
+                kept = overlay.cached(filename, f"sites from {first}", partial(_compile_twice, filename, first))
             except (OSError, SyntaxError, ValueError, RecursionError):
                 continue  # the file runs unwatched
+            code, sites, statement_of = pickle.loads(kept)
+            self.sites += sites
+            self.statement_of.update(statement_of)
+            probed = {old: new for old, new in paired(*marshal.loads(code)) if old.co_freevars == new.co_freevars}
             for function in found:
                 if function.__code__ in probed:
                     self._swapped.append((function, function.__code__))
@@ -72,9 +76,21 @@ class Instrumenter:
             function.__code__ = code
 
 
+def _compile_twice(filename: str, first_site: int) -> bytes:
+    """A pickle of the file's code without and with probes, its sites, and the statement of each line."""
+    tree = ast.parse(overlay.source_of(filename), filename)
+    plain = compile(tree, filename, "exec", dont_inherit=True)
+    prober = _Prober(user_path(filename) or filename, first_site)
+    prober.descend(tree)
+    probed = compile(tree, filename, "exec", dont_inherit=True)
+    return pickle.dumps((marshal.dumps((plain, probed)), prober.sites, prober.statement_of))
+
+
 class _Prober:
-    def __init__(self, owner: Instrumenter, path: str) -> None:
-        self._owner, self._path = owner, path
+    def __init__(self, path: str, first_site: int) -> None:
+        self._path, self._first_site = path, first_site
+        self.sites: list[Site] = []
+        self.statement_of: dict[tuple[str, int], int] = {}
         self._statement = 0
         self._in_assert = False
 
@@ -97,7 +113,7 @@ class _Prober:
         for statement in statements:
             self._statement, self._in_assert = statement.lineno, is_check((self._path, statement.lineno))
             for line in range(statement.lineno, (statement.end_lineno or 0) + 1):
-                self._owner.statement_of[self._path, line] = statement.lineno
+                self.statement_of[self._path, line] = statement.lineno
             if not isinstance(parent, (ast.Module, ast.ClassDef)):
                 block.append(self._mark(statement, ""))
             if not isinstance(parent, (ast.Module, ast.ClassDef)) or hasattr(statement, "body"):
@@ -126,11 +142,11 @@ class _Prober:
         if not self._in_assert:
             site.leaves_torch = isinstance(node, ast.Attribute) and node.attr in _READERS
             _find_choice(node, site)
-        return self._probe(site, _followed(node, len(self._owner.sites)))
+        return self._probe(site, _followed(node, self._first_site + len(self.sites)))
 
     def _probe(self, site: Site, node: ast.expr) -> ast.expr:
-        self._owner.sites.append(site)
-        return _hook(PROBE, node, len(self._owner.sites) - 1, node)
+        self.sites.append(site)
+        return _hook(PROBE, node, self._first_site + len(self.sites) - 1, node)
 
 
 def _followed_update(statement: ast.stmt) -> ast.stmt:

@@ -16,6 +16,8 @@ from ..protocol.verdicts import Seen
 _SCALARS = {bool: "bool", int: "int", float: "float", str: "other"}
 _LONGEST_SEQUENCE = 16
 _MOST_ROWS = 4
+_read_shape = torch.Tensor.shape.__get__  # type: ignore[attr-defined]
+"""Torch's own, which is much quicker than the one that stands in for it while sizes are followed."""
 
 
 class Sample(NamedTuple):
@@ -33,6 +35,8 @@ def sample(value: Any) -> Sample:
     cls = type(value)
     if cls in _SCALARS:
         return Sample(_SCALARS[cls], value if value == value else None)
+    if cls is torch.Tensor and not value.is_nested:
+        return Sample("tensor", None, tuple(_read_shape(value)), value.dtype)
     if isinstance(value, torch.Tensor):
         return Sample("tensor", None, None if value.is_nested else tuple(value.shape), value.dtype)
     if value is None:

@@ -6,11 +6,9 @@ import builtins
 import collections
 import contextlib
 import math
-import sys
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any, Callable, Iterator
 
 import torch
@@ -21,9 +19,10 @@ from ..model.guard import Guard
 from ..model.state import Snapshot
 from ..protocol.terms import Point
 from ..protocol.verdicts import FileRun, Line, Seen, Span
-from ..system.frames import is_installed, user_path
+from ..system.frames import is_installed
 from ..system.isolation import patched
 from . import following
+from .file_finder import FileFinder
 from .instrument import CALLEE, OPERATE, PROBE, Instrumenter, Site
 from .seen import Sample, is_finite, sample, summarise, with_terms
 from .tape import Tape, plain
@@ -127,7 +126,8 @@ class Watcher:
         self._latest: dict[int, Any] = {}
         self._checked: dict[int, tuple[weakref.ref[torch.Tensor], bool]] = {}
         self._check_finite = True
-        self._files: set[str] = set()
+        self._files = FileFinder()
+        self._weights: dict[tuple[torch.nn.Module, bool], tuple[int, int]] = {}
         self._trace: tuple[int, Trace] | None = None
 
     @contextlib.contextmanager
@@ -149,17 +149,14 @@ class Watcher:
         while True:
             self._run = Run(exporting, self._point(tensors), tape=Tape(exporting))
             self._checked.clear()
-            previous = sys.gettrace()
-            sys.settrace(self._note_file)
             try:
                 followed = following.following(self._run.tape) if follow else contextlib.nullcontext()
-                with patched(torch.nn.Module, "__call__", self._noting_first_argument), followed:
+                with self._files.looking(), patched(torch.nn.Module, "__call__", self._noting_first_argument), followed:
                     result = plain(self._call.run(tensors))
             finally:
-                sys.settrace(previous)
                 has_changed = self._snapshot.restore()
             self.changes_state |= has_changed and not exporting
-            new = {path for path in map(user_path, self._files) if path} - self._instrumenter.done
+            new = self._files.paths() - self._instrumenter.done
             if not new:
                 return self._run, result
             self._instrumenter.instrument(new)
@@ -219,46 +216,61 @@ class Watcher:
             self._snapshot.restore()
         return self._trace[1]
 
-    def _note_file(self, frame: FrameType, event: str, argument: Any) -> None:
-        if frame.f_code.co_name != "<module>":
-            self._files.add(frame.f_code.co_filename)
-
     def _noting_first_argument(self, unwatched: Any) -> Any:
         def call(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+            self._files.meet(type(module))
             first = next(iter((*args, *kwargs.values())), None)
             self._run.first_arguments.setdefault(module, []).append(sample(plain(first)))
             before, result = self.work, unwatched(module, *args, **kwargs)
-            work = _layer_work(module, result, is_opaque=self.work == before)
+            work = self._layer_work(module, result, is_opaque=self.work == before)
             self.work += 10 * _EXPRESSION + work
             self._run.tensor_work += work
             return result
 
         return call
 
+    def _layer_work(self, module: torch.nn.Module, result: Any, is_opaque: bool) -> float:
+        """A fused or compiled module hides what runs inside it, so its children's weights count as its own."""
+        if (module, is_opaque) not in self._weights:
+            is_lookup = isinstance(module, torch.nn.Embedding)
+            weights = [weight for weight in module.parameters(recurse=is_opaque) if weight.dim() > 1 and not is_lookup]
+            per_output = sum(math.prod(weight.shape[1:]) for weight in weights)
+            self._weights[module, is_opaque] = sum(map(torch.numel, weights)), per_output
+        count, per_output = self._weights[module, is_opaque]
+        output = result[0] if type(result) is tuple and result else result
+        size = torch.numel(output) if isinstance(output, torch.Tensor) else 0
+        return _ELEMENT * (size + count) + _MULTIPLICATION * size * per_output
+
     def _see(self, number: int, given: Any) -> Any:
         run, site = self._run, self.sites[number]
         if self.intercept and site.span is not None and not scripted.depth:
             with torch._C.DisableTorchFunction():  # what it does with tensors is none of the model's doing
                 given = self.intercept(number, given)
-        value = plain(given)
-        samples = run.samples.setdefault(number, [])
+        samples = run.samples.get(number)
+        if samples is None:
+            samples = run.samples[number] = []
+            self._files.meet(number)
         self.work += _EXPRESSION
         if scripted.depth:
             run.scripted.add(number)
         if site.span is None:
             return given
+        value = plain(given)
         one = sample(value)
+        if one.cls is not None:
+            self._files.meet_object(number, value)
         if len(samples) < _MOST_SAMPLES or one not in samples[-8:]:
             samples.append(one)
         self._latest[number] = one.value
         run.reads_values |= one.kind == "array" or site.leaves_torch
         if one.kind == "tensor":
-            if value.numel() == 1 and not scripted.depth:
+            count = value.numel() if one.shape is None else math.prod(one.shape)
+            if count == 1 and not scripted.depth:
                 run.reads_values = True
                 self._latest[number] = value
-            run.largest = max(run.largest, value.numel())
-            self.work += _ELEMENT * value.numel()
-            run.tensor_work += _ELEMENT * value.numel()
+            run.largest = max(run.largest, count)
+            self.work += _ELEMENT * count
+            run.tensor_work += _ELEMENT * count
             if self._check_finite and not self._is_finite(value):
                 run.not_finite.add(number)
         if site.pair:
@@ -313,16 +325,6 @@ class Watcher:
             if any(arguments):
                 seen = seen._replace(called_with=summarise([run for run in arguments if run], False, True))
             yield builder, seen
-
-
-def _layer_work(module: torch.nn.Module, result: Any, is_opaque: bool) -> float:
-    """A fused or compiled module shows nothing of what runs inside it, so its children's weights count as its own."""
-    output = result[0] if type(result) is tuple and result else result
-    size = output.numel() if isinstance(output, torch.Tensor) else 0
-    is_lookup = isinstance(module, torch.nn.Embedding)
-    weights = [weight for weight in module.parameters(recurse=is_opaque) if weight.dim() > 1 and not is_lookup]
-    products = size * sum(math.prod(weight.shape[1:]) for weight in weights)
-    return _ELEMENT * (size + sum(map(torch.numel, weights))) + _MULTIPLICATION * products
 
 
 def decision(role: str, value: Any) -> Any:
