@@ -134,9 +134,14 @@ def _is_served(code: Code, size: _Read) -> bool:
         if isinstance(name, ast.Name) and code.value(name).sized:
             unpacked = code.definition(name)
             of_an_image = unpacked is not None and unpacked.count == 4 and unpacked.position in ((2,), (3,))
-            if _SERVED_AXIS.fullmatch(name.id) or (of_an_image and not CHANNELS.search(name.id)):
+            if _SERVED_AXIS.fullmatch(name.id) or (of_an_image and not _is_feature_axis(name.id)):
                 return True
     return 0 in size.value.axes
+
+
+def _is_feature_axis(name: str) -> bool:
+    """Such as the last of `B, L, H, E = queries.shape`, which has four axes and is no image."""
+    return bool(CHANNELS.search(name)) or name.lower() in ("d", "e") or name.startswith("d_")
 
 
 def array_source(code: Code, array: ast.expr) -> ast.expr | None:

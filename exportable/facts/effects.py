@@ -2,9 +2,9 @@
 
 import ast
 
-from exportable.facts.inference.calls import SHARED_METHODS, TORCH_ONLY_METHODS
 from exportable.facts.inference.evaluator import Evaluator
 from exportable.facts.inference.shapes import KEEPS_SHAPE, REDUCTIONS
+from exportable.facts.inference.usage import SHARED_METHODS, TORCH_ONLY_METHODS
 from exportable.syntax.nodes import COMPREHENSIONS, Function, contains, end, integer, last_name, start, statements, walk
 
 _PURE_BUILTINS = """abs all any bool callable dict divmod enumerate float format frozenset getattr hasattr

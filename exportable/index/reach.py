@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from exportable.index import entry_points
 from exportable.index.names import Names, Symbol
+from exportable.index.preparation import files_for_preparing_data
 from exportable.index.serving import Serving
 
 _TRAINING_ONLY = re.compile(r"(Loss|Criterion)(es)?([A-Z0-9_]\w*)?$")
@@ -61,6 +62,9 @@ def find_reach(names: Names, root: Path, entries: Sequence[str] = ()) -> Reach:
         # An export call runs `forward`, whatever a demo does.
         exporting = _Search(names, root, built, every_model=False)
     aside = {*search.callers, *search.held} - exporting.exported(named)
+    if exporting is search:
+        for_data = files_for_preparing_data(names)
+        aside.update(symbol for symbol in (*search.callers, *search.held) if symbol.path in for_data)
     return Reach(search.callers, search.scripted(), search.kernel_wrappers, aside)
 
 

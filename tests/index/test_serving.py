@@ -117,3 +117,19 @@ def test_a_method_that_is_named_as_the_entry_point_replaces_forward(entries, exp
 def test_metrics_and_discriminators_give_hints(path, name, is_hint):
     (finding,) = findings({path: NET.replace("Net", name)}, "data-assert")
     assert finding.hint is is_hint
+
+
+@pytest.mark.parametrize(
+    ("files", "is_hint"),
+    [
+        ({"demo.py": "from other import Other\nOther()"}, True),
+        ({}, False),
+        ({"demo.py": "from other import Other\nOther()\n" + BUILT}, False),
+        ({"demo.py": "from other import Other\nimport generate_labels\nOther()"}, False),
+    ],
+    ids=["beside another model", "the only model", "used by the demo too", "imported by the demo"],
+)
+def test_a_model_that_only_prepares_data_gives_hints(files, is_hint):
+    other = f"{HEADER}class Other(nn.Module):\n    pass\n"
+    found = findings({"net.py": NET, "other.py": other, "generate_labels.py": BUILT, **files}, "data-assert")
+    assert [finding.hint for finding in found] == [is_hint]

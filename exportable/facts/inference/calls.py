@@ -4,6 +4,7 @@ import ast
 
 from exportable.facts.inference import layers, shapes
 from exportable.facts.inference.evaluator import Evaluator
+from exportable.facts.inference.usage import SHARED_METHODS, TORCH_ONLY_METHODS, used_as_tensor
 from exportable.facts.values import (
     LIKELY_TENSOR,
     TENSOR,
@@ -19,19 +20,6 @@ from exportable.facts.values import (
 )
 from exportable.syntax.nodes import integer, same
 
-TORCH_ONLY_METHODS = frozenset(
-    """unsqueeze permute contiguous expand expand_as view_as reshape_as type_as masked_fill new_zeros
-    new_ones new_full new_empty new_tensor softmax log_softmax sigmoid relu clamp clamp_min clamp_max narrow
-    detach repeat_interleave index_select unbind chunk topk bmm unflatten""".split()
-)
-"""Their receiver can only be a tensor."""
-SHARED_METHODS = frozenset(
-    """view reshape transpose flatten squeeze sum mean max min argmax argmin any all abs repeat clone gather
-    pow exp sqrt norm matmul unique isnan isinf isfinite nonzero flip roll unfold cumsum amax amin std var
-    long""".split()
-)
-"""Their receiver is probably a tensor."""
-_TENSOR_ATTRIBUTES = TORCH_ONLY_METHODS | SHARED_METHODS | {"shape", "dim", "numel", "dtype", "float", "ndim"}
 _TO_INTEGER = {"builtins.int", "math.ceil", "math.floor", "math.trunc", "math.isqrt", "math.gcd", "math.lcm"}
 _NUMPY_SCALAR_FUNCTIONS = frozenset(
     """ceil floor sqrt round around rint log log2 abs maximum minimum mod remainder clip power int int32 int64 float32
@@ -80,26 +68,6 @@ def call_value(code: Evaluator, call: ast.Call) -> Value:
     return LIKELY_TENSOR if x.is_tensor and callee.kind is Kind.UNKNOWN else UNKNOWN
 
 
-def is_array_index(index: ast.expr) -> bool:
-    """Whether only a tensor or an array takes this index."""
-    return isinstance(index, (ast.Tuple, ast.List)) or (isinstance(index, ast.Constant) and index.value in (None, ...))
-
-
-def used_as_tensor(code: Evaluator, node: ast.expr) -> bool:
-    """Whether its function asks a name for something that a tensor has and a list has not."""
-    if not isinstance(node, ast.Name):
-        return isinstance(node, ast.Subscript) and is_array_index(node.slice)
-    function = code.function(node)
-    for read, use in code.reads(function, node.id) if function else ():
-        if isinstance(use, ast.Subscript) and use.value is read and is_array_index(use.slice):
-            return True
-        if isinstance(use, ast.Attribute) and (
-            use.attr in _TENSOR_ATTRIBUTES or (use.attr == "size" and getattr(code.parent(use), "func", None) is use)
-        ):
-            return True
-    return False
-
-
 def shape_of(tensor: ast.expr, x: Value) -> Value:
     shape = Value(Kind.SHAPE, True, sized=not x.weight, size_of=(tensor, None))
     if x.rank is None:
@@ -109,7 +77,7 @@ def shape_of(tensor: ast.expr, x: Value) -> Value:
 
 def _method_call(code: Evaluator, call: ast.Call, method: ast.Attribute, x: Value) -> Value | None:
     name = method.attr
-    arguments = shapes.Arguments(call.args, call.keywords, code.value)
+    arguments = shapes.Arguments(call.args, call.keywords, code.value, code.session.trusts_layers)
     if name == "is_integer":
         return derived(Kind.BOOL, [x], True)
     if x.kind in (Kind.LAYER, Kind.OBJECT):
@@ -210,7 +178,7 @@ def _iterable(code: Evaluator, call: ast.Call, function: str, values: list[Value
 
 
 def _torch_call(code: Evaluator, call: ast.Call, function: str) -> Value:
-    everything = shapes.Arguments(call.args, call.keywords, code.value)
+    everything = shapes.Arguments(call.args, call.keywords, code.value, code.session.trusts_layers)
     if function in _PYTHON_RESULTS:
         return _PYTHON_RESULTS[function]
     if function in _FACTORIES:
@@ -226,7 +194,11 @@ def _torch_call(code: Evaluator, call: ast.Call, function: str) -> Value:
         return sequence_of(TENSOR)
     if function == "where" and len(call.args) == 3:
         return replace(shapes.broadcast([code.value(argument) for argument in call.args]), proven=True)
-    return shapes.operation(function.removesuffix("_"), x, shapes.Arguments(call.args[1:], call.keywords, code.value))
+    return shapes.operation(
+        function.removesuffix("_"),
+        x,
+        shapes.Arguments(call.args[1:], call.keywords, code.value, code.session.trusts_layers),
+    )
 
 
 def index_part(code: Evaluator, part: ast.expr) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 
 from exportable.facts.inference import shapes
 from exportable.facts.inference.arithmetic import SEQUENCES, arithmetic
-from exportable.facts.inference.calls import call_value, index_part, is_array_index, shape_of
+from exportable.facts.inference.calls import call_value, index_part, shape_of
 from exportable.facts.inference.evaluator import Evaluator
+from exportable.facts.inference.usage import is_array_index
 from exportable.facts.inference.variables import attribute_value, name_value
 from exportable.facts.values import UNKNOWN, Kind, Value, derived, join, replace, sequence, sequence_of
 

@@ -33,7 +33,9 @@ def _called(built: Built, x: Value, around: tuple[ast.Call, ...]) -> Value:
     name = layer_name(built)
     if name is None:
         return LIKELY_TENSOR
-    arguments = shapes.Arguments(built.call.args, built.call.keywords, built.code.value)
+    arguments = shapes.Arguments(
+        built.call.args, built.call.keywords, built.code.value, built.code.session.trusts_layers
+    )
     if name in _RETURN_SEVERAL or arguments.node(None, "return_indices"):
         return UNKNOWN
     if name == "Sequential":
@@ -50,6 +52,8 @@ def _called(built: Built, x: Value, around: tuple[ast.Call, ...]) -> Value:
         ones = {axis for axis in x.ones if axis < -1}
         ones |= {-1} if arguments.constant(1, "out_features") == 1 else set()
         return Value(Kind.TENSOR, True, None, frozenset(ones), x.batched_rank, floating=True).with_rank(x.rank)
+    if name.startswith("ReflectionPad"):  # It raises where it would lengthen an axis of size 1.
+        return replace(shapes.fresh(x), ones=x.ones).with_rank(x.rank)
     if name == "Upsample":
         return shapes.resized(x, arguments.value(0, "size"), arguments.constant(2, "mode"))
     if not (spatial := _SPATIAL.fullmatch(name)):
@@ -59,5 +63,7 @@ def _called(built: Built, x: Value, around: tuple[ast.Call, ...]) -> Value:
         return shapes.same_shape(x, True).with_rank(dimensions + 2 if dimensions > 1 else x.rank)
     if family.startswith("Conv"):
         result = shapes.windowed(x, dimensions, arguments.constant(1, "out_channels"), keeps_channels=False)
+        if family == "Conv" and not arguments.unpacks:
+            result = shapes.with_ones_of_convolution(result, x, dimensions, arguments, position=4)
         return replace(result, floating=True)
     return shapes.windowed(x, dimensions, output_size=arguments.value(0, "output_size") if "Adaptive" in name else None)

@@ -26,6 +26,8 @@ _SPLITS = {"chunk", "split", "unbind", "tensor_split", "meshgrid", "topk", "sort
 _FACTORIES = {"zeros", "ones", "empty", "rand", "randn", "full"}
 _SPATIAL = re.compile(r"(adaptive_)?(avg_pool|max_pool|lp_pool|conv|conv_transpose)([123])d")
 _RANK_OF_MODE = {"linear": 3, "bilinear": 4, "bicubic": 4, "trilinear": 5}
+_SPATIAL_AMOUNTS = 4
+"""A pad with more amounts than for two axes often pads the channels too."""
 _FLOAT_TYPES = {"float", "float16", "float32", "float64", "double", "half", "bfloat16"}
 
 
@@ -36,6 +38,8 @@ class Arguments:
     positional: Sequence[ast.expr]
     keywords: Sequence[ast.keyword]
     evaluate: Callable[[ast.expr], Value]
+    as_usual: bool = False
+    """Take a tensor of unknown rank to have a batch axis and a channel axis. What follows from that is not proven."""
 
     def node(self, position: int | None, *names: str) -> ast.expr | None:
         if position is not None and position < len(self.positional):
@@ -93,7 +97,10 @@ def operation(name: str, x: Value, arguments: Arguments) -> Value:
         if arguments.node(None, "return_indices"):
             return UNKNOWN
         size = arguments.value(0, "output_size") if spatial[1] else None
-        return windowed(x, int(spatial[3]), output_size=size, keeps_channels="pool" in name)
+        result = windowed(x, int(spatial[3]), output_size=size, keeps_channels="pool" in name)
+        if spatial[2] == "conv":
+            return with_ones_of_convolution(result, x, int(spatial[3]), arguments)
+        return result
     if name in ("interpolate", "upsample"):
         return resized(x, arguments.value(0, "size"), arguments.constant(2, "mode"))
     if name == "grid_sample":
@@ -160,6 +167,27 @@ def windowed(
     floating = x.floating if keeps_channels else True
     result = Value(Kind.TENSOR, True, None, frozenset(ones), dimensions + 2, True, floating)
     return result.with_rank(x.rank)
+
+
+def with_ones_of_convolution(
+    result: Value, x: Value, dimensions: int, arguments: Arguments, position: int = 3
+) -> Value:
+    """Adds the axes of size 1 that a convolution of `x` keeps. `position` is that of its `padding` argument.
+
+    An axis of size 1 that is not padded stays so: a longer kernel raises.
+    """
+    padding = arguments.constant(position, "padding", default=0)
+    if not isinstance(padding, tuple):
+        padding = (padding,) * dimensions
+    if len(padding) != dimensions:
+        return result
+    unpadded = {axis - dimensions for axis, amount in enumerate(padding) if amount in (0, "valid", "same")}
+    ones = x.ones & unpadded
+    if len(unpadded) == dimensions:
+        ones |= {axis for axis in x.ones if axis >= 2}
+    if arguments.as_usual and x.rank in (None, dimensions + 2):
+        ones |= x.ones & {0, *(axis + dimensions + 2 for axis in unpadded)}
+    return replace(result, ones=result.ones | ones).with_rank(result.rank)
 
 
 def resized(x: Value, size: Value | None, mode: object) -> Value:
@@ -273,7 +301,13 @@ def _pad(x: Value, arguments: Arguments) -> Value:
     if amounts is None:
         return _keep_rank(x, arguments)
     padded = {-1 - place // 2 for place, amount in enumerate(amounts) if amount.constant != 0}
-    return replace(fresh(x), ones=frozenset(axis for axis in x.ones - padded if axis < 0)).with_rank(x.rank)
+    # A reflection raises where it would lengthen an axis of size 1.
+    if arguments.constant(1, "mode") == "reflect":
+        return replace(fresh(x), ones=x.ones).with_rank(x.rank)
+    ones = {axis for axis in x.ones - padded if axis < 0}
+    if arguments.as_usual and x.rank is None and len(amounts) <= _SPATIAL_AMOUNTS:
+        ones |= x.ones & {0, 1}
+    return replace(fresh(x), ones=frozenset(ones)).with_rank(x.rank)
 
 
 def _gather(x: Value, arguments: Arguments) -> Value:

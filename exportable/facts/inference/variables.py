@@ -5,8 +5,8 @@ import re
 
 from exportable.facts.flow import Definition, stored
 from exportable.facts.inference.arithmetic import arithmetic
-from exportable.facts.inference.calls import is_array_index, used_as_tensor
 from exportable.facts.inference.evaluator import Evaluator
+from exportable.facts.inference.usage import is_argument, is_array_index, used_as_size, used_as_tensor
 from exportable.facts.values import (
     LIKELY_TENSOR,
     NUMBERS,
@@ -24,6 +24,8 @@ from exportable.syntax.nodes import Function, dotted, parameters
 _RESHAPE_IN_PLACE = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "t_", "transpose_", "set_", "as_strided_"}
 _CHANGE_A_LIST = {"append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear", "add_module"}
 _ANNOTATED = {"int": Kind.INT, "float": Kind.NUMBER, "bool": Kind.BOOL, "str": Kind.OTHER, "ndarray": Kind.ARRAY}
+_IS_FIXED = re.compile(r"^[cC]$|chan|_ch$|dims?$|features$|heads?$|groups?$|classes$|window|patch|kernel")
+"""The names of numbers that are a model's settings, though they are sizes too."""
 _PLAIN = (*NUMBERS, Kind.BOOL, Kind.NONE, Kind.OTHER, Kind.OBJECT, Kind.ARRAY)
 """What no later use of a name tells more about."""
 
@@ -37,6 +39,8 @@ def name_value(code: Evaluator, name: ast.Name) -> Value:
         definitions = [stored(code, name)[0]]
     value = join([_defined(code, definition) for definition in definitions])
     function = code.function(definitions[0].node)
+    if function and _is_size_argument(code, function, name, value):
+        return Value(Kind.INT, sized=True)
     if function is None or value.kind in _PLAIN:
         return value
     uses = code.reads(function, name.id)
@@ -56,6 +60,33 @@ def name_value(code: Evaluator, name: ast.Name) -> Value:
     ):
         return Value(Kind.TENSOR, value.proven, floating=value.floating)
     return value.with_rank(_unpacked_rank(code, name, uses)) if value.rank is None else value
+
+
+def _is_size_argument(code: Evaluator, function: Function, name: ast.Name, value: Value) -> bool:
+    """Whether a number came as an argument from callers that are not known, and is used as a size.
+
+    That is the `rows` of `def forward(self, x, rows, cols)`, or of `rows, cols = grid`. A run needs no such guess.
+    """
+    if code.watched or value.sized or value.kind not in (Kind.UNKNOWN, Kind.INT) or function.name == "__init__":
+        return False
+    definition = code.definition(name)
+    if definition and definition.kind == "assign" and definition.position and definition.value:
+        definition = code.definition(definition.value)
+    if definition is None or not isinstance(parameter := definition.node, ast.arg) or definition.kind != "parameter":
+        return False
+    if parameters(function.args).get(parameter.arg) is not None or _IS_FIXED.search(name.id):
+        return False
+    if not used_as_size(code, name) or used_as_tensor(code, name) or function in code.given:
+        return False
+    # What a known caller passes has been looked at and was no size, unless a `forward` only hands it on.
+    return all(_is_input_of_forward(other, argument) for other, argument in code.passed(function, parameter.arg))
+
+
+def _is_input_of_forward(code: Evaluator, node: ast.expr) -> bool:
+    function = code.function(node)
+    if function is None or function.name != "forward" or not isinstance(node, ast.Name):
+        return False
+    return is_argument(code, node) and code.value(node).kind is Kind.UNKNOWN
 
 
 _Uses = list[tuple[ast.Name, ast.AST | None]]

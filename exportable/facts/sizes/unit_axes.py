@@ -7,7 +7,7 @@ from exportable.facts.values import Value
 
 
 def as_built(code: Code, tensor: ast.expr) -> Value:
-    """What a tensor is while each layer is the one that its constructor made."""
+    """What a tensor is while each layer is the one that its constructor made, and is given a batch."""
     return _trusting(code, code.source.root).value(tensor)
 
 

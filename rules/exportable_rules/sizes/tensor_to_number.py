@@ -15,7 +15,8 @@ from exportable.authoring import (
 )
 from exportable.facts.dependence import evidence
 from exportable.facts.sizes.consumers import only_checked, only_steers, takes_dynamic
-from exportable.syntax.nodes import last_name
+from exportable.syntax.nodes import called, calls_in, last_name
+from exportable_rules.graph._numpy_names import ENTRIES
 
 rule = Rule("tensor-to-number", Harm.WRONG)
 
@@ -51,6 +52,22 @@ def to_list(call: ast.Call, code: Code) -> Reports:
     if (x := _receiver(code, call, "tolist")) and not annotated and not isinstance(user, (ast.For, ast.comprehension)):
         edit = Replace(call, "{f}({x})", f=Helper("size_rounding", "_sym_list"), x=x)
         yield from _report(code, call, x, always(edit), TORCHSCRIPT)
+
+
+@rule.on_call("numpy")
+def to_array(call: ast.Call, code: Code) -> Reports:
+    """Report `order = scores.argsort().numpy()`. An array that becomes a tensor again is `numpy-round-trip`'s."""
+    x, function = _receiver(code, call, "numpy"), code.function(call)
+    if x is None or function is None or any(called(each) in ENTRIES for each in calls_in(function)):
+        return
+    tensor = code.value(x)
+    if not tensor.is_tensor or tensor.weight or (code.watched and not code.blamed(call)):
+        return
+    # Under a condition, or on its way out of the function, the array is often only for a log or a plot.
+    statement = code.statement(call)
+    is_used = isinstance(statement, ast.Assign) and code.parent(statement) is function
+    message = "this reads a tensor's values into NumPy, so the graph keeps the example's values, or the export stops"
+    yield Report(call, message, advice="Keep it a tensor, and compute what follows with torch.", hint=not is_used)
 
 
 def _receiver(code: Code, node: ast.expr, method: str) -> ast.expr | None:
