@@ -62,4 +62,4 @@ def matches(lines: tuple[str, ...], path: Path, root: Path, *, is_folder: bool =
     relative = path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
     # People write "./tools" for the folder at the root.
     spec = compiled(tuple(line[1:] if line.startswith("./") else line for line in lines))
-    return path != root and spec.match_file(relative + "/" * is_folder)
+    return path != root and spec.match_file(f"{relative}/" if is_folder else relative)

@@ -65,7 +65,7 @@ def _check_file(project: Project, path: Path, observations: Observations | None)
 
 
 def _by_cell(project: Project, path: Path, checked: Checked) -> Checked:
-    """The rules see a notebook's code as one text. Its user counts lines within a cell."""
+    """Moves findings to their lines within a cell. The rules see a notebook's code as one text."""
     findings, problems = [], []
     for finding in checked.findings:
         cell, above = project.cell_at(path, finding.line)
@@ -79,7 +79,7 @@ def _by_cell(project: Project, path: Path, checked: Checked) -> Checked:
 
 
 def _check_without_edits(project: Project, path: Path) -> Checked:
-    """Edits hold parts of the tree."""
+    """Checks a file, and drops the edits of its fixes, which would keep its tree in memory."""
     checked = _check_file(project, path, None)
     return Checked([finding.without_edits() for finding in checked.findings], checked.problems)
 

@@ -47,4 +47,9 @@ def _selected(
 
 
 def _exactness(rule: Rule, names: Collection[str]) -> int:
-    return 3 if rule.name in names else 2 if rule.family in names else int("ALL" in names)
+    """How exactly some names select a rule: 3 by its own name, 2 by its family, 1 by `ALL`, and 0 not at all."""
+    if rule.name in names:
+        return 3
+    if rule.family in names:
+        return 2
+    return 1 if "ALL" in names else 0

@@ -7,7 +7,10 @@ _PART = re.compile(r"[A-Z][a-z]+")
 
 
 def words_in(content: bytes, words: frozenset[str]) -> set[str]:
-    """Names of layers share parts, such as `Pool`. A file that lacks the part lacks all of those names."""
+    """The words that occur in `content`.
+
+    Names of layers share parts, such as `Pool`, and a file that lacks the part lacks all of those names.
+    """
     found: set[str] = set()
     for part, group in _by_part(words).items():
         start = content.find(part)

@@ -42,7 +42,7 @@ def given_to(code: Code, call: ast.Call) -> list[ast.expr]:
 
 
 def is_complex(code: Code, node: ast.AST) -> bool:
-    """As a run showed it, or else as far as the function's own source does."""
+    """Whether a value is complex, as a run showed it, or else as far as the function's own source does."""
     return isinstance(node, ast.expr) and _is_complex(code, node)
 
 

@@ -69,7 +69,7 @@ def dependence(code: Code, node: ast.expr) -> Dependence:
 
 
 def _is_setting(code: Code, node: ast.AST) -> bool:
-    """Most tests are of what the constructor was given, whose value takes long to work out."""
+    """Whether a test reads only settings. Most do, and their values would take long to work out."""
     if isinstance(node, ast.Constant) or (isinstance(node, ast.expr) and _is_about_types(node)):
         return True
     if isinstance(node, ast.Call):
@@ -140,7 +140,7 @@ def _is_served(code: Code, size: _Read) -> bool:
 
 
 def _is_feature_axis(name: str) -> bool:
-    """Such as the last of `B, L, H, E = queries.shape`, which has four axes and is no image."""
+    """Whether a size is named like a number of features, as the last of `B, L, H, E = queries.shape` is."""
     return bool(CHANNELS.search(name)) or name.lower() in ("d", "e") or name.startswith("d_")
 
 
@@ -168,7 +168,10 @@ def _reads(code: Code, node: ast.expr) -> list[_Read]:
 
 
 def _trace(code: Code, root: ast.expr, through_calls: bool) -> Iterator[_Read]:
-    """Nearest first, through arithmetic, names and containers. An array may also come `through_calls` of any kind."""
+    """What an expression reads, nearest first, through arithmetic, names and containers.
+
+    An array may also come `through_calls` of any kind.
+    """
     pending = [(root, False)]
     met = set(pending)
     for node, is_settled in pending:

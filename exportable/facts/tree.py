@@ -10,7 +10,9 @@ from exportable.syntax.source import Source, Unreadable
 
 
 class Tree:
-    """Most of a file is never asked about. So parents are worked out one function at a time, and a definition that
+    """A file's tree, with each node's parent.
+
+    Most of a file is never asked about. So parents are worked out one function at a time, and a definition that
     `places` locates is parsed without the rest.
     """
 

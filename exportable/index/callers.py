@@ -27,13 +27,13 @@ class Callers:
         self._under_handler: dict[Symbol, bool] = {}
 
     def telling(self, function: Symbol) -> list[Symbol]:
-        """A few that show what it is passed, those of its own file first."""
+        """A few callers that show what a function is passed, those of its own file first."""
         if function not in self._telling:
             self._telling[function] = self._nearest_first(function)[0][:_MAX_CALLERS]
         return self._telling[function]
 
     def catching(self, function: Symbol) -> list[Symbol]:
-        """Each that has a handler, and a few of those that are below one."""
+        """The callers that may catch a function's exception: each that has a handler, and a few that run under one."""
         if function not in self._catching:
             callers = list(chain(*self._nearest_first(function)))
             below = (each for each in callers if not self._handles(each) and self._is_under_handler(each))
@@ -86,7 +86,7 @@ class Callers:
 
     @cached_property
     def _naming(self) -> dict[str, list[Symbol]]:
-        """By the last part of a name, as it was before any `import ... as`."""
+        """The functions that use a name, by the last part of a name, as it was before any `import ... as`."""
         found: dict[str, list[Symbol]] = {}
         for path, summary in self._names.summaries.items():
             renamed = summary["imports"] | summary["aliases"]

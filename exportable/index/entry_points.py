@@ -14,7 +14,10 @@ _LOADS_A_MODEL = re.compile(r"torch\.(\w+\.)?load|pickle\.load|importlib\..*|hyd
 
 
 def named(names: Names, entries: Iterable[str]) -> list[Symbol]:
-    """Each entry is `Name`, `Name.method` or `module:Name`, where a module is dotted or a path."""
+    """The classes and functions that the user names.
+
+    Each entry is `Name`, `Name.method` or `module:Name`, where a module is dotted or a path.
+    """
     found = []
     for entry in entries:
         module, _, name = entry.rpartition(":")
@@ -52,7 +55,10 @@ def of_export_calls(names: Names) -> list[Symbol]:
 
 
 class _Construction:
-    """Follows factories and constructors. A registry, a pickle or a name in a string can hide any class from it."""
+    """The modules that a script builds, found by following factories and constructors.
+
+    A registry, a pickle or a name in a string can hide any class from it.
+    """
 
     def __init__(self, names: Names, script: Path, builders: list[str]) -> None:
         self._names = names

@@ -142,7 +142,10 @@ class Names:
         return symbol.name in self.summaries[symbol.path]["classes"]
 
     def is_module(self, cls: Symbol) -> bool:
-        """A `forward` alone does not make one, where every base is known: a pipeline or a trainer has one too."""
+        """Whether a class may be an `nn.Module`.
+
+        A `forward` alone does not make one, where every base is known: a pipeline or a trainer has one too.
+        """
         foreign = [base for base in self.lineage(cls) if isinstance(base, str) and not _PLAIN_BASE.match(base)]
         return any(base.startswith("torch.nn.") for base in foreign) or bool(foreign and self.method(cls, "forward"))
 
@@ -189,7 +192,9 @@ class Names:
         return by_name.get(attribute, [])
 
     def method(self, cls: Symbol, name: str, inherited: bool = False) -> Symbol | None:
-        for base in self.lineage(cls)[inherited:]:
+        """The method that a class has, its own or a base's. With `inherited`, the one that `super()` gives."""
+        lineage = self.lineage(cls)
+        for base in lineage[1:] if inherited else lineage:
             if isinstance(base, Symbol) and f"{base.name}.{name}" in self.summaries[base.path]["functions"]:
                 return Symbol(base.path, f"{base.name}.{name}")
         return None

@@ -12,7 +12,10 @@ _PREPARES_DATA = re.compile(
 
 
 def files_for_preparing_data(names: Names) -> set[Path]:
-    """Empty unless other code uses another model: a project's only script may have any name."""
+    """The files that no code imports but a script that prepares data.
+
+    Empty unless other code uses another model: a project's only script may have any name.
+    """
     scripts = {path for path in names.summaries if _PREPARES_DATA.fullmatch(path.stem) and _is_script(names, path)}
     if not scripts:
         return set()

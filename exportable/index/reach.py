@@ -32,7 +32,7 @@ _IMPLICIT_METHODS = ("__call__", "__getitem__")
 
 
 def _is_beside_the_model(path: Path, root: Path) -> bool:
-    """Losses and augmentations are modules too. They count only where a model builds them."""
+    """Whether a file is named for losses, data or augmentations. Its modules count only where a model builds them."""
     parts = (*path.parts[len(root.parts) : -1], path.stem)
     return any(map(_BESIDE_THE_MODEL.fullmatch, parts))
 
@@ -69,7 +69,10 @@ def find_reach(names: Names, root: Path, entries: Sequence[str] = ()) -> Reach:
 
 
 class _Search:
-    """A method of an unknown receiver is looked for in the models, and in the classes that they build."""
+    """Follows calls from some starting points, and notes each function and class that it meets.
+
+    A method of an unknown receiver is looked for in the models, and in the classes that they build.
+    """
 
     def __init__(self, names: Names, root: Path, starts: Sequence[Symbol], every_model: bool) -> None:
         self._names, self._root, self._starts = names, root, set(starts)
@@ -178,7 +181,7 @@ class _Search:
         return any("Dataset" in (base if isinstance(base, str) else base.name) for base in self._names.lineage(cls))
 
     def _hold_parts(self, constructor: Symbol) -> None:
-        """A constructor is not part of the graph, but what it builds or stores may be."""
+        """Notes the classes that a constructor builds and the functions that it stores, which the graph may run."""
         uses = self._names.summaries[constructor.path]["functions"][constructor.name]
         for called, used in ((True, uses["calls"]), (False, uses["reads"])):
             for name in used.split():
@@ -216,7 +219,9 @@ class _Search:
             return []
         # What a module inherits from torch, such as a Function's `apply`, runs its `forward`.
         method = names.method(cls, found.name.rpartition(".")[2])
-        return [method] if method else [cls] * names.is_module(cls)
+        if method:
+            return [method]
+        return [cls] if names.is_module(cls) else []
 
     def _targets(self, function: Symbol) -> Iterator[tuple[str, bool, list[Symbol]]]:
         uses = self._names.summaries[function.path]["functions"][function.name]
@@ -264,7 +269,10 @@ class _Search:
         return found
 
     def _forwards_for_training(self) -> set[Symbol]:
-        """Those that only bypassed models have. Each still counts if a served method calls it."""
+        """The `forward`s of the models that inference runs by another method.
+
+        Each still counts if that method calls it.
+        """
         names = self._names
         bypassed = self._bypassed - self._parts
         bases = {base for model in bypassed for base in names.lineage(model)} - self._parts
@@ -273,7 +281,7 @@ class _Search:
         return {forward for forward in idle - needed if forward} - self._starts
 
     def _is_aside(self, symbol: Symbol) -> bool:
-        """Names only rank a finding as a hint. A `forward` that decodes images belongs to a pipeline."""
+        """Whether a symbol seems to serve training or data, by its name, its file, or because it decodes images."""
         path, summary = symbol.path, self._names.summaries[symbol.path]
         is_a_package = path.stem == "__init__" and path.parent != self._root
         if (

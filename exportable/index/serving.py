@@ -13,7 +13,10 @@ _SETS_UP = re.compile(r"_*(load|save|init|reset|setup|from|fuse|prune|calibrate|
 
 
 class Serving:
-    """Receivers are seldom known, so a call of `anything.infer(...)` counts for every model that has an `infer`."""
+    """Which methods inference code calls.
+
+    Receivers are seldom known, so a call of `anything.infer(...)` counts for every model that has an `infer`.
+    """
 
     def __init__(self, names: Names, model_code: Container[Symbol]) -> None:
         """`model_code` holds the functions that a `forward` reaches. What they call says nothing of how it is used."""

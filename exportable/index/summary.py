@@ -81,7 +81,7 @@ class Summary(TypedDict):
 
 
 def without_places(summary: Summary) -> Summary:
-    """What stays the same when lines merely move."""
+    """The part of a summary that stays the same when lines merely move."""
     return {**summary, "places": {}}
 
 
@@ -159,7 +159,7 @@ def _places(tree: ast.Module) -> dict[str, list[int]]:
 
 
 def _drop_what_leads_nowhere(summary: Summary) -> None:
-    """Most names are local variables or torch's own, and following those would be most of a warm run."""
+    """Removes local variables and torch's own names from a summary. Following them would be most of a warm run."""
     imports = summary["inner_imports"] | summary["imports"]
     library = {name for name, meaning in imports.items() if meaning.partition(".")[0] in _NEVER_FOLLOWED}
     defined = {*imports, *summary["aliases"], *summary["variables"], *summary["functions"], *summary["classes"]}
@@ -219,7 +219,11 @@ def _alias(value: ast.expr | None) -> str | None:
 
 
 def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: bool = False, depth: int = 0) -> Uses:
-    """Walk a scope level by level, which measures its depth on the way. This loop is the cost of a cold run."""
+    """The names that a scope calls and reads.
+
+    What else it holds goes into `summary`. The scope is walked level by level, which measures its depth on the way.
+    This loop is much of a cold run.
+    """
     calls: set[str] = set()
     reads: set[str] = set()
     attributes: list[str] = []
@@ -265,7 +269,7 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                 elif type(node.func) is ast.Attribute:
                     receiver = node.func.value
                     inherited = type(receiver) is ast.Call and dotted(receiver.func) == "super"
-                    calls.add(f"{'super' * inherited}.{node.func.attr}")
+                    calls.add(f"super.{node.func.attr}" if inherited else f".{node.func.attr}")
                     below.append(receiver)
                 else:
                     below.append(node.func)

@@ -41,7 +41,10 @@ def version_of(package: Path) -> str:
 
 
 class Cache:
-    """Each file starts with a checksum. One that is damaged, or cannot be read or written, counts as empty."""
+    """The project's cache folder.
+
+    Each file starts with a checksum. One that is damaged, or cannot be read or written, counts as empty.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -74,7 +77,10 @@ class Cache:
         }
 
     def store_summaries(self, contents: Mapping[Path, bytes], known: Mapping[Path, Summary | Problem]) -> None:
-        """A few edited files go into a small file of their own, so that a hook does not write the whole index."""
+        """Saves the files' summaries.
+
+        A few edited files go into a small file of their own, so that a hook does not write the whole index.
+        """
         if not self.settings.cache:
             return
         entries = {}
@@ -91,7 +97,7 @@ class Cache:
             self._write("index.json", "", entries)
 
     def summaries_key(self, contents: Mapping[Path, bytes]) -> str:
-        """The same while no file's summary changes. Call it once the summaries are stored."""
+        """A key that is the same while no file's summary changes. Call it once the summaries are stored."""
         if not self.settings.cache:
             return ""
         files = sorted(
@@ -120,7 +126,7 @@ class Cache:
         self._write("reach.json", key, entries)
 
     def fingerprint(self, contents: Mapping[Path, bytes], rules: Path) -> str:
-        """A finding can depend on any file, so findings are kept only while none changes, nor a rule."""
+        """The key under which findings are kept. One can depend on any file, so it changes with each file and rule."""
         if not self.settings.cache:
             return ""
         settings = self.settings

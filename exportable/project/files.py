@@ -44,7 +44,10 @@ class Project:
 
     @classmethod
     def load(cls, paths: Iterable[Path], settings: Settings, overlay: Mapping[Path, bytes] | None = None) -> Project:
-        """`overlay` stands in for what is on disk, such as an editor's unsaved text; its files need not exist."""
+        """Reads the project around some paths.
+
+        `overlay` stands in for what is on disk, such as an editor's unsaved text; its files need not exist.
+        """
         unsaved = {resolved(path): content for path, content in (overlay or {}).items()}
         paths = list(paths)
         given = [resolved(path) for path in paths if resolved(path) in unsaved]
@@ -82,7 +85,7 @@ class Project:
         return self.notebooks[path].saved(self.content(path)) if path in self.notebooks else self.content(path)
 
     def as_loaded(self, path: Path) -> bytes | None:
-        """What was on disk."""
+        """The bytes that were on disk. For a notebook that is its JSON."""
         return self.notebooks[path].data if path in self.notebooks else self.original(path)
 
     def cell_at(self, path: Path, line: int) -> tuple[int | None, int]:
@@ -90,7 +93,7 @@ class Project:
         return cell_at(self.content(path), line) if path in self.notebooks else (None, 0)
 
     def lines(self, path: Path, cell: int | None) -> Sequence[str]:
-        """Those of a file or of one cell, as the user sees them."""
+        """The lines of a file or of one cell, as the user sees them."""
         if cell is None:
             return self.source(path).lines
         return split_lines(self.notebooks[path].cells(self.content(path))[cell - 1])
@@ -103,12 +106,12 @@ class Project:
         return {**self._originals, **self.changes}
 
     def changed(self, contents: Mapping[Path, bytes]) -> Project:
-        """With fixes made."""
+        """The project with new contents for some files, as after fixes."""
         changes = {path: new for path, new in {**self.changes, **contents}.items() if new != self.original(path)}
         return replace(self, changes=changes, _earlier=self._latest_index)
 
     def with_content(self, path: Path, content: bytes) -> Project:
-        """As if the file had held this when it was read."""
+        """The project as if the file had held this when it was read."""
         return replace(
             self,
             files=self.files if self.covers(path) or self.settings.excludes(path) else sorted([*self.files, path]),
@@ -119,7 +122,7 @@ class Project:
         )
 
     def draft(self, path: Path, content: bytes, functions: Iterable[str]) -> Project:
-        """With one file edited, but not indexed again, and with only these functions of it reached."""
+        """The project with one file edited, but not indexed again, and with only these functions of it reached."""
         edited = self.with_content(path, content)
         reached = {path: sorted(set(functions).intersection(self.index.reached.get(path, ())))}
         return replace(edited, _earlier=replace(self.index, contents=edited.contents, reached=reached))
@@ -184,7 +187,7 @@ class Project:
 
 
 def _read(path: Path) -> bytes:
-    """Of a file that is too large, only enough to show that it is."""
+    """A file's bytes. Of a file that is too large, only enough to show that it is."""
     limit = MAX_NOTEBOOK_BYTES if is_notebook(path) else MAX_BYTES
     try:
         with open(path, "rb") as file:

@@ -34,7 +34,7 @@ class Index:
     """By file, the qualified names of the functions that a model reaches."""
 
     def apart(self) -> Index:
-        """With tables of its own for the answers that it remembers, so that another thread can use it."""
+        """A copy with tables of its own for the answers that it remembers, so that another thread can use it."""
         names = Names(self.summaries)
         return replace(self, names=names, callers=Callers(names, self.reach))
 
@@ -70,7 +70,7 @@ def build_index(contents: Mapping[Path, bytes], sources: RecentSources, cache: C
 
 
 def _summary(sources: RecentSources | None, file: tuple[Path, bytes]) -> Summary | Problem:
-    """`sources` keeps the tree, for the rules to use."""
+    """A file's summary, or why it has none. `sources` keeps the tree, for the rules to use."""
     try:
         return summarise((sources.get(*file) if sources else Source(*file)).tree)
     except Unreadable as error:

@@ -49,7 +49,7 @@ class Notebook:
         return [unmasked(cell, self._magics).removesuffix("\n") for cell in code.decode().split(CELL_START)[1:]]
 
     def changed_cells(self, code: bytes) -> dict[int, tuple[str, str]]:
-        """By number, the old and the new text."""
+        """The old and the new text of each changed cell, by its number."""
         pairs = enumerate(zip(self._cells, self.cells(code), strict=True), 1)
         return {number: (old, new) for number, (old, new) in pairs if old != new}
 
@@ -85,7 +85,7 @@ class Notebook:
         return [named("source", cell.start) for cell in _members(self._text, cells.start)]
 
     def _spelled(self, cell: str, old: _Member) -> str:
-        """As JSON, laid out like the source that it replaces. A line that is kept keeps its escapes."""
+        """A cell's text as JSON, laid out like the source that it replaces. A line that is kept keeps its escapes."""
         text, escapes = self._text, self.data.isascii()
         if isinstance(old.value, str):
             return json.dumps(cell, ensure_ascii=escapes)
@@ -112,7 +112,7 @@ def _python_cells(notebook: Any) -> list[str]:
 
 
 def _members(text: str, start: int) -> Iterator[_Member]:
-    """Those of the valid object or array that opens at `start`."""
+    """The members of the valid object or array that opens at `start`."""
     decoder = json.JSONDecoder()
 
     def following(position: int) -> int:

@@ -26,7 +26,10 @@ _tuning_lock = threading.Lock()
 
 @contextmanager
 def tuned_for_trees() -> Iterator[None]:
-    """Trees hold no cycles, and the collector's passes over them cost as much as parsing does."""
+    """In the block the collector is off, and deep recursion is allowed.
+
+    Trees hold no cycles, and the collector's passes over them cost as much as parsing does.
+    """
     with _tuning_lock:
         _untuned.append((gc.get_threshold(), sys.getrecursionlimit()))
         gc.set_threshold(10**9)

@@ -41,7 +41,7 @@ def _file_patch(path: Path, old: bytes | None, new: bytes) -> Iterator[bytes]:
     if old is None:
         yield b"new file mode 100644\n"
     # The tab tells `patch` where a name with spaces ends.
-    tab = b"\t" * (b" " in before)
+    tab = b"\t" if b" " in before else b""
     names = b"/dev/null" if old is None else before + tab, after + tab
     for line in difflib.diff_bytes(difflib.unified_diff, _GIT_LINE.findall(old or b""), _GIT_LINE.findall(new), *names):
         yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"

@@ -16,7 +16,10 @@ _MENTIONS_TORCH = re.compile(rb"torch|\bnn\.Module\b")
 
 
 def skipped(path: Path, content: bytes | None, cause: Unreadable) -> Problem:
-    """It fails the run if the file mentions torch, or if there is no `content` to tell from."""
+    """The problem to report for a file that cannot be analysed.
+
+    It fails the run if the file mentions torch, or if there is no `content` to tell from.
+    """
     # Without its null bytes, the ASCII in a UTF-16 file can be searched.
     if content is None or _MENTIONS_TORCH.search(content.replace(b"\0", b"")):
         return Problem(path, cause.line, f"{_SKIPPED}{cause}{_WAY_OUT}", fatal=True)
@@ -24,7 +27,7 @@ def skipped(path: Path, content: bytes | None, cause: Unreadable) -> Problem:
 
 
 def skipped_folder(error: OSError) -> Problem:
-    """Only a warning: such a folder is nearly always another user's output, such as a container's."""
+    """The warning for a folder that cannot be listed. That is nearly always another user's, such as a container's."""
     return Problem(Path(error.filename), None, f"{_SKIPPED}it cannot be listed ({error.strerror})")
 
 
@@ -33,7 +36,7 @@ def is_skip(problem: Problem) -> bool:
 
 
 def with_skips_as_warnings(problems: Iterable[Problem]) -> list[Problem]:
-    """For a run of the export, whose verdict covers all the code that ran, whether or not it could be parsed here."""
+    """Makes skipped files no error, for a run of the export: its verdict covers all the code that ran."""
     return [
         replace(problem, message=problem.message.removesuffix(_WAY_OUT), fatal=False) if is_skip(problem) else problem
         for problem in problems

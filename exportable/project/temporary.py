@@ -17,7 +17,7 @@ def temporary_in(folder: Path) -> Path:
 
 
 def remove_abandoned(folder: Path) -> None:
-    """Those of a run that may still be writing stay."""
+    """Removes the temporary files of runs that were killed. Those of a run that may still be writing stay."""
     with contextlib.suppress(OSError):
         for match in filter(None, map(_NAME.fullmatch, os.listdir(folder))):
             with contextlib.suppress(OSError):

@@ -15,7 +15,7 @@ _READ_WHILE_STREAMING = 3 * 2**20
 
 
 class RecentSources:
-    """One version of each file."""
+    """The sources and trees that were used last, with one version of each file."""
 
     def __init__(self) -> None:
         self._sources: OrderedDict[Path, Source] = OrderedDict()
@@ -24,7 +24,7 @@ class RecentSources:
         self._cycle = None if gc.isenabled() else self
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Other processes parse for themselves."""
+        """Pickles as empty: other processes parse for themselves."""
         return RecentSources, ()
 
     def get(self, path: Path, content: bytes) -> Source:
@@ -39,7 +39,10 @@ class RecentSources:
         return source
 
     def release(self, path: Path) -> None:
-        """For a pass over more than can be kept: memory that is freed at once is reused while it is still fast."""
+        """Drops a file that is done, and old trees, in a pass over more than can be kept.
+
+        Memory that is freed at once is reused while it is still in the processor's cache.
+        """
         self._drop(path)
         parsed = sum(source.parsed_size for source in self._sources.values())
         while parsed > _PARSED_WHILE_STREAMING or self._size > _READ_WHILE_STREAMING:

@@ -35,7 +35,7 @@ def document(result: Result, run: Verification | GuidedFix | None, *, hints: boo
 
 
 def error_document(message: str) -> dict[str, Any]:
-    """For a command that could not do its job. It has the keys of any other document."""
+    """The JSON for a command that could not do its job. It has the keys of any other document."""
     return {**document(Result(()), None, hints=False), "error": message}
 
 

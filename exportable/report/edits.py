@@ -24,7 +24,7 @@ class TextEdit(NamedTuple):
 
 
 def text_edits(old: str, new: str) -> list[TextEdit]:
-    """In order and not overlapping. Every position is one in `old`."""
+    """The edits that turn one text into another, in order and not overlapping. Every position is one in `old`."""
     old_lines, new_lines = split_lines(old), split_lines(new)
     return [
         _trimmed(gone.start + 1, "".join(old_lines[gone]), "".join(new_lines[added]))

@@ -48,7 +48,7 @@ def _place_lines(place: Place, handover: Handover) -> Iterator[Text]:
 
 
 def _described(operand: Operand) -> str:
-    """Such as `x: float32[batch, 3, height // 2]`, or `rows: int = height // 2`."""
+    """An operand in words, such as `x: float32[batch, 3, height // 2]`, or `rows: int = height // 2`."""
     if operand.rank is not None:
         return f"{operand.name}: {operand.type}[{', '.join(operand.sizes)}]"
     return f"{operand.name}: {operand.type} = {operand.value}" if operand.value else f"{operand.name}: {operand.type}"

@@ -46,7 +46,7 @@ def show_concise(finding: Finding, out: Terminal) -> None:
 
 def show_full(finding: Finding, lines: Sequence[str], target: str, out: Terminal) -> None:
     """`lines` are those of the finding's file or cell."""
-    heading = f"{finding.rule}{' (hint)' * finding.hint}: "
+    heading = f"{finding.rule} (hint): " if finding.hint else f"{finding.rule}: "
     out.paragraph((heading, _style(finding)), finding.message, "bold", indent=2)
     last = min(finding.end_line, finding.line + _MOST_LINES - 1, len(lines))
     margin = " " * len(str(last + 1))

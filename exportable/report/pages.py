@@ -29,7 +29,7 @@ def markdown(rule: Rule) -> str:
 
 
 def plain_text(rule: Rule) -> str:
-    """For a reader that shows no Markdown: headings are underlined, and code is indented."""
+    """A rule's page for a reader that shows no Markdown: headings are underlined, and code is indented."""
     lines = []
     in_code = False
     for line in markdown(rule).splitlines():

@@ -136,7 +136,7 @@ def _region(extent: Finding | TextEdit) -> dict[str, int]:
 
 
 def _artifact(path: Path) -> dict[str, str]:
-    """From the top of the repository, as code scanning reads it; without one, from the working folder."""
+    """A file's address from the top of the repository, as code scanning reads it, or else from the working folder."""
     here = resolved(Path(os.curdir))
     # The working folder's checkout comes first, so that a submodule's files keep their folder.
     bases = (base for base in (checkout_of(here), checkout_of(path.parent), here) if base and path.is_relative_to(base))

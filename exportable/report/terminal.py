@@ -21,7 +21,10 @@ Piece = str | tuple[str, str]
 
 
 def is_terminal(stream: TextIO) -> bool:
-    """On Windows every character device is a tty, NUL too. Only a console has a size."""
+    """Whether a stream is a terminal.
+
+    On Windows every character device is a tty, NUL too. Only a console has a size.
+    """
     try:
         return stream.isatty() and os.get_terminal_size(stream.fileno()) is not None
     except io.UnsupportedOperation:  # an editor's console, with no descriptor to ask
@@ -43,7 +46,7 @@ class Terminal:
 
     @cached_property
     def width(self) -> int | None:
-        """None for a pipe or a file, whose lines are not wrapped."""
+        """The terminal's width. None for a pipe or a file, whose lines are not wrapped."""
         if not is_terminal(self._stream):
             return None
         columns = os.environ.get("COLUMNS", "")

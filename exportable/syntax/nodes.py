@@ -194,7 +194,7 @@ def imported(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]
 
 
 def is_full_slice(part: ast.expr) -> bool:
-    """`:` or `...`."""
+    """Whether a part of a subscript is `:` or `...`."""
     if isinstance(part, ast.Slice):
         return part.lower is None and part.upper is None and part.step is None
     return is_ellipsis(part)

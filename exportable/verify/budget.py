@@ -22,7 +22,7 @@ class Budget:
         self._seconds, self._start = seconds, time.monotonic()
 
     def check(self, step: str) -> None:
-        """Raises `Stopped`."""
+        """Raises `Stopped` if the budget is spent, or the user has pressed Ctrl-C."""
         if _interrupted.is_set():
             raise Stopped(f"interrupted while {step}")
         if self._seconds is not None and time.monotonic() - self._start > self._seconds:

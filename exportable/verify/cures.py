@@ -19,7 +19,7 @@ def cures() -> list[tuple[re.Pattern[str], Cure]]:
 
 
 def cure_for(fault: Fault, exporter: str) -> Cure | None:
-    """None for a kind of fault that no edit of the model cures."""
+    """The documented example that fits a fault. None for a kind of fault that no edit of the model cures."""
     place = fault.places[0] if fault.places else None
     described = " | ".join(
         [fault.kind, exporter, place.code if place else "", place.cause if place else "", fault.message]

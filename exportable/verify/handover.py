@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import os
 import shutil
-import tempfile
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ from exportable.syntax.source import Source, Unreadable
 from exportable.verify.cures import cure_for
 from exportable.verify.request import Request, command_line
 from exportable.verify.results import Fault, Handover, Place, Withdrawn
-from exportable.verify.storage import lasting_folder
+from exportable.verify.storage import lasting_folder, temporary_folder
 from exportable.verify.trials import Trial
 from exportable.worker.protocol.details import FAILING_INPUT
 
@@ -58,9 +57,8 @@ def _saved_input(trial: Trial, number: int) -> Path | None:
     if not source.exists():
         return None
     try:
-        folder = lasting_folder(trial.project.settings, "failing") or Path(
-            tempfile.mkdtemp(prefix="exportable-failing-")
-        )
+        settings = trial.project.settings
+        folder = lasting_folder(settings, "failing") or temporary_folder(settings.root, "failing")
         destination = folder / f"export-{number + 1}.npz"
         shutil.copyfile(source, destination)
     except OSError:  # the verdict matters more than this file

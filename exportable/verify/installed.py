@@ -17,7 +17,7 @@ class Installed(NamedTuple):
 
 
 def installed(paths: Iterable[Path]) -> dict[Path, Installed]:
-    """Those of the files that a distribution has installed. An editable install lists none of its source."""
+    """The origin of each file that a distribution has installed. An editable install lists none of its source."""
     found: dict[Path, Installed] = {}
     paths = set(paths)
     for folder in {folder for path in paths for folder in path.parents}:

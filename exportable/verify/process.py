@@ -84,7 +84,7 @@ class Worker:
         return self._checked(result)
 
     def keep(self, job: KeepJob) -> Result:
-        """Also after a stop, since it saves work that has been done."""
+        """Has the worker save a graph. That is done even after a stop, since it saves work that has been done."""
         return self.run(job, None, str)
 
     def last_words(self) -> str:

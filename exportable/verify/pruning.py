@@ -46,7 +46,7 @@ class Pruner:
                 self._in_doubt.add(finding)
 
     def pruned(self, version: Version) -> Version:
-        """Without the fixes that turn out to be needless, as far as the spare runs can find that out."""
+        """The version without the fixes that turn out to be needless, as far as the spare runs can find that out."""
         # These two kinds are so often needless, and so long, that each is worth an export of any graph.
         for likely_needless in (self._bypassed, self._assumed_without_cause):
             version = self._without_if_as_good(version, likely_needless(version))

@@ -167,7 +167,10 @@ def _command(script: str, directory: Path) -> list[str]:
 
 
 def _words(command: str, *, windows: bool) -> list[str]:
-    """Without their quotes. On Windows a backslash is part of a path, and so is an apostrophe inside a word."""
+    """The words of a command, without their quotes.
+
+    On Windows a backslash is part of a path, and so is an apostrophe inside a word.
+    """
     if not windows:
         return shlex.split(command)
     if '"' in _WINDOWS_WORD.sub("", command):

@@ -73,7 +73,7 @@ class Verification:
 
     @property
     def confirmed(self) -> bool:
-        """Exit status 0."""
+        """Whether there was an export, and each was confirmed. The exit status is then 0."""
         return bool(self.exports) and all(export.confirmed for export in self.exports)
 
     @property

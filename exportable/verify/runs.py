@@ -39,7 +39,10 @@ class Runs:
     def examine(
         self, project: Project, stage: str, export: bool, needed: Sequence[frozenset[str]], afresh: bool = False
     ) -> Result:
-        """With `afresh`, the script is started even if it is being held at its export call. Raises `Stopped`."""
+        """Has the worker judge one version of the source.
+
+        With `afresh`, the script is started even if it is being held at its export call. Raises `Stopped`.
+        """
         version = hashlib.sha256(repr(sorted(project.changes.items())).encode()).hexdigest()
         result = self._run(project, stage, lambda setup: ExamineJob(setup, export, needed, version), afresh)
         if result.complete and result.examined and export:
@@ -59,7 +62,7 @@ class Runs:
         return result.remedies
 
     def _send(self, job: ScriptJob, stage: str, holds: list[Hold] | None = None) -> Result:
-        """Once one run was stopped, no other starts."""
+        """Sends a job to the worker. Once one run was stopped, no other starts."""
         if self.stopped:
             raise Stopped(self.stopped)
         started = time.monotonic()

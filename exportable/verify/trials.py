@@ -69,7 +69,10 @@ class Trial:
     """With `--against`: the parts of the patch that its faults lead to, as diffs."""
 
     def with_fault(self, fault: Fault, number: int = -1, leads: bool = False) -> Trial:
-        """With one more fault in one export, by default the last. One that `leads` comes before the others."""
+        """The trial with one more fault in one export, by default the last.
+
+        One that `leads` comes before the others.
+        """
         exports = list(self.verification.exports)
         others = exports[number].faults
         exports[number] = replace(exports[number], faults=(fault, *others) if leads else (*others, fault))
@@ -98,7 +101,9 @@ class Trials:
         """Removes what was kept for these trials alone."""
 
     def run(self, project: Project, stage: str = "", export: bool = True, baseline: Trial | None = None) -> Trial:
-        """Without `export`, the model is only watched, and compared with the original on the example.
+        """Exports and judges one version of the source.
+
+        Without `export`, the model is only watched, and compared with the original on the example.
 
         With a `baseline`, the run ends as soon as its graph misses an input that the baseline has right.
         Raises `Stopped` and `CannotRun`.
@@ -215,7 +220,7 @@ class Trials:
         return "the model as it was before these fixes"
 
     def limit_exports(self, seconds: float | None) -> None:
-        """Of processor time, for each export from here on."""
+        """Limits the processor time of each export from here on."""
         self.runs.setup = self.runs.setup._replace(export_seconds=seconds)
 
     def remedies(self, project: Project, numbers: list[int], edits_failed: bool = False) -> dict[int, str]:

@@ -40,7 +40,7 @@ def _attribute(code: Evaluator, node: ast.Attribute) -> Value:
     if holder.is_tensor and node.attr in ("data", "T", "mT", "real", "imag"):
         return holder if node.attr == "data" else Value(Kind.TENSOR, holder.proven, weight=holder.weight)
     if holder.items and len(holder.items) == 2 and node.attr in ("values", "indices"):
-        return holder.item(node.attr == "indices")
+        return holder.item(1 if node.attr == "indices" else 0)
     if node.attr in ("weight", "bias"):
         return Value(Kind.TENSOR, weight=True)
     return attribute_value(code, node) if holder.built else UNKNOWN

@@ -154,7 +154,7 @@ def broadcast(operands: Sequence[Value]) -> Value:
 def windowed(
     x: Value, dimensions: int, channels: object = None, output_size: Value | None = None, keeps_channels: bool = True
 ) -> Value:
-    """After a convolution or a pool."""
+    """What is known of `x` after a convolution or a pool."""
     channel = -dimensions - 1
     ones = {axis for axis in x.ones if axis < channel or (keeps_channels and axis == channel)}
     if channels == 1:
@@ -379,8 +379,10 @@ def indexed(x: Value, parts: Sequence[str]) -> Value:
         for part in side:
             if part in ("new", "one", "list") or (part == "all" and source in x.ones):
                 ones.add(result)
-            source += step * (part != "new")
-            result += step * (part != "int")
+            if part != "new":
+                source += step
+            if part != "int":
+                result += step
         if step == 1 and split == len(parts):
             ones |= {one - source + result for one in x.ones if one >= source}
     return replace(

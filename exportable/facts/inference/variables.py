@@ -112,7 +112,7 @@ def _after_changes(code: Evaluator, value: Value, uses: _Uses) -> Value:
 
 
 def _unpacked_rank(code: Evaluator, name: ast.Name, uses: _Uses) -> int | None:
-    """`b, c, h, w = x.shape` has already raised unless the rank is 4."""
+    """The rank that an earlier unpacking proves: `b, c, h, w = x.shape` has already raised unless it is 4."""
     for read, use in uses:
         if not (isinstance(use, ast.Attribute) and use.attr in ("shape", "size")):
             continue

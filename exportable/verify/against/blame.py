@@ -42,7 +42,7 @@ def blame(old: OldModel, trial: Trial, number: int, change: str, guard_on: bool)
             left = old.change_with(patch.without(hunks), number, guard_on, "looking for the hunk")
             if left == "":
                 what = "this hunk" if len(hunks) == 1 else f"these {len(hunks)} hunks"
-                return Blame(hunks, f"without {what}, the model does what it did")
+                return Blame(hunks, f"without {what}, the model behaves as before")
             # Another error shows only that the other hunks need this one.
             if left and left != change and "raises" not in left and len(hunks) == 1:
                 contributing += hunks
@@ -53,7 +53,7 @@ def blame(old: OldModel, trial: Trial, number: int, change: str, guard_on: bool)
                 return None
             _distrust(old, own_change or "the script failed")
     if contributing:
-        return Blame(contributing, "this hunk has a part in it: without it, the model differs in another way")
+        return Blame(contributing, "this hunk is one of the causes: without it, the model differs in another way")
     guesses = [hunks[0] for hunks in suspects if len(hunks) == 1] or patch.hunks
     return Blame(guesses[:_MOST_GUESSES], GUESS + "the patch changes this, but no run showed it to be the cause")
 

@@ -61,7 +61,7 @@ def files_at(checkout: Path, commit: str) -> dict[Path, Entry]:
 
 
 def contents(entries: Iterable[Entry]) -> dict[str, bytes]:
-    """By the name of each entry's blob."""
+    """The content of some files, by the name of each entry's blob."""
     by_checkout: dict[Path, dict[str, None]] = {}
     for entry in entries:
         by_checkout.setdefault(entry.checkout, {})[entry.blob] = None

@@ -26,7 +26,7 @@ class Hunk(NamedTuple):
 
     @property
     def lines(self) -> range:
-        """In the new file. For lines that were deleted, the line before them and the line after."""
+        """The hunk's lines in the new file. For lines that were deleted, the line before them and the line after."""
         return range(self.start + 1, self.start + len(self.new) + 1) or range(max(self.start, 1), self.start + 2)
 
     @property

@@ -52,7 +52,7 @@ class OldModel:
         return Comparison(step, str(self.records.folder), guard_on, may_drop_checks)
 
     def record(self) -> None:
-        """Raises `CannotRun`."""
+        """Runs the old revision, and keeps what its model gives. Raises `CannotRun`."""
         comparison = Comparison("record", is_stand_in=bool(self.stands_in_for))
         self.records.replace(self._run(self.sources, comparison, f"the model {self.revision.name}"))
 
@@ -123,7 +123,7 @@ class OldModel:
                 )
 
     def notes(self) -> list[str]:
-        """On the ways in which what ran was not quite the old revision."""
+        """Notes on the ways in which what ran was not quite the old revision."""
         notes, name = [], self.revision.name
         if self.stands_in_for:
             notes.append(f"The model {name} cannot run here ({self.stands_in_for}), so the rules' own code stood in.")

@@ -34,7 +34,9 @@ class Records:
         return {Path(name) for export in self.folder.iterdir() for name in Likeness.load(str(export)).files}
 
     def replace(self, graphs: Sequence[str]) -> None:
-        """With what a `record` step left beside these graphs. The records of all but the latest revisions go."""
+        """Stores what a `record` step left beside these graphs, and deletes the records of all but the latest
+        revisions.
+        """
         shelf = self.folder.parent
         with tempfile.TemporaryDirectory(dir=shelf, prefix="part-") as name:
             part = Path(name, "records")
@@ -51,7 +53,7 @@ class Records:
                 shutil.rmtree(old, ignore_errors=True)
 
     def extend(self, graphs: Sequence[str]) -> None:
-        """With the probes that an `extend` step left beside these graphs."""
+        """Adds the probes that an `extend` step left beside these graphs."""
         with tempfile.TemporaryDirectory(dir=self.folder.parent, prefix="part-") as name:
             gather(graphs, Path(name))
             for path in Path(name).glob("*/*"):

@@ -57,7 +57,7 @@ def read_revision(spec: str, root: Path, directory: Path) -> Revision:
 
 
 def uncommitted(paths: Collection[Path], root: Path) -> tuple[Path, ...]:
-    """Those of the files that differ from git's HEAD. None does where there is no such commit."""
+    """The files, out of these, that differ from git's HEAD. None does where there is no such commit."""
     with contextlib.suppress(git.GitError, OSError):
         files = git.files_at(git.checkout_of(root), "HEAD")
         entries = {path: files[path] for path in sorted(paths) if path in files and files[path].may_differ}
@@ -111,7 +111,7 @@ def _from_folder(spec: str, folder: Path, root: Path, directory: Path) -> Revisi
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    """Without hidden folders and virtual environments."""
+    """The files below a folder, without hidden folders and virtual environments."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(
             name for name in folders if name[0] != "." and not Path(parent, name, "pyvenv.cfg").exists()

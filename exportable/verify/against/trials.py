@@ -26,7 +26,7 @@ from exportable.verify.trials import CannotRun, Trial, Trials
 from exportable.worker.protocol.jobs import Setup
 from exportable.worker.protocol.revisions import Likeness
 
-_KEEP_THE_OLD_CODE = "Mend the hunk, or keep the old code and put the new behind `torch.onnx.is_in_onnx_export()`."
+_KEEP_THE_OLD_CODE = "Correct the hunk, or keep the old code and put the new behind `torch.onnx.is_in_onnx_export()`."
 _NO_LONGER_SCRIPTS = (
     "`torch.jit.script` took the old model, and no longer does. An export guard scripts only inside "
     "`if not torch.jit.is_scripting():`."
@@ -81,7 +81,10 @@ class TrialsAgainst(Trials):
         return trial
 
     def _compared_with(self, old: OldModel, project: Project, stage: str, may_pass: bool) -> Trial | None:
-        """With `may_pass`, the result is None where the two scripts export different things."""
+        """Runs a trial, and compares its model with the old one.
+
+        With `may_pass`, the result is None where the two scripts export different things.
+        """
         old.check_is_old()
         self.start_over()
         self.runs.setup = self.runs.setup._replace(comparison=old.comparison("judge"))

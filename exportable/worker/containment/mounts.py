@@ -114,7 +114,10 @@ def _enter_namespace() -> bool:
 
 
 def _try_in_fork(user: int, group: int) -> None:
-    """Some systems let a process into a user namespace and then deny it all rights there. There is no way back out."""
+    """Raises unless a user namespace works, which is tried in a fork.
+
+    Some systems let a process into a user namespace and then deny it all rights there. There is no way back out.
+    """
     child = os.fork()
     if child == 0:
         try:

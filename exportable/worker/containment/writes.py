@@ -18,12 +18,11 @@ from pathlib import Path
 from typing import Any, Callable, NoReturn
 
 from ..system import frames, imports
-from ..system.paths import in_users_terms, is_within, real_path
+from ..system.paths import in_users_terms, is_onnx_file, is_within, real_path
 from .container import Container
 from .scratch_copy import ScratchCopy
 
 _REPLACING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-_GRAPH = re.compile(r"\.(onnx|ort|pt2)$", re.IGNORECASE)
 _TORCHS_CACHING = re.compile(r"torch[\\/](hub|_inductor|utils[\\/]cpp_extension)")
 _COMPILED_WRITERS = {
     # module: the owner in it, the function, and which argument names the file
@@ -42,7 +41,7 @@ class WriteGuard:
         self._copy = ScratchCopy(container.copy) if container.copy else None
 
     def handlers(self) -> dict[str, Callable[..., None]]:
-        """By the name of their audit event."""
+        """The function that handles each kind of write, by the name of their audit event."""
         return {
             "open": self.opening,
             "os.truncate": lambda file, length: self._changing(file),
@@ -108,7 +107,8 @@ class WriteGuard:
             return False
         inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
         files = inside if os.path.isdir(path) else filter(os.path.lexists, [path])
-        return bool(_GRAPH.search(path)) or any(os.lstat(file).st_mtime_ns < self._begun for file in files)
+        is_graph = is_onnx_file(path) or path.lower().endswith(".pt2")
+        return is_graph or any(os.lstat(file).st_mtime_ns < self._begun for file in files)
 
     def _require(self, path: str, with_content: bool = True) -> None:
         if not self.prepare(path, with_content):
@@ -159,7 +159,7 @@ def _is_library_at_work() -> bool:
 
 
 def _is_device(path: str) -> bool:
-    """Such as /dev/null, a terminal, a pipe or a setting of the process."""
+    """Whether a path is no ordinary file, such as /dev/null, a terminal, a pipe or a setting of the process."""
     if path.startswith("/proc/") or os.path.basename(path).lower() == os.devnull:
         return True
     with contextlib.suppress(OSError, ValueError):

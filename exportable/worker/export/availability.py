@@ -21,7 +21,7 @@ def runtime_of(setup: Setup) -> Runtime:
 
 
 def why_unavailable(setup: Setup) -> str:
-    """Empty where it can run."""
+    """Why the chosen runtime cannot be used here. Empty where it can."""
     runtime = runtime_of(setup)
     if runtime.is_onnxruntime:
         return "" if runtime.provider == CPU else _why_no_provider(runtime)
@@ -35,7 +35,7 @@ def why_unavailable(setup: Setup) -> str:
 
 
 def versions(setup: Setup) -> dict[str, str]:
-    """Of a runtime other than ONNX Runtime."""
+    """The version of the chosen runtime, by its name. Empty for ONNX Runtime."""
     return {} if runtime_of(setup).is_onnxruntime else {"openvino": import_openvino().__version__.partition("-")[0]}
 
 

@@ -36,7 +36,7 @@ class Graph:
         return dict(collections.Counter(node.op_type for node in self.nodes))
 
     def element_types(self) -> set[int]:
-        """Of its weights, inputs and casts."""
+        """The element types of its weights, inputs and casts."""
         body = self.model.graph
         types = {tensor.data_type for tensor in body.initializer}
         types |= {one.type.tensor_type.elem_type for one in body.input}

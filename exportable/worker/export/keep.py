@@ -26,7 +26,7 @@ def keep_graph(source: str, destination: str, mark: str = "", with_lines: bool =
     for node in () if with_lines else graph.nodes:
         node.ClearField("doc_string")  # the source lines, which only this tool asked for
     outside = [tensor for tensor in _tensors(graph) if tensor.external_data]
-    written = [destination + ".data"] * bool(outside) + [destination]
+    written = [destination + ".data", destination] if outside else [destination]
     try:
         if outside:
             with open(destination + ".data.partial", "wb") as data:

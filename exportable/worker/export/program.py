@@ -35,7 +35,7 @@ def save_program(program: Any, path: str) -> None:
 
 
 def _outline(program: Any) -> Any:
-    """Its input shapes, nodes and their lines in ONNX's format, so that faults are traced as in any other graph."""
+    """A program's input shapes, nodes and lines in ONNX's format, so that faults are traced as in any other graph."""
     given = program.graph_signature.user_inputs
     values = {node.name: node.meta.get("val") for node in program.graph.nodes if node.name in given}
     inputs = [
@@ -71,7 +71,7 @@ class ProgramRunner:
         self._snapshot = Snapshot(self.module)
 
     def run(self, tensors: list[torch.Tensor]) -> list[Any]:
-        """As a first call: a program keeps what it writes to its buffers."""
+        """Runs the program as a first call, since a program keeps what it writes to its buffers."""
         try:
             return list(map(compare.as_array, self._call.run(tensors, model=self.module)[0]))
         except Exception as error:
@@ -86,7 +86,10 @@ class ProgramRunner:
 
 
 def _failing_node(error: Exception) -> str:
-    """In the code that torch generates, each line assigns to a node's name."""
+    """Words that name the node at which an error arose.
+
+    In the code that torch generates, each line assigns to a node's name.
+    """
     lines = [frame.line for frame in traceback.extract_tb(error.__traceback__) if "<eval_with_key>" in frame.filename]
     match = re.match(r"(\w+)(?::[^=]*)? = torch\.ops", lines[-1] or "") if lines else None
     return f", in node '{match[1]}'" if match else ""

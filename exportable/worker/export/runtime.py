@@ -69,7 +69,7 @@ class Runner:
             self._share_noise(Graph(graph), example, runtime or self._feed.runtime)
 
     def run(self, tensors: list[torch.Tensor], draws: Sequence[Draw] = ()) -> list[Any]:
-        """With the model's `draws` in place of the graph's own. Raises `OtherNoise`."""
+        """Runs the graph with the model's `draws` in place of the graph's own. Raises `OtherNoise`."""
         return self.flattened(self.run_raw(tensors, draws))
 
     def run_raw(self, tensors: list[torch.Tensor], draws: Sequence[Draw] = ()) -> list[Any]:
@@ -141,7 +141,7 @@ def _fits(value: Any, graph_input: Any) -> bool:
 
 
 def as_input(value: Any, graph_input: Any, convert: bool) -> Any:
-    """With `convert`, the value takes the input's type."""
+    """A value as the array that one of the graph's inputs takes. With `convert`, the value takes the input's type."""
     array = np.array(compare.as_array(value), dtype=_dtype(graph_input) if convert else None, order="C")
     return array.reshape(1) if convert and not array.ndim and graph_input.shape == [1] else array
 
@@ -215,7 +215,10 @@ def _outcomes(
 
 
 def run_on(runner: Runner | ProgramRunner, record: Record) -> list[Any]:
-    """With the noise that the model drew. Raises `OtherNoise`, and the runtime's errors."""
+    """Runs a graph on a record's inputs, with the noise that the model drew.
+
+    Raises `OtherNoise`, and the runtime's errors.
+    """
     if isinstance(runner, Runner):
         return runner.run(record.inputs, record.draws)
     with replayed(record.draws):

@@ -28,7 +28,10 @@ _CUDA, _TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
 
 
 def open_session(graph: str | bytes, runtime: Runtime) -> Any:
-    """With the methods of an `InferenceSession`. NumPy has no bfloat16, so that goes in and out as float32."""
+    """Loads a graph into an object with the methods of an `InferenceSession`.
+
+    NumPy has no bfloat16, so that goes in and out as float32.
+    """
     if not runtime.is_onnxruntime:
         return OpenVinoSession(graph)
     session = _session(graph, runtime, onnxruntime.SessionOptions())
@@ -53,8 +56,9 @@ def _session(graph: str | bytes, runtime: Runtime, options: Any) -> Any:
     options.log_severity_level = 4
     options.intra_op_num_threads = torch.get_num_threads()
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, LEVELS[runtime.optimization])
-    has_second = runtime.provider == _TENSORRT and _CUDA in onnxruntime.get_available_providers()
-    providers = list(dict.fromkeys([runtime.provider, *[_CUDA] * has_second, CPU]))
+    providers = list(dict.fromkeys([runtime.provider, CPU]))
+    if runtime.provider == _TENSORRT and _CUDA in onnxruntime.get_available_providers():
+        providers.insert(1, _CUDA)
     session = onnxruntime.InferenceSession(graph, options, providers=providers, enable_fallback=0)
     session.disable_fallback()
     if runtime.provider not in session.get_providers():

@@ -33,7 +33,7 @@ class OtherNoise(Exception):
 
 
 class _Source(NamedTuple):
-    """A node that draws."""
+    """A node of the graph that draws random numbers."""
 
     output: str
     kind: str
@@ -94,7 +94,7 @@ class SharedNoise:
         return all(at < len(draws) and draws[at].kind == one.kind for one, at in zip(self._sources, self._pairing))
 
     def run(self, inputs: dict[str, Any], draws: Sequence[Draw]) -> list[Any]:
-        """Raises `OtherNoise`."""
+        """Runs the graph with the model's draws in place of its own. Raises `OtherNoise` where they do not fit."""
         pairs = [(source, draws[at]) for source, at in zip(self._sources, self._pairing)]
         noise = {source.fed: self._noise_for(source, draw) for source, draw in pairs}
         results = list(self._session.run(None, {**inputs, **noise}))
@@ -138,7 +138,7 @@ def _check(source: _Source, draw: Draw, asked: Any) -> None:
     odds /= odds.sum(-1, keepdims=True)
     is_alike = odds.size == draw.noise.size and source.attributes.get("sample_size", 1) == draw.result.shape[-1]
     if not is_alike or not np.allclose(odds.ravel(), draw.noise.ravel(), 10 * _SAME_ODDS, _SAME_ODDS / odds.shape[-1]):
-        raise OtherNoise("the graph samples with other odds than the model", source.output)
+        raise OtherNoise("the graph samples with other probabilities than the model", source.output)
 
 
 def _bernoulli_test(open_model: Callable[[onnx.ModelProto], Any]) -> str:

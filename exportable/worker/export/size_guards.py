@@ -184,6 +184,6 @@ def refused(error: BaseException, guards: list[SizeGuard]) -> tuple[Place, ...]:
 
 
 def unsolved_guards(message: str, guards: list[SizeGuard]) -> list[SizeGuard]:
-    """If the solver gave up, those that it may have given up on: it solves only for one size at a time."""
+    """The guards that dynamo's solver may have given up on, if it did. It solves only for one size at a time."""
     rounded = [guard for guard in guards if len(guard.symbols) == 1 and re.search(r"//|Mod\(", guard.expression)]
     return [guard for guard in rounded if guard.expression.startswith("Eq(")] if _UNSOLVED.search(message) else []

@@ -62,7 +62,7 @@ def folded(function: Any, terms: Iterable[Term]) -> Term:
 
 
 def _sum(expression: Any, known: Mapping[str, Term]) -> Term:
-    """As a person would write it: `n - 2`, where SymPy has `-2 + n`."""
+    """A sum as a person would write it: `n - 2`, where SymPy has `-2 + n`."""
     first, *others = sorted(expression.as_ordered_terms(), key=lambda part: part.could_extract_minus_sign())
     result = as_term(first, known)
     for part in others:

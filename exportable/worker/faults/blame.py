@@ -15,7 +15,7 @@ from ..watch.watcher import Watched, departs
 
 _DECISIONS = {
     "test": "this test goes the other way for a failing input",
-    "loop": "this loop runs another number of times for a failing input",
+    "loop": "this loop runs a different number of times for a failing input",
     "choice": "Python's min or max picks the other number for a failing input",
 }
 _WARNINGS = (

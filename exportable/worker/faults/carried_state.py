@@ -17,6 +17,7 @@ from ..probes.sequences import large_then_smaller
 from ..protocol.verdicts import Fault, Line, Place, Stack
 from ..system.frames import current_stack, distinct, user_path
 from ..system.isolation import Crashed, isolated
+from ..system.wording import counted
 from .escapes import outside_writes
 from .evidence import MOST_PLACES, Evidence
 from .fed_back import check_fed_back
@@ -66,7 +67,11 @@ class _Calls:
             self._snapshot.restore()
 
     def _trials(self) -> Iterator[tuple[list[Inputs], int, Inputs, list[Any]]]:
-        """With the model in the state that some calls have left: those, a later call, and what it gives afresh."""
+        """Puts the model into the states that some calls leave.
+
+        Yields for each what it takes to test a later call: the earlier calls, their number, the later call, and what
+        that gives on a fresh model.
+        """
         calls = self._sequence()
         self._snapshot.restore()
         self._run(calls[0][0])
@@ -129,7 +134,7 @@ class _Calls:
         places = distinct(Place.at(stack, "this write outlives the call") for stack in guilty or stacks.values())
         count = leap or len(history)
         detail = text.replace("where the model gives", "where a first call gives")
-        message = f"the model keeps state that the graph does not: after {count} call{'s' * (count > 1)}, {detail}"
+        message = f"the model keeps state that the graph does not: after {counted(count, 'call')}, {detail}"
         advice = "Pass the state in and out, as `fix --fix-script` does where it can, or reset it in each call."
         return Fault("carried-state", message, places, advice)
 
@@ -156,7 +161,8 @@ def first_writers(slots: list[Slot], run: Callable[[], Any]) -> dict[Slot, Stack
             mark = slot.mark()
             if marks.setdefault(slot, mark) != mark and latest:
                 found.setdefault(slot, latest)
-        latest = current_stack()[event == "return" :]  # after a return, the caller's line goes on
+        # After a return, the caller's line goes on.
+        latest = current_stack()[1:] if event == "return" else current_stack()
         return step
 
     previous = sys.gettrace()

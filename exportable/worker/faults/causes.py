@@ -26,9 +26,9 @@ _MOST_RUNS_FOR_ONE, _MOST_WORK = 12, 20.0
 _LEAST_EFFECT = 1e-6
 _CAUSES = {
     "test": "this test goes the other way {}, and the graph holds only the example's branch",
-    "loop": "this loop runs another number of times {}, and the graph holds the example's turns",
+    "loop": "this loop runs a different number of times {}, and the graph repeats it as often as the example did",
     "choice": "Python's min or max picks the other number {}, and the graph holds the example's pick",
-    "number": "Python works out another number here {}, and the graph holds the example's",
+    "number": "Python computes a different number here {}, and the graph holds the example's",
     "tensor": "this tensor has other values {}, and the graph holds the example's as a constant",
 }
 
@@ -101,7 +101,9 @@ class _Experiment:
         for plan in self._reference.plans if place.stack else ():
             aim = plan.aim
             if aim and (aim.stack[0][0], aim.text) == (place.stack[0][0], overlay.text_at(place.stack[0])):
-                nearest = "" if where == f"at {aim.turn}" else f". The nearest size with another result is {aim.turn}"
+                nearest = (
+                    "" if where == f"at {aim.turn}" else f". The nearest size that changes the result is {aim.turn}"
+                )
                 return dataclasses.replace(place, cause=place.cause + nearest)
         return place
 
@@ -109,7 +111,7 @@ class _Experiment:
 def first_differing_value(
     evidence: Evidence, graph: Graph, failing: int, passing: int | None, hidden_at: Stack | None = None
 ) -> list[Place]:
-    """Empty where that is not found."""
+    """The line of the first value on which the graph and the model differ. Empty where that is not found."""
 
     def search() -> Stack:
         record = evidence.reference.record
@@ -123,7 +125,7 @@ def first_differing_value(
         stack = isolated(search)
     except Crashed:
         return []
-    return [Place.at(stack, "this is the first value that the graph computes otherwise")] if stack else []
+    return [Place.at(stack, "this is the first value on which the graph and the model differ")] if stack else []
 
 
 def as_guesses(places: Iterable[Place]) -> list[Place]:
@@ -131,7 +133,7 @@ def as_guesses(places: Iterable[Place]) -> list[Place]:
 
 
 def describe_probe(evidence: Evidence, number: int) -> str:
-    """As in `at height=33`, or `with negated values`."""
+    """Words for a probe's input, such as `at height=33` or `with negated values`."""
     plan, axes = evidence.reference.plans[number], evidence.call.axes
     moved = " ".join(f"{name}={size}" for name, size in plan.sizes.items() if size != axes[name].example)
     parts = [f"at {moved}"] if moved else []

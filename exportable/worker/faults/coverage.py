@@ -29,7 +29,9 @@ def check_coverage(evidence: Evidence) -> None:
     right = evidence.probes("right")
     if reference.zero_weights and any(reference.plans[number].perturbed for number in evidence.outcomes):
         count, first = len(reference.zero_weights), reference.zero_weights[0]
-        evidence.notes.append(f"Weights that are all zero ({count}, such as {first}) were also tried perturbed.")
+        evidence.notes.append(
+            f"Weights that are all zero ({count}, such as {first}) were also tried with random values."
+        )
     evidence.add(*_unshared_noise(evidence))
     if evidence.faults:
         return
@@ -62,7 +64,7 @@ def _unshared_noise(evidence: Evidence) -> Iterator[Fault]:
     elif any(outcome.detail == RANDOM for outcome in evidence.outcomes.values()):
         draws = sorted(evidence.reference.record(0).draws, key=lambda draw: draw.kind != "other")
         places = distinct(Place.at(draw.stack, f"{GUESS}the model draws with `{draw.operator}` here") for draw in draws)
-        message = f"the graph draws its noise in another way than the model, {only_shapes}"
+        message = f"the graph draws its noise differently from the model, {only_shapes}"
         yield Fault("random-model", message, places[:MOST_PLACES], "Pass the noise in as an input.")
 
 
@@ -102,11 +104,11 @@ def _unreached(evidence: Evidence) -> list[Unreached]:
 def _untested_branches(unreached: list[Unreached]) -> Iterator[Fault]:
     if barring := [one for one in unreached if one.bars]:
         places = distinct(Place.at(one.stack, one.cause) for one in barring)
-        message = "the graph holds the example's result for a size that went into Python, and other sizes give another"
+        message = "Python computed something from a size, and the graph keeps the example's result for every size"
         yield Fault("untested", message, places, f"If you serve no such size, say so with {barring[0].bounds}.")
     if beyond := [one for one in unreached if not one.bars]:
         places = distinct(Place.at(one.stack, one.cause) for one in beyond)
-        message = "the graph holds the example's result for a size, and inputs of over 2^26 elements may give another"
+        message = "the graph keeps the example's result for a size, which may change on inputs of over 2^26 elements"
         yield Fault("untested-branch", message, places[:MOST_PLACES])
 
 

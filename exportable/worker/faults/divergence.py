@@ -103,7 +103,9 @@ def _every_value(call: ExportCall, graph: Graph, example: Record) -> _Values:
 
 
 def _eager_run(call: ExportCall, record: Record) -> _Recorder:
-    """On the path that the exporter takes, unless that path itself does not give the model's outputs."""
+    """Records an eager call on the path that the exporter takes, unless that path itself does not give the model's
+    outputs.
+    """
     snapshot = Snapshot(call.model)
     for exporting in (True, False):
         recorder = _Recorder(record.inputs)

@@ -90,7 +90,7 @@ def outside_writes(evidence: Evidence) -> list[Stack]:
 
 
 def _outputs(call: ExportCall, record: Record, snapshot: Snapshot, mode: Any) -> list[Any] | None:
-    """As during export. None where the model raises."""
+    """The model's outputs with the export guard on, as during export. None where the model raises."""
     try:
         with scripted.transparent(), Guard().installed() as guard, replayed(record.draws), mode:
             guard.on = True

@@ -47,7 +47,7 @@ class Evidence:
         self.entry_axes: list[EntryAxis] = []
 
     def add(self, *faults: Fault) -> None:
-        """Of what no output has shown to be wrong, the lines with an ignore comment are cleared."""
+        """Records faults. An ignore comment on its line clears one that no output has shown."""
         for fault in faults:
             places = fault.places
             if fault.kind in _CLEARABLE:

@@ -75,7 +75,7 @@ def distrust_departures(evidence: Evidence, attempt: Attempt, outcomes: dict[int
     usual = max((error for number, error in errors.items() if number not in departing), default=evidence.tolerance)
     for number in departing & errors.keys() if is_notable else ():
         if errors[number] > max(_NOTABLE_ERROR, _NOTABLE_FACTOR * usual):
-            detail = f"the output is off by {errors[number]:.0e}, and on the example's branch by {usual:.0e}"
+            detail = f"the output is off by {errors[number]:.0e}, against only {usual:.0e} on the example's branch"
             outcomes[number] = Outcome("wrong", detail, errors[number])
     if is_notable and (attempt.frozen or attempt.guards):
         _distrust_frozen_numbers(evidence, attempt, outcomes)
@@ -93,7 +93,7 @@ def _distrust_frozen_numbers(evidence: Evidence, attempt: Attempt, outcomes: dic
     moved = {number for _, differing in blame.frozen_numbers(evidence.watch(near), attempt) for number in differing}
     if any(n in moved or not all(guard.holds(plans[n].sizes) for guard in attempt.guards) for n in near):
         for number in notable:
-            detail = f"the output is off by {errors[number]:.0e}, and at the example's size by {usual:.0e}"
+            detail = f"the output is off by {errors[number]:.0e}, against only {usual:.0e} at the example's size"
             outcomes[number] = Outcome("wrong", detail, errors[number])
 
 

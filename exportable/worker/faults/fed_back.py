@@ -14,6 +14,7 @@ from ..probes.reference import Reference
 from ..probes.sequences import WRAPPED, Calls, load_memory
 from ..protocol.verdicts import Fault
 from ..system.isolation import Crashed, isolated
+from ..system.wording import counted
 from .evidence import Evidence
 
 
@@ -33,8 +34,8 @@ def check_fed_back(evidence: Evidence) -> None:
         lengths = " and ".join(map(str, sorted({len(calls.inputs) for calls in memory.sequences})))
         count = len(memory.sequences)
         evidence.notes.append(
-            f"With its state fed back, the graph gave the original model's outputs over {count} "
-            f"sequence{'s' * (count > 1)} of {lengths} calls, and on {len(original.accepted())} first calls."
+            f"With its state fed back, the graph gave the original model's outputs over "
+            f"{counted(count, 'sequence')} of {lengths} calls, and on {len(original.accepted())} first calls."
         )
 
 
@@ -48,7 +49,9 @@ def _first_failure(evidence: Evidence, original: Reference, sequences: list[Call
         where = "".join(f" {name}={size}" for name, size in calls.sizes.items())
         state: list[torch.Tensor] = []
         for number, (inputs, wanted) in enumerate(zip(calls.inputs, calls.outputs), 1):
-            which = f"call {number} of a sequence" + f" that starts at{where}" * bool(where)
+            which = f"call {number} of a sequence"
+            if where:
+                which += f" that starts at{where}"
             try:
                 outputs = runner.run([*inputs, *(state or _first_state(evidence, calls.sizes))])
             except Exception as error:

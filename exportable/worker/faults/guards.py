@@ -50,7 +50,9 @@ def add_guard_probes(evidence: Evidence) -> None:
 
 
 def unsettled_guards(evidence: Evidence) -> Iterator[Fault]:
-    """Of the user's own tests, those that cannot be worked out, and those that only dynamo ran and no probe broke."""
+    """Faults for dynamo's guards on the user's own tests: those that cannot be worked out, and those that only dynamo
+    ran and no probe broke.
+    """
     call, watched = evidence.call, evidence.watch([])
     unknown = [guard for guard in evidence.unknown_guards if _is_users_test(guard)]
     if unknown:
@@ -68,7 +70,7 @@ def unsettled_guards(evidence: Evidence) -> Iterator[Fault]:
                 where = " ".join(f"{axis.name}={sizes[axis.name]}" for axis in grown)
                 cause = f"the exporter assumed {guard} here, which is false at {where}, and that is too large to probe"
                 bounds = " ".join(f"--axis {axis.name}={axis.least}:{sizes[axis.name] - 1}" for axis in grown)
-                message = "the graph holds the example's result for a test of a size, and other sizes give another"
+                message = "the graph keeps the example's answer to a test of a size, and other sizes change that answer"
                 advice = f"If you serve no such size, say so with {bounds}."
                 yield Fault("untested", message, (Place.at(guard.stack, cause),), advice)
 

@@ -67,7 +67,7 @@ class Operation(NamedTuple):
 
 
 def sampled(tensor: torch.Tensor) -> Sampled:
-    """As `Graph.with_samples` does it."""
+    """A sample of a tensor's values, at the places that `Graph.with_samples` takes."""
     step = tensor.numel() // (2 * SAMPLES) * 2 + 1
     return Sampled(tensor.numel(), np.array(compare.as_array(tensor.reshape(-1)[::step]), np.float64))
 

@@ -136,7 +136,10 @@ class Holding:
         return self._roles[number]
 
     def _find_role(self, site: Site) -> str:
-        """Empty for an expression that the graph computes, or that the export did not run."""
+        """What kind of Python result a site gives, such as a test or a number.
+
+        Empty for an expression that the graph computes, or that the export did not run.
+        """
         if site.role == "check":
             return "check"
         if self._guarded is not None:

@@ -66,7 +66,7 @@ def check_inside(evidence: Evidence) -> None:
         guesses = causes.as_guesses(blame.departing_places(evidence.watch([found.number]), found.number))
         where = causes.describe_probe(evidence, found.number)
         message = f"the outputs agree, but a value inside the model does not; {where}, it {found.text}"
-        advice = "Other inputs can bring this out. To see it in the outputs, pass real ones with --samples."
+        advice = "Other inputs may show it in the outputs. Pass real ones with --samples."
         evidence.add(Fault("wrong-inside", message, distinct([*origin, hiding, *guesses[:3]]), advice))
 
 
@@ -114,7 +114,7 @@ class _Comparison:
         return None
 
     def _operations(self, record: Record, inputs: list[Any], rounding: Any) -> Operands:
-        """As far as the model gets, on the path that it takes during export."""
+        """Records the operations that can hide a difference, as far as the model gets on its path for export."""
         operands = Operands()
         with contextlib.suppress(Exception), scripted.transparent(), Guard().installed() as guard:
             guard.on = True
@@ -124,7 +124,7 @@ class _Comparison:
         return operands
 
     def _nodes(self, record: Record, operations: list[Operation]) -> list[_Node]:
-        """Those that the hiding operations may have become, with samples of their values."""
+        """The graph's nodes that the hiding operations may have become, with samples of their values."""
         if self._opened is None:
             hiding = [operation for operation in operations if operation.hidden]
             wanted = {(kind, self._statement(one.stack[0])) for one in hiding for kind in one.family.nodes}
@@ -174,7 +174,10 @@ class _Comparison:
                     yield operation, at, min(strays, key=lambda one: float(np.median(_errors(one, ours))))
 
     def _is_counterpart(self, node: _Node, operation: Operation) -> bool:
-        """It comes of the same line. A float result must agree too, since one line can make many such nodes."""
+        """Whether a node was made from an operation.
+
+        It must come from the same line. A float result must agree too, since one line can make many such nodes.
+        """
         statement = self._statement(operation.stack[0])
         if operation.result is None:
             return node.statement == statement

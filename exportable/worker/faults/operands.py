@@ -96,7 +96,7 @@ def _statement_at(line: Line) -> tuple[range, list[str]] | None:
 
 
 def _dotted(node: ast.AST) -> str:
-    """Such as `self.scale`. Empty for an attribute of anything but a name."""
+    """A dotted name, such as `self.scale`. Empty for an attribute of anything but a name."""
     if isinstance(node, ast.Attribute):
         owner = _dotted(node.value)
         return f"{owner}.{node.attr}" if owner else ""
@@ -146,7 +146,7 @@ def _looked_up(name: str, frame: FrameType) -> Any:
 
 
 def _described(value: Any) -> _Value | None:
-    """None for what is no data, such as a function or a layer."""
+    """A value's type and sizes, for a report. None for what is no data, such as a function or a layer."""
     if isinstance(value, (torch.Tensor, np.ndarray)) and not getattr(value, "is_nested", False):
         return _Value(str(value.dtype).replace("torch.", ""), tuple(value.shape))
     if isinstance(value, (bool, int, float)):

@@ -56,7 +56,7 @@ def _name_custom_operators(evidence: Evidence, graph: Graph) -> None:
 
 
 def _inputs_for_numbers(call: ExportCall, graph: Graph) -> list[str]:
-    """Those that the script does not name, and so may not expect."""
+    """The graph's inputs for Python numbers that the script does not name, and so may not expect."""
     names, body = call.feed.names, graph.model.graph
     if call.dynamo or any(
         torch.is_tensor(one) and not one.dim() for one in call.graph_inputs(call.example)[len(names) :]

@@ -10,6 +10,7 @@ from ..model.builders import layer_places
 from ..model.call import ExportCall
 from ..protocol.verdicts import Fault, Place
 from ..system.frames import distinct
+from ..system.wording import counted
 from .tensorrt import releases
 from .tensorrt.limits import ANY, IMPORTER, LIMITS, Limit
 from .tensorrt.nodes import Node, Values
@@ -24,7 +25,9 @@ def check(graph: Graph, target: str, call: ExportCall) -> Iterator[Fault]:
     version = releases.known_release(named)
     if version != named:
         limits = f"the limits of TensorRT {version[0]}.{version[1]}"
-        yield Fault("target-warning", f"{target} is newer than exportable knows, so the graph was held to {limits}")
+        yield Fault(
+            "target-warning", f"{target} is newer than exportable knows, so the graph was checked against {limits}"
+        )
     found: dict[tuple[Limit, str], list[Any]] = {}
     for limit, node in limits_met(graph, version):
         reason = re.sub(r"\ba (?=[AEIOU])", "an ", limit.reason.format(node.op_type))
@@ -32,7 +35,7 @@ def check(graph: Graph, target: str, call: ExportCall) -> Iterator[Fault]:
     for (limit, reason), nodes in found.items():
         places = [Place.at(graph.stack(node), f"this line makes the {node.op_type} node") for node in nodes]
         places += [place for node in nodes for place in layer_places(call.model, graph.origin(node))]
-        message = f"{target} {reason} ({len(nodes)} node{'s' * (len(nodes) > 1)})"
+        message = f"{target} {reason} ({counted(len(nodes), 'node')})"
         yield Fault("target-warning" if limit.only_warns else "target-refuses", message, distinct(places), limit.advice)
     highest = releases.highest_opset(version)
     if graph.opset and graph.opset > highest:
@@ -40,7 +43,10 @@ def check(graph: Graph, target: str, call: ExportCall) -> Iterator[Fault]:
 
 
 def limits_met(graph: Graph, version: releases.Version) -> Iterator[tuple[Limit, Any]]:
-    """With the node that meets each. A plugin may serve an operator of another domain."""
+    """Each of TensorRT's limits that a graph runs into, with the node that meets each.
+
+    A plugin may serve an operator of another domain.
+    """
     values, imported = Values(graph), releases.imported(version)
     limits: dict[str, list[Limit]] = {}
     for limit in LIMITS:

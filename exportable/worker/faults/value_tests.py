@@ -27,7 +27,7 @@ _MOST_MASKS = 4
 _MOST_CONSTANTS = 4
 _CHANGES_OUTPUT = "when this test goes the other way, the outputs are not those of the arm that the graph holds"
 _NOT_RUN = "no values were found on which this test's other arm runs, and the graph does not hold that arm"
-_FROZEN_COUNT = "the number of selected items goes into Python here, and with another the graph's outputs differ"
+_FROZEN_COUNT = "the number of selected items goes into Python here, and the graph is wrong when that number changes"
 
 
 class ValueTest(NamedTuple):

@@ -52,7 +52,10 @@ class Captures:
         self._saved: dict[object, Capture | None] = {}
 
     def add(self, result: Any, capture: Capture | None) -> None:
-        """With no capture, the result is known to come from outside the script."""
+        """Remembers which capture a result comes from.
+
+        With no capture, the result is known to come from outside the script.
+        """
         self._known[id(result)] = (result, _fingerprint(result), capture)
 
     def add_step(self, source: Any, step: Callable[[Any], Any], result: Any) -> None:
@@ -85,7 +88,7 @@ def is_program(value: Any) -> bool:
 
 
 def is_quantised(value: Any) -> bool:
-    """Such a module is meant to differ from the one that it came from."""
+    """Whether a module has been quantised. Such a module is meant to differ from the one that it came from."""
     graph = value.graph if isinstance(value, torch.fx.GraphModule) else None
     return graph is not None and any("quantize" in str(node.target) for node in graph.nodes)
 

@@ -57,7 +57,7 @@ def flush_files() -> None:
 
 
 def evaluate(module: str, expression: str, directory: str) -> Any:
-    """In a module that is named as an import or a file, from `directory`."""
+    """Evaluates an expression in a module that is named as an import or a file, from `directory`."""
     sys.path.insert(0, directory)
     if module.endswith(".py"):
         sys.path.insert(0, os.path.dirname(os.path.join(directory, module)))

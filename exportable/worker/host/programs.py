@@ -54,7 +54,10 @@ def commands(given: Any, windows: bool = os.name == "nt") -> list[list[str]]:
 
 
 def _lexer(line: str, windows: bool) -> shlex.shlex:
-    """On Windows only double quotes are special, and `shell=True` puts a pair around a line that has its own."""
+    """Splits a command line into words.
+
+    On Windows only double quotes are special, and `shell=True` puts a pair around a line that has its own.
+    """
     if windows and (wrapped := _THROUGH_CMD.fullmatch(line)):
         line = wrapped[1]
     lexer = shlex.shlex(line.replace("\n", ";"), posix=True, punctuation_chars=";&|()")
@@ -95,7 +98,7 @@ def writes_only_where_told(words: list[str]) -> bool:
 
 
 def _is_python_script(program: str) -> bool:
-    """Such as the command that a package installs."""
+    """Whether a program is a Python script, such as the command that a package installs."""
     with contextlib.suppress(OSError), open(shutil.which(program) or "", "rb") as file:
         return bool(re.fullmatch(rb"#!.*python[\d.]*\s*", file.readline(200)))
     return False

@@ -20,11 +20,11 @@ from ..containment.writes import WriteGuard
 from ..protocol import folders
 from ..protocol.verdicts import Stack
 from ..system import frames
-from ..system.paths import real_path, stamp
+from ..system.paths import is_onnx_file, real_path, stamp
+from ..system.wording import uncontained_write
 from . import programs
 from .events import Event, Events
 
-_GRAPH = re.compile(r"\.(onnx|ort)$", re.IGNORECASE)
 _LARGEST_COPY = 2**27
 _MOST_COPIES = 12
 _ONLY_READS = re.compile(r"load.*|check.*|make_.*|run|__\w+__")
@@ -74,8 +74,8 @@ class Steps:
         sys.addaudithook(audit)
 
     def halt_at_write(self, path: str) -> NoReturn:
-        kind = "blocked graph" if _GRAPH.search(path) else "blocked"
-        self.halt(f"it would change {path}, and a write there cannot be contained", kind)
+        kind = "blocked graph" if is_onnx_file(path) else "blocked"
+        self.halt(uncontained_write(path), kind)
 
     def halt(self, reason: str, kind: str = "blocked") -> NoReturn:
         """Stops the script. `reason` follows "where", and `kind` is that of the event."""
@@ -109,7 +109,7 @@ class Steps:
         """Record the graph files that have changed, with the step that was under way."""
         with self._unaudited():
             events = self.events.read("opened", "exported", "changed")
-            written = [path for path in self._container.files() if _GRAPH.search(path) and self._is_new(path)]
+            written = [path for path in self._container.files() if is_onnx_file(path) and self._is_new(path)]
             for path in dict.fromkeys([*written, *self.destinations()]):
                 own = [event for event in events if event.path == path]
                 if own or self._is_new(path):
@@ -119,7 +119,7 @@ class Steps:
 
     @contextlib.contextmanager
     def _unaudited(self) -> Iterator[None]:
-        """For the worker's own use of files."""
+        """In the block, the worker's own use of files is not taken for the script's."""
         before, self._thread.is_unaudited = getattr(self._thread, "is_unaudited", False), True
         try:
             yield
@@ -132,7 +132,7 @@ class Steps:
         return now is not None and now[1] >= self.begun and self._container.allows(os.path.realpath(path))
 
     def _is_graph(self, path: str) -> bool:
-        return bool(_GRAPH.search(path)) or path in self.destinations()
+        return is_onnx_file(path) or path in self.destinations()
 
     def _note_opening(self, file: Any, mode: Any, flags: int) -> None:
         if flags & (os.O_WRONLY | os.O_RDWR) and not isinstance(file, int):
@@ -161,7 +161,7 @@ class Steps:
         self.events.add(Event("changed", path, writer or self._running, graph_stamp(path), copy))
 
     def _place_for_copy(self, size: int) -> str:
-        """Empty where a copy would cost too much."""
+        """A path for a copy of a graph. Empty where a copy would cost too much."""
         self._copies += 1
         if size > _LARGEST_COPY or self._copies > _MOST_COPIES:
             return ""
@@ -221,7 +221,7 @@ class Steps:
     def _prepare_for_library(self, frame: FrameType) -> None:
         """A library may write any graph file that it is given, and from compiled code, which announces nothing."""
         paths = [os.fsdecode(value) for value in _arguments(frame) if isinstance(value, (str, os.PathLike))]
-        for path in filter(_GRAPH.search, paths):
+        for path in filter(is_onnx_file, paths):
             if not self.writes.prepare(path) and not self._container.is_enforced:
                 self.halt_at_write(real_path(path))
 
@@ -267,7 +267,7 @@ def _is_for_graphs(filename: str) -> bool:
 
 
 def _arguments(frame: FrameType) -> list[Any]:
-    """Those of a call that has just begun. A decorator holds them in its `*args` and `**kwargs`."""
+    """The arguments of a call that has just begun. A decorator holds them in its `*args` and `**kwargs`."""
     values = list(frame.f_locals.values())
     inner = [value.values() if type(value) is dict else value for value in values if type(value) in (dict, tuple)]
     return [*values, *(item for items in inner if len(items) < 64 for item in items)]

@@ -41,7 +41,10 @@ def _awkward_nodes(examined: Examined) -> list[Stack]:
 
 
 def _save_failing_input(call: ExportCall, export: Export, folder: str) -> None:
-    """In the form that `--samples` takes. With no graph to run, the input that fails is the example."""
+    """Saves an input that fails, in the form that `--samples` takes.
+
+    With no graph to run, the input that fails is the example.
+    """
     failing = [probe for probe in export.probes if probe.outcome in ("wrong", "error") and not probe.perturbed]
     if failing:
         save_input(call, inputs.make_inputs(call, dict(failing[0].sizes), failing[0].values), folder)

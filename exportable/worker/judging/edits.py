@@ -15,6 +15,7 @@ from ..model import scripted, trees
 from ..model.call import ExportCall
 from ..probes.sequences import load_memory
 from ..protocol.verdicts import CallEdit
+from ..system.wording import first_few
 
 NEWEST_OPSET = 20
 _FIRST_DYNAMO_OPSET = 18
@@ -32,7 +33,7 @@ def propose_edits(evidence: Evidence) -> list[CallEdit]:
 
 
 def _beyond_the_model(evidence: Evidence) -> Iterator[_Proposal]:
-    """For the faults that no fix in the model can cure."""
+    """Edits of the export call, for the faults that no fix in the model can cure."""
     call, graph = evidence.call, evidence.graph
     if not call.dynamo and any("DataParallel was unwrapped" in note for note in call.notes):
         yield "unwrap", "the module inside DataParallel", {}
@@ -152,5 +153,4 @@ def _items(value: Any) -> list[tuple[Any, Any]]:
 
 
 def _listed(names: dict[str, Any]) -> str:
-    first = list(names)[:2]
-    return ", ".join(first) + f" and {len(names) - len(first)} more" * (len(names) > len(first))
+    return first_few(names, 2)

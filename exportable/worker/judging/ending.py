@@ -30,7 +30,10 @@ def with_fault(entry: Examined, fault: Fault) -> Examined:
 def judge_saved_program(
     program: Any, call: ExportCall | None, entry: Examined, recording: str, stack: Stack
 ) -> Examined:
-    """For a program that the script has changed since its export. `call` is None where it comes from no known one."""
+    """Judges a program that the script has changed since its export.
+
+    `call` is None where it comes from no known one.
+    """
     places, reference = distinct([Place.at(stack, "this saves it")]), Reference.load(recording)
     if call is None or reference is None:
         warning = Fault(

@@ -85,7 +85,7 @@ def _compare_and_export(evidence: Evidence, path: str, export: bool, needed: fro
         evidence.progress(f"comparing with the original's eager outputs{step}")
         return behaviour.change(numbers if export else numbers[:1])
 
-    change = "" if export and needed else compare(" (step 2 of 4)" * export)
+    change = "" if export and needed else compare(" (step 2 of 4)" if export else "")
     if change or not export:
         return change
     _export_and_run(evidence, path, needed, perturbed=False)
@@ -139,7 +139,7 @@ def _export_and_run(evidence: Evidence, path: str, needed: frozenset[str], pertu
             evidence.guards = attempt.guards
             add_guard_probes(evidence)
         running = "running the exported program" if call.is_program else f"running the graph in {call.runtime.name}"
-        progress(running + " (step 4 of 4)" * (not perturbed))
+        progress(running if perturbed else f"{running} (step 4 of 4)")
         pinned = failures.pinned_axes(evidence, graph)
         excused = [name for name in pinned if call.axes[name].optional]
         numbers = [n for n in reference.accepted(perturbed) if not any(evidence.moves(n, name) for name in excused)]

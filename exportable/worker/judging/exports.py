@@ -24,6 +24,7 @@ from ..protocol.verdicts import Fault, Place, Stack
 from ..system import blocks, isolation
 from ..system.frames import describe, distinct
 from ..system.paths import is_within, real_path
+from ..system.wording import uncontained_write
 from . import holding
 from .ending import judge_saved_program, with_fault
 from .one_export import OneExport, reference_folder
@@ -50,7 +51,7 @@ class Exports:
             yield
 
     def results(self) -> dict[int, Result | None]:
-        """Of every process, by the export's number. None for one that has not ended.
+        """The results of every process, by the export's number. None for one that has not ended.
 
         An export that raised is left out if the script caught that, and exported the same model to the same file anew.
         """
@@ -98,7 +99,7 @@ class Exports:
         self._current = None
         folders.tell_progress(self._folder, "running the rest of the script")
         if real and not is_contained:
-            reason = f"it would change {real_path(real.destination)}, and a write there cannot be contained"
+            reason = uncontained_write(real_path(real.destination))
             self._steps.events.add(Event("blocked", reason, intercepted.stack))
             raise (Halted if os.getpid() == self._steps.main else PermissionError)(reason)
         if real:

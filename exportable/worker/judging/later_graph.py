@@ -172,7 +172,7 @@ def _rank_fits(one: Any, other: Any) -> bool:
 
 
 def _tolerance(path: str, usual: float) -> tuple[float, str]:
-    """With what the graph is that makes it wider."""
+    """The tolerance for a graph that the script made, and words for why it is wider than usual, if it is."""
     if path.lower().endswith(".ort"):
         return usual, ""
     graph = Graph(path)

@@ -19,6 +19,7 @@ from ..protocol.jobs import Setup
 from ..protocol.verdicts import Examined, Fault
 from ..system.frames import describe
 from ..system.isolation import Crashed, isolated
+from ..system.wording import first_few
 
 _SAMPLE = "sample "
 
@@ -64,8 +65,7 @@ def _settle_axes(call: ExportCall, setup: Setup, ties: relations.Ties) -> None:
     for name, terms in ties.items():
         call.layout.tie(name, terms)
     if said:
-        more = f", and {len(said) - 4} more" * (len(said) > 4)
-        call.notes.append(f"The model takes some axes only together, so probes kept {', '.join(said[:4])}{more}.")
+        call.notes.append(f"The model takes some axes only together, so probes kept {first_few(said, 4)}.")
 
 
 def _fitted(call: ExportCall, setup: Setup) -> tuple[dict[str, Any], dict[str, str]]:

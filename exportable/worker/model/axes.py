@@ -50,7 +50,9 @@ class Axis:
         return self.most < _UNBOUNDED
 
     def limit(self) -> str:
-        return f"{self.least}:{self.most if self.is_bounded else ''}" + f":{self.step}" * (self.step > 1)
+        """The axis's range as `--axis` spells it."""
+        bounds = f"{self.least}:{self.most if self.is_bounded else ''}"
+        return f"{bounds}:{self.step}" if self.step > 1 else bounds
 
 
 @dataclass
@@ -107,7 +109,7 @@ class Axes:
             axis.most, axis.limited = most, True
 
     def follow_names(self) -> None:
-        """Tie each axis whose name is a formula of others, such as `past + new`, where the example bears that out."""
+        """Tie each axis whose name is a formula of others, such as `past + new`, if the example's sizes fit it."""
         formulas = {name: _formula(name) for name in self.free if not name.isidentifier()}
         for name, formula in formulas.items():
             terms = {term: factor for term, factor in formula.items() if term in self.free and term not in formulas}
@@ -144,7 +146,7 @@ class Axes:
 
 
 def is_dynamic(dim: Any) -> bool:
-    """Of one size in `dynamic_shapes`."""
+    """Whether one size in `dynamic_shapes` is dynamic."""
     return not (dim is None or isinstance(dim, (int, list, tuple, Mapping)) or _hint(dim) == "STATIC")
 
 

@@ -79,7 +79,7 @@ class ExportCall:
 
     @property
     def axes(self) -> dict[str, Axis]:
-        """Those that move freely."""
+        """The dynamic axes that are tied to no other."""
         return self.layout.free
 
     @property
@@ -172,7 +172,7 @@ class ExportCall:
         return {}
 
     def argument_names(self) -> list[str]:
-        """Of each tensor of the example."""
+        """The name of each tensor of the example."""
         named = [*zip(self.positional_names(len(self.args)), self.args), *self.kwargs.items()]
         pairs = [pair for name, value in named for pair in zip(trees.leaf_names(value, name), trees.leaves(value))]
         return [name for name, leaf in pairs if torch.is_tensor(leaf)]
@@ -190,7 +190,7 @@ class ExportCall:
             return shapes, shapes
         positional = [name for name, one in parameters.items() if one.kind < one.VAR_POSITIONAL][: len(args)]
         stars = {one.kind: name for name, one in parameters.items()}
-        more_args = [stars.get(inspect.Parameter.VAR_POSITIONAL)] * (len(args) > len(positional))
+        more_args = [stars.get(inspect.Parameter.VAR_POSITIONAL)] if len(args) > len(positional) else []
         more_kwargs = stars.get(inspect.Parameter.VAR_KEYWORD)
         if not isinstance(shapes, Mapping):
             keywords = [name for name in parameters if name in kwargs]

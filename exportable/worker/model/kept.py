@@ -68,7 +68,7 @@ def _is_data(value: Any) -> bool:
 
 
 def _is_plain_object(value: Any) -> bool:
-    """Such as a cache class of the model's own."""
+    """Whether a value is an object that only holds attributes, such as a cache class of the model's own."""
     methods = [item for item in vars(type(value)).values() if isinstance(item, types.FunctionType)]
     is_users = any(user_path(method.__code__.co_filename) for method in methods)
     is_record = isinstance(value, types.SimpleNamespace) or hasattr(value, "__dataclass_fields__")

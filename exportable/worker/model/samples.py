@@ -39,14 +39,17 @@ def fit(call: ExportCall, sample: Any) -> tuple[Sizes, list[torch.Tensor]]:
 
 
 def _by_input_name(call: ExportCall, sample: Any) -> list[Any] | None:
-    """As ONNX Runtime is fed."""
+    """A sample's values, if it gives them by the names of the graph's inputs, as ONNX Runtime is fed."""
     names = {index: name for name, (index, _) in zip(call.feed.names, call.feed.sources) if index is not None}
     wanted = [names.get(index, name) for index, name in enumerate(call.argument_names())]
     return [sample[name] for name in wanted] if isinstance(sample, Mapping) and set(wanted) <= set(sample) else None
 
 
 def _by_argument(call: ExportCall, sample: Any) -> list[Any]:
-    """As the export call's `args`: one value, or a tuple that may end in a dict of keywords."""
+    """The values of a sample that is given like the export call's `args`.
+
+    That is one value, or a tuple that may end in a dict of keywords.
+    """
     example = {**dict(zip(call.positional_names(len(call.args)), call.args)), **call.kwargs}
     args = tuple(sample) if isinstance(sample, tuple) or (isinstance(sample, list) and len(example) > 1) else (sample,)
     keywords: Mapping[str, Any] = {}

@@ -20,11 +20,15 @@ class Runtime(NamedTuple):
 
     @property
     def name(self) -> str:
-        """As the subject of a sentence."""
+        """The runtime's name, as the subject of a sentence."""
         if not self.is_onnxruntime:
             return "the exported program" if self.target == PROGRAM else "OpenVINO"
-        level = f" at optimisation level {self.optimization}" * (self.optimization != "all")
-        return "ONNX Runtime" + f" on {self.provider}" * (self.provider != CPU) + level
+        name = "ONNX Runtime"
+        if self.provider != CPU:
+            name += f" on {self.provider}"
+        if self.optimization != "all":
+            name += f" at optimisation level {self.optimization}"
+        return name
 
     @property
     def is_onnxruntime(self) -> bool:

@@ -126,7 +126,8 @@ class Snapshot:
             self._attributes += [(value, name, buffer) for name, buffer in buffers.items()]
             return [*buffers.values(), *value.children()]
         if isinstance(value, types.ModuleType):
-            return [vars(value)] * (value.__name__ != "__main__" and _is_own_file(vars(value).get("__file__") or ""))
+            is_users = value.__name__ != "__main__" and _is_own_file(vars(value).get("__file__") or "")
+            return [vars(value)] if is_users else []
         if isinstance(value, (torch.nn.Module, types.SimpleNamespace)) or user_path(_file_of(type(value))):
             return [getattr(value, "__dict__", None), type(value)]
         return []

@@ -24,7 +24,7 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def leaf_names(value: Any, name: str) -> Iterator[str]:
-    """Such as `past_0_key`, in the order of `leaves`."""
+    """A name for each leaf, such as `past_0_key`, in the order of `leaves`."""
     if is_leaf(value):
         yield name
     else:
@@ -34,7 +34,7 @@ def leaf_names(value: Any, name: str) -> Iterator[str]:
 
 
 def keys(value: Any) -> list[Any]:
-    """Empty where the children have only positions."""
+    """The keys of a value's children. Empty where the children have only positions."""
     if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
         return [field.name for field in dataclasses.fields(value)]
     return list(value if isinstance(value, Mapping) else getattr(value, "_fields", ()))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import pickle
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -57,8 +59,16 @@ def zero_weights(model: Any) -> dict[str, torch.Tensor]:
     }
 
 
-def perturb(weights: dict[str, torch.Tensor]) -> None:
+@contextlib.contextmanager
+def randomised(weights: dict[str, torch.Tensor]) -> Iterator[None]:
+    """In the block these weights have random values, which are the same each time."""
+    before = [(weight, weight.data) for weight in weights.values()]
     generator = torch.Generator().manual_seed(0)
     for weight in weights.values():
         spread = 0.5 * (weight[0].numel() if weight.dim() > 1 else 1) ** -0.5
         weight.data = (torch.randn(weight.shape, generator=generator) * spread).to(weight)
+    try:
+        yield
+    finally:
+        for weight, data in before:
+            weight.data = data

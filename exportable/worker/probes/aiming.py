@@ -195,7 +195,7 @@ class Aiming:
         }
         is_served = all(axis.is_bounded for axis in grown) or self.pool.input_elements(alone) <= LIKELY_INPUT
         bounds = " ".join(f"--axis {axis.name}={axis.least}:{sizes[axis.name] - 1}" for axis in grown)
-        cause = f"this first gives another result at {self._text(goal.too_large)}, which is too large to probe"
+        cause = f"the result of this line first changes at {self._text(goal.too_large)}, which is too large to probe"
         return Unreached(stack, text, cause, bounds, is_served)
 
     def _open_goals(self) -> Iterator[_Goal]:
@@ -271,7 +271,10 @@ class Aiming:
         return [(point, changes[point]) for point in ranked(list(changes), node, tape, home, self._terms)]
 
     def _untried(self, points: list[Point], home: Point, tries: int) -> Point | None:
-        """After a size that did not serve, one that is aligned as the accepted ones are, or more so."""
+        """The next point to try.
+
+        After one that the model refused, it is aligned as the accepted ones are, or more so.
+        """
         tried = {key[:-1] for key, result in self.pool.tried.items() if result is None or result in self.pool.kept}
         points = [point for point in points if point not in tried]
         learnt = [self.pool.stride(name) for name in self.axes]
@@ -319,7 +322,7 @@ class Aiming:
         goal.tries += 1
 
     def _one_lean_probe(self, node: Node, term: Term, turn: Sizes, limit: int) -> tuple[Sizes, Tried | None]:
-        """For a costly turn: a single probe well past it, with the axes that have no say in it as small as can be."""
+        """Tries a costly threshold with a single probe well past it, whose other axes are as small as can be."""
         pool, names = self.pool, list(self.axes)
         needed = {*moved_axes(self.example, turn), *(names[axis] for axis in term.axes)}
         small = pool.smallest_beside(needed)

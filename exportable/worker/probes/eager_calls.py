@@ -196,12 +196,12 @@ def _gradient_difference(new: Mapping[str, Any], old: Mapping[str, Any], toleran
         with np.errstate(invalid="ignore"):
             is_close = np.abs(new.get(name, 0 * wanted) - wanted) <= tolerance * max(largest[name], floor)
         if not np.all(is_close | ~np.isfinite(wanted)):
-            return f"the gradient of {name} is another"
+            return f"the gradient of {name} differs"
     return ""
 
 
 def _structure(value: Any) -> str:
-    """Such as `tuple(Tensor, dict(scores: Tensor))`."""
+    """Words for the form of an output, such as `tuple(Tensor, dict(scores: Tensor))`."""
     children = trees.children(value)
     if not children:
         return "Tensor" if torch.is_tensor(value) else type(value).__name__

@@ -59,7 +59,7 @@ def special(number: float, index: int, whole_row: bool = False) -> str:
 
 
 def input_elements(call: ExportCall, sizes: Sizes) -> float:
-    """Of the largest input."""
+    """The number of elements in the largest input, at these sizes."""
     counts, example = [float(tensor.numel()) for tensor in call.example], call.example_sizes
     for dimension in call.layout.dimensions():
         counts[dimension.tensor] *= dimension.at(sizes) / max(dimension.at(example), 1)
@@ -95,7 +95,10 @@ def make_inputs(call: ExportCall, sizes: Sizes, values: str) -> list[torch.Tenso
 
 
 def _move_to_edge(call: ExportCall, index: int, tensor: torch.Tensor, values: str) -> None:
-    """In place. The first axis is taken for a batch, and the others that are dynamic, or else the longest, for time."""
+    """Gives a tensor unusual values, in place.
+
+    The first axis is taken for a batch, and the others that are dynamic, or else the longest, for time.
+    """
     dynamic = [one.dim for one in call.layout.dimensions() if one.tensor == index]
     is_setting = tensor.is_floating_point() and tensor.dim() < 2 and not dynamic  # such as a temperature
     if match := _SPECIAL.fullmatch(values):

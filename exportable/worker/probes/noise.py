@@ -32,7 +32,7 @@ class Noise:
         self._sign, self._size = (-1) ** turn, size
 
     def like(self, x: torch.Tensor) -> torch.Tensor:
-        """Of the size of rounding errors in a value near 1."""
+        """Noise in the shape of `x`, of the size of rounding errors in a value near 1."""
         size = self._size or torch.finfo(x.dtype).eps * (_ROUNDINGS if x.element_size() > 2 else 1)
         return torch.randn(x.shape, generator=self._generator).mul(self._sign * size).to(x)
 
@@ -48,7 +48,10 @@ def disturbed(tensors: list[torch.Tensor], turn: int, size: float = 0.0) -> list
 def explain(
     got: Sequence[Any], want: Sequence[Any], runs: Iterator[Sequence[Any]], tolerance: float
 ) -> Explained | None:
-    """None unless each value that is off moves as far in `runs`, which give `want` again under noise."""
+    """Tests whether rounding accounts for a difference.
+
+    None unless each value that is off moves as far in `runs`, which give `want` again under noise.
+    """
     if len(got) != len(want):
         return None
     outputs = [_Output(ours, theirs, tolerance) for ours, theirs in zip(got, want)]

@@ -49,7 +49,10 @@ def other_calls(call: ExportCall, ordinary: list[torch.Tensor]) -> Iterator[Othe
 
 
 def _resized(call: ExportCall, ordinary: list[torch.Tensor]) -> Iterator[OtherCall]:
-    """Other sizes along the axes that the export leaves fixed, and an empty list of things. Equal axes move as one."""
+    """Calls with other sizes along the axes that the export leaves fixed, and an empty list of things.
+
+    Equal axes move as one.
+    """
     dynamic = {(one.tensor, one.dim) for one in call.layout.dimensions()}
     # A detector may find no boxes, but nobody runs an empty batch.
     things = [axis for name, axis in call.axes.items() if axis.named and not _BATCH.fullmatch(name)]

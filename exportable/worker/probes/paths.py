@@ -11,7 +11,10 @@ from .terms import RAISED, Grid, Terms, change
 
 
 def ranked(points: list[Point], node: Node, tape: Tape, home: Point, terms: Terms) -> list[Point]:
-    """Without the points that a check surely refuses. First come the nearest that get to the node as `home` did."""
+    """Orders points to try, without the points that a check surely refuses.
+
+    First come the nearest that get to the node as `home` did.
+    """
     grid, at_home = Grid(points), Grid([home])
     departs: dict[Point, bool] = {}  # whether it leaves the path before it gets to the node
     refused: set[Point] = set()

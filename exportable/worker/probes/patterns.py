@@ -20,7 +20,7 @@ class Patterns:
         self.pool, self.axes, self.example = pool, pool.axes, pool.example
 
     def samples(self) -> None:
-        """The user's own inputs."""
+        """Tries the user's own inputs."""
         for at, (name, (sizes, _)) in enumerate(self.pool.call.samples.items()):
             self.pool.try_values(sizes, name, watched=at < _WATCHED_SAMPLES)
 
@@ -98,7 +98,10 @@ class Patterns:
         self.go_to(name, self.example[name] * factor, _FAR_TENSOR)
 
     def go_to(self, name: str, size: int, most_elements: int) -> None:
-        """As near to this size as memory and the budget allow. Where that is costly, the other axes are small."""
+        """Tries an input as near to this size as memory and the budget allow.
+
+        Where that is costly, the other axes are small.
+        """
         pool = self.pool
         small = pool.smallest_beside([name]) if pool.is_costly(pool.fit({name: size})) else None
         others = small.plan.sizes if small else self.example

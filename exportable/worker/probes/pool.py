@@ -301,7 +301,10 @@ class Pool:
 
 
 def _new_numbers(run: Run, example: Run) -> set[Any]:
-    """At one size, a Python number can only change if it was read from a tensor."""
+    """The sites whose numbers differ from the example's.
+
+    At one size, a Python number can only change if it was read from a tensor.
+    """
     return {
         (n, "differs") for n, samples in run.samples.items() if set(samples) != set(example.samples.get(n, samples))
     }

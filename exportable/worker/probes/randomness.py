@@ -29,7 +29,7 @@ class Randomness(NamedTuple):
 
 
 def foreign_state() -> Any:
-    """Of Python's and NumPy's generators, as an array."""
+    """The state of Python's and NumPy's generators, as an array."""
     state: Any = np.random.get_state()
     return np.array([*random.getstate()[1], *state[1], state[2]])
 

@@ -17,7 +17,7 @@ from ..model import scripted, state
 from ..model.axes import Sizes
 from ..model.call import ExportCall, seed_everything
 from ..model.guard import Guard, guard_that_lets_it_run
-from ..model.weights import checksums, load_weights, perturb, save_weights, zero_weights
+from ..model.weights import checksums, load_weights, randomised, save_weights, zero_weights
 from ..protocol.verdicts import Stack
 from ..system.frames import causes, describe, stack_in_text, traceback_stack
 from ..system.isolation import Crashed, isolated, isolated_stream, tell_parent
@@ -129,13 +129,8 @@ class Reference:
     def weights(self, call: ExportCall, perturbed: bool) -> Iterator[None]:
         chosen = dict(call.model.named_parameters()) if perturbed else {}
         chosen = {name: chosen[name] for name in self.zero_weights if name in chosen}
-        before = [(weight, weight.data) for weight in chosen.values()]
-        perturb(chosen)
-        try:
+        with randomised(chosen):
             yield
-        finally:
-            for weight, data in before:
-                weight.data = data
 
 
 def record_reference(call: ExportCall, folder: str, more_plans: Sequence[Plan] = ()) -> tuple[Reference, Watched]:
@@ -163,7 +158,7 @@ def record_reference(call: ExportCall, folder: str, more_plans: Sequence[Plan] =
 
 
 def find_unreached(call: ExportCall) -> list[Unreached]:
-    """Of source that has been rewritten since the recording."""
+    """The results of sizes that no probe reaches, in source that has been rewritten since the recording."""
     return _search(call, "").unreached
 
 

@@ -15,7 +15,7 @@ from ..model.axes import Axis, Sum
 from ..model.call import ExportCall
 from ..model.guard import Guard
 from ..model.state import Snapshot
-from ..model.weights import perturb, zero_weights
+from ..model.weights import randomised, zero_weights
 from ..protocol.verdicts import Probe
 from ..system.isolation import Crashed, isolated
 from . import compare, eager_calls
@@ -213,13 +213,8 @@ class RunningModel:
     @contextlib.contextmanager
     def _weights(self, perturbed: bool) -> Iterator[None]:
         chosen = zero_weights(self._call.model) if perturbed else {}
-        before = [(weight, weight.data) for weight in chosen.values()]
-        perturb(chosen)
-        try:
+        with randomised(chosen):
             yield
-        finally:
-            for weight, data in before:
-                weight.data = data
 
 
 def _are_finite(outputs: Iterable[Any]) -> bool:

@@ -73,7 +73,7 @@ def _further_steps(
 
 
 def _try_extreme_values(pool: Pool) -> None:
-    """Only where other values might take the model down a path, or to a result, that has not been seen."""
+    """Tries extreme values, where they might take the model down a path, or to a result, that has not been seen."""
     is_promising = (
         any(result.run.reads_values or not result.has_content for result in pool.kept)
         or any(len(outcome) == 2 and outcome[1] == "differs" for outcome in pool.covered)

@@ -86,7 +86,10 @@ class _Recorder:
         self._latest: Shapes = {}
 
     def memory(self) -> Memory | None:
-        """None where no attribute that a call changes has a say in a later call's outputs."""
+        """The state that the model carries from call to call.
+
+        None where no attribute that a call changes has a say in a later call's outputs.
+        """
         try:
             once, twice = self._shapes_after(self._example), self._shapes_after(self._example, self._example)
             moved = dict(self._shapes_by_axis())
@@ -112,7 +115,8 @@ class _Recorder:
         for path in places:
             name = re.sub(r"\W", "_", path).strip("_")
             name = f"state_{name}" if name in taken else name
-            tensors.update({name + f"_{at}" * (len(axes[path]) > 1): one for at, one in enumerate(axes[path])})
+            for at, one in enumerate(axes[path]):
+                tensors[f"{name}_{at}" if len(axes[path]) > 1 else name] = one
         is_fit = all(
             len(once.get(path) or list(trees.leaves(self._first.get(path)))) == len(axes[path])
             and all(
@@ -129,7 +133,10 @@ class _Recorder:
             return None
 
     def _shapes_after(self, *history: Inputs) -> Shapes:
-        """Of the tensors in each place that has changed. Empty where the model rejects a call."""
+        """The shapes, after some calls, of the tensors in each place that has changed.
+
+        Empty where the model rejects a call.
+        """
         self._snapshot.restore()
         if any(self._run(inputs) is None for inputs in history):
             return {}
@@ -142,7 +149,7 @@ class _Recorder:
         return {path: [list(getattr(leaf, "shape", ())) for leaf in found] for path, found in leaves.items()}
 
     def _shapes_by_axis(self) -> Iterator[tuple[tuple[str, int], Shapes]]:
-        """After one call with a single axis moved."""
+        """The shapes of the state after one call with a single axis moved."""
         example = self._call.example_sizes
         for name in example:
             for number in self._reference.accepted():
@@ -256,7 +263,7 @@ def _axes_of_state(
                 axes[path][at][dim] = f"{new // other}*{name}" if new != other else name
             elif size != later or changes:
                 history = (size, later, *changes.values())
-                axes[path][at][dim] = own.setdefault(history, "kept" + f"_{len(own) + 1}" * bool(own))
+                axes[path][at][dim] = own.setdefault(history, f"kept_{len(own) + 1}" if own else "kept")
     return axes
 
 

@@ -130,7 +130,7 @@ class Grid:
         self._columns: dict[Term, list[Any]] = {}
 
     def values(self, term: Term) -> list[Any]:
-        """With `RAISED` where Python would raise."""
+        """A term's value at each point, with `RAISED` where Python would raise."""
         if term.function is None:
             return term.values_at(self.points)
         if term not in self._columns:
@@ -143,7 +143,10 @@ class Grid:
         return self._columns[term]
 
     def _sizes(self, formula: Term) -> list[Any]:
-        """With `RAISED` where the input is too small: the size is negative, or a side that was flattened into it."""
+        """A size at each point.
+
+        It is `RAISED` where the input is too small: the size is negative, or a side that was flattened into it.
+        """
         sides = [side for part in formula.subterms() for side in part.operands(product) or ()]
         sizes = formula.values_at(self.points)
         for column in [sizes, *(side.values_at(self.points) for side in sides)]:
@@ -178,7 +181,7 @@ def _array_result(term: Term, args: tuple[Any, ...]) -> Any:
 
 
 def _scaled(value: Any, factor: float) -> Any:
-    """With each large number in it times the factor. Small ones are often an axis, a step or a fixed size."""
+    """A value with each large number in it times the factor. Small ones are often an axis, a step or a fixed size."""
     if isinstance(value, (list, tuple)):
         return type(value)(_scaled(item, factor) for item in value)
     if isinstance(value, np.ndarray):

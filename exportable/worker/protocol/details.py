@@ -44,7 +44,7 @@ class Details(NamedTuple):
 
     @staticmethod
     def load(folder: str) -> Details:
-        """Empty where the examination ended before it came to them."""
+        """Reads the details of an export from its folder. Empty where the examination ended before it came to them."""
         if not os.path.exists(os.path.join(folder, _FILE)):
             return Details()
         with open(os.path.join(folder, _FILE), encoding="utf-8") as file:

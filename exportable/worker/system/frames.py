@@ -79,7 +79,7 @@ def current_stack() -> Stack:
 
 
 def own_stack() -> Stack:
-    """Without the lines in installed packages."""
+    """The current stack, without the lines in installed packages."""
     return [line for line in current_stack() if not is_installed(line[0])]
 
 

@@ -32,7 +32,7 @@ class Crashed(Exception):
 
 
 class OutOfTime(BaseException):
-    """Not an `Exception`, so that the model's own handlers let it through."""
+    """A step ran past its limit. It is no `Exception`, so that the model's own handlers let it through."""
 
 
 def can_fork() -> bool:
@@ -55,7 +55,7 @@ def hold_threads() -> None:
 
 
 def drop_dead_threads() -> None:
-    """In a fork: if the script has started OpenMP's threads, they are gone, and work for them would hang."""
+    """Makes a fork run on one thread. OpenMP's threads are gone there, and work for them would hang."""
     global _threads
     import torch
 

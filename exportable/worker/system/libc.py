@@ -17,5 +17,5 @@ def call(name: str, *arguments: Any) -> int:
 
 
 def system_call(number: int, *arguments: Any) -> int:
-    """For the calls that older C libraries have no name for. From 424 on, all processors share their numbers."""
+    """Makes a system call that older C libraries have no name for. From 424 on, all processors share their numbers."""
     return call("syscall", number, *arguments)

@@ -34,3 +34,8 @@ def stamp(path: str) -> list[int] | None:
     except OSError:
         return None
     return [status.st_size, status.st_mtime_ns]
+
+
+def is_onnx_file(path: str) -> bool:
+    """Whether a path is named like a graph for ONNX Runtime."""
+    return path.lower().endswith((".onnx", ".ort"))

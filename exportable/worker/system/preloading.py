@@ -22,7 +22,10 @@ _ASKS_FOR_DYNAMO = re.compile(r"dynamo\s*=\s*True|dynamic_shapes\s*=|torch\.expo
 
 @contextlib.contextmanager
 def kept_for_good() -> Iterator[None]:
-    """For imports: they make no garbage worth looking for, and a later collection in a fork would copy their pages."""
+    """In the block, objects are made that the collector will never visit.
+
+    Imports make no garbage worth looking for, and a later collection in a fork would copy their pages.
+    """
     gc.disable()
     try:
         yield

@@ -24,7 +24,7 @@ def adopt_orphans() -> None:
 
 
 def exit_status(status: int) -> int:
-    """Of a status from `os.waitpid`, with a signal as its negative number."""
+    """The exit status in a result of `os.waitpid`, with a signal as its negative number."""
     return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 

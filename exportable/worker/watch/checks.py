@@ -41,7 +41,7 @@ def _checks(path: str) -> dict[int, bool]:
 
 
 def _kind(statement: ast.stmt, following: ast.stmt | None) -> bool | None:
-    """None for what is no check. Else whether each of its truth values must hold."""
+    """Whether each truth value of a check must hold for it to pass. None for a statement that is no check."""
     if isinstance(statement, ast.Assert):
         return _needs_all(statement.test, True)
     if _calls(statement, _ASSERTS) or _calls(statement, _REPORTS):

@@ -30,7 +30,7 @@ DRAWS = ("rand", "randn", "randint", "randperm", "rand_like", "randn_like", "ran
 
 
 def tensors_read(name: str, given: list[torch.Tensor]) -> list[torch.Tensor]:
-    """Those among a call's tensors whose values it reads."""
+    """The tensors whose values a call reads, out of those that it is given."""
     if name in READS_NO_VALUES:
         return []
     if name in READS_FIRST_ONLY:
@@ -133,7 +133,7 @@ class Dataflow(TorchFunctionMode):
         alias = self._alias(tensor)
         memory = alias.memory
         for write in memory.writes[alias.writes_known :] if memory.from_input or memory.is_new else ():
-            self._note(self.aliased_writes, Escape(write.stack, "data" * memory.is_detached))
+            self._note(self.aliased_writes, Escape(write.stack, "data" if memory.is_detached else ""))
         alias.writes_known = len(memory.writes)
         return memory.from_input
 

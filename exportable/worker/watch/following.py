@@ -206,7 +206,7 @@ def _call(tape: Tape, site: int, function: Any, owner: Any, /, *args: Any, **kwa
             tape.note(unknown, given, result, site)
         return result
     is_method = replay is not function
-    operands = (owner,) * is_method + given
+    operands = (owner, *given) if is_method else given
     if is_method and isinstance(owner, dict) and isinstance(found := function(*plain(args)), Followed):
         return found
     return tape.apply(_with_keywords(replay, tuple(kwargs)), operands, site, decides=name in _PURE_METHODS)

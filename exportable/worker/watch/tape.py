@@ -131,7 +131,7 @@ class Tape:
         return torch.Size(sizes)
 
     def node_of(self, value: Any) -> Node | None:
-        """None for a constant, and for what an earlier call left in a cache."""
+        """The node that a number follows. None for a constant, and for what an earlier call left in a cache."""
         if isinstance(value, Followed):
             return value.node if value.tape is self else None
         if type(value) in _SEQUENCES and len(value) <= _LONGEST:
@@ -231,7 +231,7 @@ def _frozen(value: Any) -> Any:
 
 
 def _overload(name: str, function: Any, reflected: bool = False) -> None:
-    """For code with no probes in it, such as torch.nn. That is given true bools."""
+    """Makes an operator record itself, for code with no probes in it, such as torch.nn. That is given true bools."""
 
     def method(self: Any, *others: Any) -> Any:
         if not all(isinstance(other, (int, float)) for other in others):

@@ -57,7 +57,7 @@ def _caller(stack: list[Line]) -> Line | None:
 
 
 def watch_trace(call: ExportCall, instrumenter: Instrumenter) -> Trace:
-    """Empty where no tracer runs the model's Python."""
+    """Watches the model's Python while the exporter traces it. Empty where no tracer runs the model's Python."""
     trace = Trace(instrumenter.statement_of)
     if call.dynamo or scripted.plain_version(call.model) is not call.model:
         return trace

@@ -99,7 +99,7 @@ def makes_inner_uint8(node: Node) -> bool:
 
 
 def crossing_types(node: Node) -> set[str]:
-    """Those that it casts to, or reads from an input of the graph. The parser converts weights itself."""
+    """The types that a node casts to, or reads from an input of the graph. The parser converts weights itself."""
     types = {node.values.type(name) for name in node.proto.input if name in node.values.inputs}
     return types | set(node.output_types() if node.proto.op_type == "Cast" else ())
 

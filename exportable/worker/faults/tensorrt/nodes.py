@@ -74,7 +74,7 @@ class Values:
         return None
 
     def type(self, name: str) -> str:
-        """Such as `float` or `int64`. Empty where it is unknown."""
+        """A value's element type, such as `float` or `int64`. Empty where it is unknown."""
         number = self._types[name].elem_type if name in self._types else 0
         return str(onnx.TensorProto.DataType.Name(number)).lower() if number else ""
 
@@ -118,7 +118,7 @@ class Node:
         return self.values.varies(self.input(at))
 
     def constant(self, at: int) -> list[Any]:
-        """Empty where it is computed or left out."""
+        """The values of a constant input. Empty where it is computed or left out."""
         source = self.values.source(self.input(at))
         value = helper.get_attribute_value(source.attribute[0]) if isinstance(source, onnx.NodeProto) else source
         if isinstance(value, onnx.TensorProto):
@@ -133,7 +133,7 @@ class Node:
         return None if shape is None else len(shape)
 
     def size(self, axis: int) -> int | None:
-        """Of the first input."""
+        """The size of the first input along an axis, if it is known."""
         shape = self.values.shape(self.input(0))
         return shape[axis] if shape else None
 

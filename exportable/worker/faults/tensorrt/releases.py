@@ -39,7 +39,7 @@ IMPORTED_SINCE = {
 
 
 def version_of(target: str) -> Version | None:
-    """None for another runtime."""
+    """The version of TensorRT that a target names. None for another runtime."""
     runtime, _, version = target.partition("-")
     if runtime != "tensorrt":
         return None
