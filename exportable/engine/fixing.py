@@ -159,10 +159,10 @@ def fix(project: Project, wanted: Callable[[Finding], bool] | None = None) -> Fi
     return result
 
 
-def _fix_without(project: Project, wanted: Callable[[Finding], bool] | None, restless: set[tuple[Path, str]]) -> Fixed:
+def _fix_without(project: Project, wanted: Callable[[Finding], bool] | None, unsettled: set[tuple[Path, str]]) -> Fixed:
     """Start again, and leave out each rule in the file where its fixes never came to an end."""
-    result = fix(project, lambda each: (each.path, each.rule) not in restless and (wanted is None or wanted(each)))
-    for path, rule in sorted(restless):
+    result = fix(project, lambda each: (each.path, each.rule) not in unsettled and (wanted is None or wanted(each)))
+    for path, rule in sorted(unsettled):
         message = f"the fixes of rule {rule} do not settle, which is a bug; none of them was made in this file"
         result.problems.append(Problem(path, None, message, fatal=True))
     return result

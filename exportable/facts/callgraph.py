@@ -62,7 +62,7 @@ class CallGraph(Valued):
             places = [(self, outer)]
         else:
             known = self.session.project.index.callers
-            callers = known.catching(symbol) if catching else known.telling(symbol)
+            callers = known.that_may_catch(symbol) if catching else known.sample(symbol)
             places = [place for caller in callers for place in self.lookup(caller)]
         for other, caller in places:
             for call in other._calls_in(caller).get(name, ()):

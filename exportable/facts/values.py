@@ -126,13 +126,14 @@ class Value:
         return self.batched_rank if self.rank is None else self.rank
 
     def with_rank(self, rank: int | None) -> Value:
+        """The value once its rank is known, with each axis of size 1 counted from both ends."""
         if rank is None:
             return self
         ones = {axis % rank for axis in self.ones if -rank <= axis < rank}
         return replace(self, rank=rank, batched_rank=None, ones=frozenset(ones | {axis - rank for axis in ones}))
 
     def guessed(self) -> Value:
-        """What is left where other callers or other code may supply something else."""
+        """The value with its guesses and none of its proofs, for where other code may supply something else."""
         return Value(
             self.kind,
             weight=self.weight,
@@ -145,7 +146,7 @@ class Value:
         )
 
     def before_the_call(self) -> Value:
-        """What was worked out from a tensor before the model is called cannot follow its input."""
+        """The value as a constructor's: what is worked out before the model is called cannot follow its input."""
         if not (self.sized or self.valued):
             return self
         items = self.items and tuple(item.before_the_call() for item in self.items)
@@ -272,7 +273,7 @@ _SEEN_KINDS = {
 
 
 def observed(value: Value, seen: Seen) -> Value:
-    """A run corrects the guesses, and proves nothing."""
+    """A value with what a run showed of it. That corrects the guesses, and proves nothing."""
     kind = _SEEN_KINDS.get(seen.types) or _SEEN_KINDS.get(seen.types - {"none"}, Kind.UNKNOWN)
     if kind is not value.kind and (kind, value.kind) != (Kind.OTHER, Kind.OBJECT):
         narrowed = kind in NUMBERS and value.kind in NUMBERS

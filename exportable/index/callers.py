@@ -20,19 +20,19 @@ class Callers:
     def __init__(self, names: Names, reach: Reach) -> None:
         self._names = names
         self._all = reach.callers
-        self._telling: dict[Symbol, list[Symbol]] = {}
+        self._samples: dict[Symbol, list[Symbol]] = {}
         self._catching: dict[Symbol, list[Symbol]] = {}
         self._around: dict[Symbol, list[Symbol]] = {}
         self._classes_named: dict[Path, set[str]] = {}
         self._under_handler: dict[Symbol, bool] = {}
 
-    def telling(self, function: Symbol) -> list[Symbol]:
+    def sample(self, function: Symbol) -> list[Symbol]:
         """A few callers that show what a function is passed, those of its own file first."""
-        if function not in self._telling:
-            self._telling[function] = self._nearest_first(function)[0][:_MAX_CALLERS]
-        return self._telling[function]
+        if function not in self._samples:
+            self._samples[function] = self._nearest_first(function)[0][:_MAX_CALLERS]
+        return self._samples[function]
 
-    def catching(self, function: Symbol) -> list[Symbol]:
+    def that_may_catch(self, function: Symbol) -> list[Symbol]:
         """The callers that may catch a function's exception: each that has a handler, and a few that run under one."""
         if function not in self._catching:
             callers = list(chain(*self._nearest_first(function)))

@@ -61,10 +61,10 @@ def find_reach(names: Names, root: Path, entries: Sequence[str] = ()) -> Reach:
     elif built := entry_points.of_export_calls(names):
         # An export call runs `forward`, whatever a demo does.
         exporting = _Search(names, root, built, every_model=False)
-    aside = {*search.callers, *search.held} - exporting.exported(named)
+    aside = {*search.callers, *search.classes} - exporting.exported(named)
     if exporting is search:
         for_data = files_for_preparing_data(names)
-        aside.update(symbol for symbol in (*search.callers, *search.held) if symbol.path in for_data)
+        aside.update(symbol for symbol in (*search.callers, *search.classes) if symbol.path in for_data)
     return Reach(search.callers, search.scripted(), search.kernel_wrappers, aside)
 
 
@@ -81,12 +81,12 @@ class _Search:
         self.callers: dict[Symbol, list[Symbol]] = {}
         self.kernel_wrappers: set[Symbol] = set()
         self._pending: list[Symbol] = []
-        self.held: set[Symbol] = set()
+        self.classes: set[Symbol] = set()
         self._parts: set[Symbol] = set()
         """The classes that another model builds, and so may call."""
         self._bypassed: set[Symbol] = set()
         """The models that are run by another method than `forward`."""
-        self._held_methods: dict[str, list[Symbol]] = {}
+        self._methods_by_name: dict[str, list[Symbol]] = {}
         self._called_methods: dict[str, list[Symbol]] = {}
         self._methods: dict[Symbol, list[str]] = {}
         self._plain_parts: list[Symbol] = []
@@ -101,7 +101,7 @@ class _Search:
             if names.is_function(start):
                 self._reach(start)
             if cls := start if names.is_class(start) else names.owner(start):
-                self._hold(cls)
+                self._add_class(cls)
                 if cls not in self._starts:
                     self._bypassed.add(cls)
         for path, summary in names.summaries.items() if every_model else ():
@@ -109,19 +109,19 @@ class _Search:
                 continue
             for name in summary["classes"]:
                 if self._names.is_module(cls := Symbol(path, name)):
-                    self._hold(cls)
+                    self._add_class(cls)
                 elif names.method(cls, "forward") and not names.method(cls, "__call__"):
                     self._plain_parts.append(cls)
         self._follow_all()
         for name in sorted({name for summary in names.summaries.values() for name in summary["as_forward"]}):
-            for stand_in in self._held_methods.get(name, ()):
+            for stand_in in self._methods_by_name.get(name, ()):
                 self._reach(stand_in)
         self._follow_all()
 
     def add_served(self, serving: Serving, only: set[Symbol] | None = None) -> None:
         """Reach the methods that inference code calls: those of every model, or of `only` some."""
         names = self._names
-        for model in sorted(self.held if only is None else self.held & only):
+        for model in sorted(self.classes if only is None else self.classes & only):
             if not names.is_module(model):
                 continue
             bases = [base for base in names.lineage(model) if isinstance(base, Symbol)]
@@ -148,24 +148,24 @@ class _Search:
         else:
             self._uncalled.add(function)
 
-    def _hold(self, cls: Symbol) -> None:
+    def _add_class(self, cls: Symbol) -> None:
         """Note that a model may have an instance of this class."""
-        if cls in self.held or (_TRAINING_ONLY.search(cls.name) and cls not in self._starts):
+        if cls in self.classes or (_TRAINING_ONLY.search(cls.name) and cls not in self._starts):
             return
-        self.held.add(cls)
+        self.classes.add(cls)
         if self._wraps_kernel(cls):
             self.kernel_wrappers.add(cls)
             return
         for base in self._names.lineage(cls)[1:]:
             if isinstance(base, Symbol):
-                self._hold(base)
+                self._add_class(base)
         for method in self._methods.get(cls, ()):
             function = Symbol(cls.path, f"{cls.name}.{method}")
             if method == "forward" or (method in _IMPLICIT_METHODS and not self._is_dataset(cls)):
                 self._reach(function)
             elif method == "__init__":
-                self._hold_parts(function)
-            self._held_methods.setdefault(method, []).append(function)
+                self._add_parts_of(function)
+            self._methods_by_name.setdefault(method, []).append(function)
             for caller in self._called_methods.get(method, ()):
                 self._reach(function, caller)
 
@@ -180,19 +180,19 @@ class _Search:
     def _is_dataset(self, cls: Symbol) -> bool:
         return any("Dataset" in (base if isinstance(base, str) else base.name) for base in self._names.lineage(cls))
 
-    def _hold_parts(self, constructor: Symbol) -> None:
+    def _add_parts_of(self, constructor: Symbol) -> None:
         """Notes the classes that a constructor builds and the functions that it stores, which the graph may run."""
         uses = self._names.summaries[constructor.path]["functions"][constructor.name]
         for called, used in ((True, uses["calls"]), (False, uses["reads"])):
             for name in used.split():
                 for symbol in self._meanings(constructor, name):
                     if self._names.is_class(symbol):
-                        self._hold_as_part(symbol, constructor)
+                        self._add_part(symbol, constructor)
                     elif not called and "init" not in symbol.name.rpartition(".")[2].lower():
                         self._reach(symbol)
 
-    def _hold_as_part(self, cls: Symbol, builder: Symbol) -> None:
-        self._hold(cls)
+    def _add_part(self, cls: Symbol, builder: Symbol) -> None:
+        self._add_class(cls)
         # `super(Net, self)` names a class too.
         owner = self._names.owner(builder)
         if owner is None or cls not in self._names.lineage(owner):
@@ -235,7 +235,7 @@ class _Search:
                 if not self._names.is_class(symbol):
                     self._reach(symbol, function)
                 elif called and not _TRAINING_ONLY.search(symbol.name):
-                    self._hold_as_part(symbol, function)
+                    self._add_part(symbol, function)
                     if not self._names.is_module(symbol):
                         self._reach(self._names.method(symbol, "__init__"), function)
             if called and not symbols and "." in name:
@@ -248,9 +248,9 @@ class _Search:
         if receiver and isinstance(self._names.resolve(function.path, receiver, loosely=True), str):
             return
         while method == "forward" and self._plain_parts:
-            self._hold(self._plain_parts.pop())
+            self._add_class(self._plain_parts.pop())
         self._called_methods.setdefault(method, []).append(function)
-        for candidate in self._held_methods.get(method, ()):
+        for candidate in self._methods_by_name.get(method, ()):
             self._reach(candidate, function)
 
     def exported(self, named: Sequence[Symbol]) -> set[Symbol]:
@@ -261,9 +261,11 @@ class _Search:
                 callees.setdefault(caller, []).append(function)
         own_files = {symbol.path for symbol in named}
         found: set[Symbol] = set()
-        pending = [*self.held, *(self._uncalled - self._forwards_for_training())]
+        pending = [*self.classes, *(self._uncalled - self._forwards_for_training())]
         while pending:
-            if (symbol := pending.pop()) not in found and (symbol.path in own_files or not self._is_aside(symbol)):
+            if (symbol := pending.pop()) not in found and (
+                symbol.path in own_files or not self._is_for_training(symbol)
+            ):
                 found.add(symbol)
                 pending += callees.get(symbol, ())
         return found
@@ -277,10 +279,10 @@ class _Search:
         bypassed = self._bypassed - self._parts
         bases = {base for model in bypassed for base in names.lineage(model)} - self._parts
         idle = {names.method(model, "forward") for model in bypassed}
-        needed = {names.method(cls, "forward") for cls in self.held - bases}
+        needed = {names.method(cls, "forward") for cls in self.classes - bases}
         return {forward for forward in idle - needed if forward} - self._starts
 
-    def _is_aside(self, symbol: Symbol) -> bool:
+    def _is_for_training(self, symbol: Symbol) -> bool:
         """Whether a symbol seems to serve training or data, by its name, its file, or because it decodes images."""
         path, summary = symbol.path, self._names.summaries[symbol.path]
         is_a_package = path.stem == "__init__" and path.parent != self._root

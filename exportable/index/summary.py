@@ -246,8 +246,7 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                 else:
                     below.append(node.value)
                 if type(node.ctx) is ast.Store:
-                    (attributes if name == f"self.{node.attr}" else summary["stores"]).append(node.attr)
-                    summary["stores"] += [node.value.attr] if type(node.value) is ast.Attribute else []
+                    _note_store(node, attributes, summary)
             elif kind is ast.Call:
                 below += node.args
                 for keyword in node.keywords:
@@ -255,17 +254,8 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
                         below.append(keyword.value)
                 if name := dotted(node.func):
                     calls.add(name)
-                    if not name.endswith(_NOTED_CALLS):
-                        continue
-                    if name.endswith(_CHANGING) and type(node.func.value) is ast.Attribute:
-                        summary["stores"].append(node.func.value.attr)
-                    if in_function and name.endswith("suppress"):
-                        summary["handlers"].append(prefix[:-1])
-                    elif name.endswith(REGISTERS):
-                        attributes += [a.value for a in node.args[:2] if type(getattr(a, "value", None)) is str]
-                    elif "script" in name and node.args and name.rpartition(".")[2] in SCRIPTERS:
-                        argument = node.args[0].func if type(node.args[0]) is ast.Call else node.args[0]
-                        summary["scripted"] += filter(None, [dotted(argument)])
+                    if name.endswith(_NOTED_CALLS):
+                        _note_call(node, name, prefix[:-1] if in_function else None, attributes, summary)
                 elif type(node.func) is ast.Attribute:
                     receiver = node.func.value
                     inherited = type(receiver) is ast.Call and dotted(receiver.func) == "super"
@@ -322,9 +312,40 @@ def _uses(body: Sequence[ast.AST], prefix: str, summary: Summary, in_function: b
             calls.update(filter(None, map(dotted, values)))
     if attributes:
         owner, _, method = prefix[:-1].rpartition(".")
-        for kept in [summary["attributes"]] if method == "__init__" else [summary["attributes"], summary["changed"]]:
-            kept[owner] = " ".join([kept.get(owner, ""), *attributes])
+        summary["attributes"][owner] = " ".join([summary["attributes"].get(owner, ""), *attributes])
+        if method != "__init__":
+            summary["changed"][owner] = " ".join([summary["changed"].get(owner, ""), *attributes])
     return Uses(calls=" ".join(calls), reads=" ".join(reads))
+
+
+def _note_store(target: ast.Attribute, own_attributes: list[str], summary: Summary) -> None:
+    # self.head = ...
+    if dotted(target.value) == "self":
+        own_attributes.append(target.attr)
+        return
+    # model.head = ..., and model.head.fc = ..., which changes `head` too
+    summary["stores"].append(target.attr)
+    if isinstance(target.value, ast.Attribute):
+        summary["stores"].append(target.value.attr)
+
+
+def _note_call(call: ast.Call, name: str, function: str | None, own_attributes: list[str], summary: Summary) -> None:
+    """Notes what a call of one of `_NOTED_CALLS` shows. `function` is the one that it is in."""
+    receiver = getattr(call.func, "value", None)
+    # model.blocks.append(...)
+    if name.endswith(_CHANGING) and isinstance(receiver, ast.Attribute):
+        summary["stores"].append(receiver.attr)
+    # with suppress(ValueError):
+    if function and name.endswith("suppress"):
+        summary["handlers"].append(function)
+    # self.register_buffer("table", ...), setattr(self, "table", ...)
+    elif name.endswith(REGISTERS):
+        given = [argument.value for argument in call.args[:2] if isinstance(argument, ast.Constant)]
+        own_attributes += [each for each in given if isinstance(each, str)]
+    # torch.jit.script(Net()), torch.jit.script(function)
+    elif call.args and name.rpartition(".")[2] in SCRIPTERS:
+        argument = call.args[0].func if isinstance(call.args[0], ast.Call) else call.args[0]
+        summary["scripted"] += filter(None, [dotted(argument)])
 
 
 def _base_name(base: ast.expr) -> str:

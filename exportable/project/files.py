@@ -127,9 +127,9 @@ class Project:
         reached = {path: sorted(set(functions).intersection(self.index.reached.get(path, ())))}
         return replace(edited, _earlier=replace(self.index, contents=edited.contents, reached=reached))
 
-    def apart(self) -> Project:
+    def for_another_thread(self) -> Project:
         """A copy that another thread can use: it shares nothing that a check changes."""
-        return replace(self, _sources=RecentSources(), _earlier=self.index.apart())
+        return replace(self, _sources=RecentSources(), _earlier=self.index.for_another_thread())
 
     def original_line(self, path: Path, line: int, cell: int | None = None) -> int:
         """The line of the file or cell as it was read that a line of the changed one comes from."""

@@ -33,7 +33,7 @@ class Index:
     reached: Mapping[Path, list[str]]
     """By file, the qualified names of the functions that a model reaches."""
 
-    def apart(self) -> Index:
+    def for_another_thread(self) -> Index:
         """A copy with tables of its own for the answers that it remembers, so that another thread can use it."""
         names = Names(self.summaries)
         return replace(self, names=names, callers=Callers(names, self.reach))

@@ -112,7 +112,7 @@ class Documents:
         with tuned_for_trees():
             checked = engine.check(project, only=[path])
             if self._for_drafts is None or self._for_drafts[0] is not project:
-                self._for_drafts = project, project.apart()
+                self._for_drafts = project, project.for_another_thread()
                 self._for_drafts[1].index.names.subclasses  # noqa: B018 (or the next draft would pay for it)
             # A pass of the collector over a project's trees and index would stall an edit. They hold no cycles.
             gc.freeze()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import eq, mod, not_
+from typing import NamedTuple
 
 from exportable.facts.checks import is_message, looks_like_a_message
 from exportable.facts.code import Code, once_per_node
@@ -27,10 +28,23 @@ from exportable.syntax.nodes import (
 )
 
 _LONGEST_CHAIN = 12
+"""Arms of an `if ... elif`. The fix of one arm has to account for the others, so its time and length grow with them."""
+_USUAL_CHANNEL_COUNTS = (2, 3, 4)
+
+
+class Operands(NamedTuple):
+    """The operands of a test. For `self.pad and h % 8`, `fixed` is `[self.pad]` and `varying` is `[h % 8]`."""
+
+    fixed: list[ast.expr]
+    """Those that are the same for every input."""
+    varying: list[ast.expr]
+    """Those that depend on the input."""
 
 
 @dataclass(frozen=True)
 class Fork:
+    """A branch. Throughout, `truth` is an outcome of its test: True stands for the body, and False for the `else`."""
+
     code: Code
     node: ast.If | ast.IfExp
 
@@ -44,11 +58,15 @@ class Fork:
 
     @cached_property
     def reader(self) -> Reader:
-        """The values of names at the test."""
+        """The symbolic value that each name has at the test."""
         return reader_at(self.code, self.node)
 
     def arm(self, truth: bool) -> list[ast.stmt]:
-        """What runs for one outcome. Where the other arm leaves, that includes the statements after the `if`."""
+        """The statements that run for just this outcome.
+
+        After `if a: return x`, the rest of the block is the arm for False. An arm of a conditional expression is given
+        as a made-up `return` of its value.
+        """
         node = self.node
         if isinstance(node, ast.IfExp):
             value = node.body if truth else node.orelse
@@ -65,32 +83,34 @@ class Fork:
 
     def _operands(self, truth: bool) -> list[ast.expr]:
         """The operands of the `and` (for True) or `or` (for False) that must all agree for this outcome."""
-        test = self.test
-        return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == truth else [test]
+        test, joining = self.test, ast.And if truth else ast.Or
+        return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, joining) else [test]
 
-    def split(self, truth: bool, varies: Callable[[ast.expr], object] | None = None) -> tuple[list[ast.expr], ...]:
-        """The operands that must agree for an outcome, in two lists: those that are fixed during export, and the
-        others.
-        """
+    def split(self, truth: bool, varies: Callable[[ast.expr], object] | None = None) -> Operands:
+        """The operands that must all agree for an outcome, by whether they depend on the input, or else `varies`."""
         operands = self._operands(truth)
         varying = [each for each in operands if (varies(each) if varies else dependence(self.code, each))]
-        return [each for each in operands if each not in varying], varying
+        return Operands([each for each in operands if each not in varying], varying)
 
     def condition(self, truth: bool) -> Term:
-        """What has the other value wherever forcing `truth` changes the course."""
-        varying = self.split(truth)[1]
+        """The part of the test that depends on the input, as a symbolic term: `h % 8` for `self.pad and h % 8`."""
+        varying = self.split(truth).varying
         joined = ast.copy_location(ast.BoolOp(ast.And() if truth else ast.Or(), varying), self.test)
         return self.reader.term(varying[0] if len(varying) == 1 else joined)
 
     @cached_property
     def is_editable(self) -> bool:
-        """Whether an export may skip the test, or evaluate it again. A long chain of `elif`s is left to its author."""
+        """Whether a fix may skip the test or repeat it: it has no side effect, and is in no long chain of `elif`s."""
         return self.code.is_pure(self.test) and _chain_length(self.node, self.code) <= _LONGEST_CHAIN
 
     def can_force(self, truth: bool) -> bool:
-        """Whether a run took the other arm, so that it can show that this one gives the same."""
+        """Whether a run can try a fix that always takes this arm.
+
+        The test must depend on the input and bind no name. And the run must have taken the other arm: only on those
+        inputs can it show that this arm gives the same.
+        """
         binds_a_name = any(isinstance(part, ast.NamedExpr) for part in walk(self.test))
-        return not binds_a_name and bool(self.split(truth)[1]) and self.was(not truth)
+        return not binds_a_name and bool(self.split(truth).varying) and self.was(not truth)
 
     def was(self, truth: bool) -> bool:
         """Whether a watched run had this outcome."""
@@ -114,7 +134,10 @@ class Fork:
 
     @cached_property
     def general_outcome(self) -> bool | None:
-        """The outcome that holds for most sizes: an equality holds for few."""
+        """The outcome that nearly all sizes give, if there is one.
+
+        That is False for `h == 1` and True for `h != 1`. It is None for `h % 2 == 0` and for `h < 8`.
+        """
         return _general_outcome(self.reader.term(self.test))
 
     @property
@@ -125,7 +148,7 @@ class Fork:
         sides = [
             side for part in walk(self.test) if isinstance(part, ast.Compare) for side in (part.left, *part.comparators)
         ]
-        return any(integer(side) in (2, 3, 4) or CHANNELS.search(last_name(side) or "") for side in sides)
+        return any(integer(side) in _USUAL_CHANNEL_COUNTS or CHANNELS.search(last_name(side) or "") for side in sides)
 
     def is_bound(self, name: str) -> bool | None:
         """Whether a local name has a value before the branch; None where that depends on the path."""
@@ -156,11 +179,16 @@ class Fork:
 
 @once_per_node
 def fork_at(code: Code, node: ast.If | ast.IfExp) -> Fork | None:
-    """The branch, unless an export keeps it, it has been dealt with, or it only checks its input."""
-    if code.during_export(node.test) is not None or mentions_guard(node.test) or code.scripted(node):
+    """The branch at a node, or None where no rule about branches has anything to report."""
+    # The test has one outcome in every export, or already says what an export does.
+    if code.during_export(node.test) is not None or mentions_guard(node.test):
         return None
-    if _follows_export_arm(code, node):
+    # TorchScript compiles both arms.
+    if code.scripted(node):
         return None
+    if _is_left_by_a_fix(code, node):
+        return None
+    # An arm that only raises or asserts is a check, which has a rule of its own.
     if isinstance(node, ast.If) and any(map(_only_checks, (node.body, node.orelse))):
         return None
     return Fork(code, node) if code.function(node) else None
@@ -177,6 +205,7 @@ def _chain_length(node: ast.AST, code: Code) -> int:
 
 
 def reader_at(code: Code, node: ast.expr | ast.stmt) -> Reader:
+    """The symbolic value that each name has where a node is evaluated."""
     statement = code.statement(node)
     reader = Reader.at(code.function(node) or statement, statement)
     for holder in code.ancestors(node):
@@ -203,11 +232,18 @@ def binds(block: Sequence[ast.stmt], name: str) -> bool:
 
 
 def stored(block: Sequence[ast.stmt]) -> set[str]:
+    """The names that some statements may assign."""
     return {part.id for part in walk(*block) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
 
 
-def _follows_export_arm(code: Code, node: ast.If | ast.IfExp) -> bool:
-    """An export arm with a fixed operand in its test leaves the original reachable, though only to be skipped."""
+def _is_left_by_a_fix(code: Code, node: ast.If | ast.IfExp) -> bool:
+    """Whether this is the original branch, behind the arm for export that an earlier fix added:
+
+        if exporting() and self.pad: ...
+        elif self.pad and h % 8: ...
+
+    An export gets to the second test only where `self.pad` is false, and so never takes its arm.
+    """
     holder = code.parent(node)
     if isinstance(node, ast.IfExp):
         return isinstance(holder, ast.IfExp) and holder.orelse is node and mentions_guard(holder.test)
@@ -222,7 +258,7 @@ def _only_checks(block: Sequence[ast.stmt]) -> bool:
 
 
 def is_aside(statement: ast.stmt, code: Code) -> bool:
-    """A check, a message, or code that an export does not run."""
+    """Whether a statement adds nothing to the graph: a check, a message, or code that an export does not run."""
     is_skipped = isinstance(statement, ast.If) and code.during_export(statement.test) is False and not statement.orelse
     return is_skipped or looks_like_a_message(statement) or isinstance(statement, ast.Assert)
 
@@ -234,12 +270,17 @@ def _general_outcome(condition: Term) -> bool | None:
         outcomes = {_general_outcome(part) for part in parts} - {None}
         return outcomes.pop() if len(outcomes) == 1 else None
     if pair := condition.operands(eq):
-        is_parity = any((side.operands(mod) or (side, side))[1].number == 2 for side in pair if side.number is None)
-        return None if is_parity else False
+        return None if any(map(_is_remainder_by_two, pair)) else False
     return None
 
 
+def _is_remainder_by_two(term: Term) -> bool:
+    operands = term.operands(mod)
+    return operands[1].number == 2 if operands else False
+
+
 def _is_live(code: Code, node: ast.AST) -> bool:
+    """Whether an export can evaluate a node, by the guards around it."""
     for holder in code.ancestors(node):
         if isinstance(holder, FUNCTIONS):
             break
