@@ -19,6 +19,11 @@ def unsolved(code: Code, function: Function) -> Axes:
     return _with_trouble(code, function, "unsolved")
 
 
+def starred_inputs(code: Code, function: Function) -> list[str]:
+    """A name for each input that `*args` takes, where the exporter could not match `dynamic_axes` to those."""
+    return [name for names in _with_trouble(code, function, "starred").values() for name in names]
+
+
 def _with_trouble(code: Code, function: Function, trouble: str) -> Axes:
     wanted = first_line(function), trouble
     return {name: arguments for line, kind, name, arguments in code.run.entry_axes if (line, kind) == wanted}

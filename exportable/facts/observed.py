@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
+from exportable.worker.protocol.respellings import Respelling
 from exportable.worker.protocol.terms import Term
 
 Span = tuple[int, int, int, int]
@@ -66,6 +67,8 @@ class FileRun(NamedTuple):
     """Lines that an exporter error, a guard, a failing node or a target's refusal leads to, at any stack depth."""
     entry_axes: tuple[tuple[int, str, str, Mapping[str, int]], ...] = ()
     """The first line of a `forward`, an axis's trouble, its name, and where it is in each parameter."""
+    respellings: tuple[Respelling, ...] = ()
+    """Other spellings of operations that no fix cured, the better ones first. Only `fix --script` looks for them."""
 
 
 class Observations(NamedTuple):

@@ -13,7 +13,8 @@ from exportable.verify.budget import Budget, Stopped
 from exportable.verify.process import DiedInExport, Worker
 from exportable.verify.swappable import Swappable
 from exportable.verify.undo import put_back
-from exportable.worker.protocol.jobs import AdviseJob, ExamineJob, Hold, Result, ScriptJob, Setup
+from exportable.worker.protocol.jobs import AdviseJob, ExamineJob, Hold, RespellJob, Result, ScriptJob, Setup
+from exportable.worker.protocol.respellings import Respelling, Suspect
 
 
 class _HeldScript(NamedTuple):
@@ -60,6 +61,11 @@ class Runs:
         except Stopped:
             return {}
         return result.remedies
+
+    def respellings(self, project: Project, suspects: list[Suspect]) -> list[tuple[int, Respelling]]:
+        """Other spellings of the operations on these lines, each with the number of its export. Raises `Stopped`."""
+        self.outlook, self._latest_seconds = "", 0.0
+        return self._run(project, "trying other spellings", lambda setup: RespellJob(setup, suspects)).respellings
 
     def _send(self, job: ScriptJob, stage: str, holds: list[Hold] | None = None) -> Result:
         """Sends a job to the worker. Once one run was stopped, no other starts."""

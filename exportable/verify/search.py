@@ -48,6 +48,13 @@ class Search:
     def repair(self) -> None:
         """Makes fixes until the graph is right, or none is left that helps."""
         self.best = self._with_fallbacks(self._after_rounds(self.start, self._repairing_batches))
+        # The rules' own fixes are shorter, and cost no search. So other spellings are tried only on what those leave.
+        with suppress(Stopped):
+            while not self.best.is_right and self._patcher.runs < self._last_run:
+                respelled = self._patcher.with_respellings(self.best)
+                if respelled is None:
+                    break
+                self.best = self._with_fallbacks(self._after_rounds(respelled, self._repairing_batches))
 
     def finish(self) -> Version:
         """Gives the best version without its needless fixes and, if its graph is right, without its warnings."""

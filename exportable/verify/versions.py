@@ -14,6 +14,7 @@ from exportable.project import Project
 from exportable.verify.comparing import is_right
 from exportable.verify.conclusion import check_trial
 from exportable.verify.process import Died
+from exportable.verify.respelling import Respeller
 from exportable.verify.trials import CannotRun, Line, Trial, Trials
 
 Choice = tuple[str, int]
@@ -112,6 +113,16 @@ class Patcher:
         self.trials = trials
         self.runs = 0
         self.problems: dict[Problem, None] = {}
+        self._respeller = Respeller(trials)
+
+    def with_respellings(self, version: Version) -> Version | None:
+        """The same version, whose findings include new spellings of its faulty lines. None if none is found."""
+        return self._informed(version) if self._respeller.search(version.trial) else None
+
+    def _informed(self, version: Version) -> Version:
+        """With the spellings that have been found since this version was run."""
+        trial = self._respeller.informed(version.trial)
+        return version if trial.observations == version.trial.observations else replace(version, trial=trial)
 
     def fixed(self, start: Version, batch: Sequence[Finding], baseline: Trial | None = None) -> Version:
         """`start` with the fixes of some of its findings.
@@ -158,7 +169,8 @@ class Patcher:
         start = next((each for each in version.history() if set(dropped).isdisjoint(each.fixed)), version)
         if start is version:
             return version
-        return self._replayed(start, [finding for finding in version.fixed if finding not in dropped], baseline)
+        kept = [finding for finding in version.fixed if finding not in dropped]
+        return self._replayed(self._informed(start), kept, baseline)
 
     def _replayed(self, start: Version, fixes: Collection[Finding], baseline: Trial | None) -> Version:
         """`start` with fixes that a later version had, some of which may show only once others are made."""
@@ -179,7 +191,7 @@ class Patcher:
             raise Refuted("the graph is right on fewer inputs")
         if trial.change:
             raise Refuted(f"it changes what the model computes: {trial.change}")
-        return trial
+        return self._respeller.informed(trial)
 
 
 def _found_again(version: Version, wanted: Sequence[Finding], exactly: bool = False) -> list[Finding]:

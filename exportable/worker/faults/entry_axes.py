@@ -10,8 +10,8 @@ from ..export.size_guards import unsolved_guards
 from ..model.axes import Axis
 from ..model.call import ExportCall
 from ..protocol.verdicts import EntryAxis, Fault, Place
-from ..system.frames import user_lines
 from .evidence import Evidence
+from .interface import entry_line
 
 
 def taken_for_one(evidence: Evidence, attempt: Attempt, outcomes: dict[int, Outcome]) -> None:
@@ -35,10 +35,9 @@ def unsolved(evidence: Evidence, attempt: Attempt) -> None:
 
 def _note(evidence: Evidence, trouble: str, name: str) -> None:
     call = evidence.call
-    code = getattr(inspect.unwrap(getattr(call.model, "forward", call.model)), "__code__", None)
-    entry = user_lines([(code.co_filename, code.co_firstlineno)]) if code else []
-    evidence.suspects.append(entry)
-    evidence.entry_axes += [EntryAxis(line, trouble, name, _arguments(call, call.axes[name])) for line in entry]
+    if entry := entry_line(call):
+        evidence.suspects.append([entry])
+        evidence.entry_axes.append(EntryAxis(entry, trouble, name, _arguments(call, call.axes[name])))
 
 
 def _arguments(call: ExportCall, axis: Axis) -> dict[str, int]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ..export import size_guards
 from ..export.exporting import Attempt
 from ..export.graph import Graph
@@ -14,7 +16,7 @@ from ..probes.pool import moved_axes
 from ..protocol.verdicts import Fault, Place
 from ..system.frames import distinct
 from ..watch import checks
-from . import blame, causes, runtimes
+from . import blame, causes, interface, runtimes
 from .escapes import outside_writes
 from .evidence import MOST_PLACES, Evidence
 from .ignored import has_comment_for, is_ignored
@@ -27,6 +29,8 @@ _NOTABLE_ERROR, _NOTABLE_FACTOR = 1e-5, 100
 def explain_export_error(evidence: Evidence, attempt: Attempt) -> None:
     evidence.error = attempt.error
     places = list(attempt.places)
+    if not places and re.search("dynamic_(shapes|axes)", attempt.error):
+        places = interface.starred_inputs(evidence)
     if not places and "is mutated" in attempt.error:
         cause = "this writes to a tensor that the exporter takes for a constant"
         places = [Place.at(stack, cause) for stack in outside_writes(evidence)]
@@ -56,6 +60,7 @@ def explain_load_error(evidence: Evidence, graph: Graph, message: str) -> None:
     evidence.error, call = gist(message), evidence.call
     name = "torch" if call.is_program else call.runtime.name
     places = _node_places(call, graph, message, name + " cannot load the {} node that this line makes")
+    places = interface.returned_input(evidence, message) or places
     advice = (
         runtimes.bfloat16_advice(evidence, graph, message)
         or runtimes.lower_optimization(evidence, graph, [0])

@@ -46,7 +46,7 @@ class _AllSeen(BaseException):
 def operands_at(call: ExportCall, reference: Reference, lines: Iterable[Line]) -> list[tuple[Line, list[Operand]]]:
     """For each of the lines that the example reaches, the operands of the statement there."""
     statements = {line: statement for line in lines if (statement := _statement_at(line))}
-    numbers, snapshot, runs = _probes(call, reference), Snapshot(call.model), []
+    numbers, snapshot, runs = small_probes(call, reference), Snapshot(call.model), []
     for number in numbers if statements else ():
         point = tuple(reference.plans[number].sizes[name] for name in call.axes)
         runs.append((point, _watched(call, reference.record(number).inputs, statements)))
@@ -62,7 +62,7 @@ def operands_at(call: ExportCall, reference: Reference, lines: Iterable[Line]) -
     return found
 
 
-def _probes(call: ExportCall, reference: Reference) -> list[int]:
+def small_probes(call: ExportCall, reference: Reference) -> list[int]:
     """The example, and some small probes of other sizes. Each axis has its share of those that move it alone."""
     example, plans = call.example_sizes, reference.plans
     by_sizes = {tuple(plans[number].sizes.values()): number for number in reversed(reference.accepted())}

@@ -11,16 +11,18 @@ from typing import Callable
 
 from ..export.exporting import Attempt
 from ..export.keep import digest
+from ..faults.respelling.search import find_respellings
 from ..host import cpu
 from ..host.real_call import AS_WRITTEN
 from ..model import builders
 from ..model.call import ExportCall
+from ..model.guard import prepare_guard
 from ..model.state import Snapshot
 from ..probes import compare
 from ..probes.reference import CannotRun, Reference, adopt_weights
 from ..probes.sequences import WRAPPED
 from ..protocol import folders
-from ..protocol.jobs import AdviseJob, ExamineJob, Failure, Result, ScriptJob
+from ..protocol.jobs import AdviseJob, ExamineJob, Failure, RespellJob, Result, ScriptJob
 from ..protocol.verdicts import Examined
 from ..system.isolation import Crashed, isolated
 from .advice import find_remedy
@@ -94,6 +96,14 @@ class OneExport:
             result.examined.append(self._examined(call, job, recording))
             with open(os.path.join(self._folder, "feed"), "wb") as file:
                 pickle.dump(call.feed, file)
+        elif isinstance(job, RespellJob):
+            suspects = [one for one in job.suspects if one.export == self._place]
+            if suspects and (reference := Reference.load(recording)):
+                prepare_guard(call)
+                for suspect in suspects:
+                    self._progress(f"line {suspect.line[1]} of {os.path.basename(suspect.line[0])}")
+                    found = find_respellings(call, reference, suspect, self._folder)
+                    result.respellings += [(self._place, one) for one in found]
         elif reference := Reference.load(recording):
             remedy = find_remedy(call, reference, job, self._folder, self._progress)
             if remedy:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, Mapping, NamedTuple, Sequence, Union
 
+from .respellings import Respelling, Suspect
 from .revisions import Comparison
 from .verdicts import Examined, Stack
 
@@ -67,12 +68,17 @@ class AdviseJob(NamedTuple):
     edits_failed: bool = False  # the edits of the call have been tried already
 
 
+class RespellJob(NamedTuple):
+    setup: Setup
+    suspects: list[Suspect]
+
+
 class KeepJob(NamedTuple):
     destinations: dict[str, str]  # by the path of the graph
     marks: Sequence[str] = ()  # for each, why it is not confirmed
 
 
-ScriptJob = Union[ExamineJob, AdviseJob]
+ScriptJob = Union[ExamineJob, AdviseJob, RespellJob]
 Job = Union[ScriptJob, KeepJob]
 
 
@@ -98,6 +104,7 @@ class Failure(NamedTuple):
 class Result:
     examined: list[Examined] = field(default_factory=list)
     remedies: dict[int, str] = field(default_factory=dict)
+    respellings: list[tuple[int, Respelling]] = field(default_factory=list)  # each with the number of its export
     notes: list[str] = field(default_factory=list)
     held: bool = False  # the script was not started, and its export calls were repeated
     complete: bool = False  # no export call of the script was left out
@@ -116,6 +123,7 @@ class Result:
         """Takes in the result of one export call."""
         self.examined += part.examined
         self.remedies.update(part.remedies)
+        self.respellings += part.respellings
         self.failure = self.failure or part.failure
         self.bad_request = self.bad_request or part.bad_request
         self.internal_error = self.internal_error or part.internal_error

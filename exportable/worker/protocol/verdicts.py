@@ -147,7 +147,7 @@ class FileRun(NamedTuple):
 
 class EntryAxis(NamedTuple):
     entry: Line  # where the exported model's `forward` starts
-    trouble: str  # `taken-for-one` or `unsolved`
+    trouble: str  # `taken-for-one`, `unsolved`, or `starred`, whose `arguments` name what `*args` takes
     name: str
     arguments: dict[str, int]
 

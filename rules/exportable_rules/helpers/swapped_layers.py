@@ -100,3 +100,45 @@ class _Conv3d(torch.nn.Conv3d):
                 padded, self.weight, self.bias, self.stride, 0, self.dilation, self.groups
             )
         return self._conv_forward(input, self.weight, self.bias)
+
+
+class _InstanceNorm1d(torch.nn.InstanceNorm1d):
+    """nn.InstanceNorm1d, as the batch norm that it is with running statistics during export."""
+
+    def _apply_instance_norm(self, input: torch.Tensor) -> torch.Tensor:
+        by_input = self.training or not self.track_running_stats
+        mean, variance = self.running_mean, self.running_var
+        if _exporting() and not by_input:
+            return torch.nn.functional.batch_norm(input, mean, variance, self.weight, self.bias, eps=self.eps)
+        momentum = 0.0 if self.momentum is None else self.momentum
+        return torch.nn.functional.instance_norm(
+            input, mean, variance, self.weight, self.bias, by_input, momentum, self.eps
+        )
+
+
+class _InstanceNorm2d(torch.nn.InstanceNorm2d):
+    """nn.InstanceNorm2d, as the batch norm that it is with running statistics during export."""
+
+    def _apply_instance_norm(self, input: torch.Tensor) -> torch.Tensor:
+        by_input = self.training or not self.track_running_stats
+        mean, variance = self.running_mean, self.running_var
+        if _exporting() and not by_input:
+            return torch.nn.functional.batch_norm(input, mean, variance, self.weight, self.bias, eps=self.eps)
+        momentum = 0.0 if self.momentum is None else self.momentum
+        return torch.nn.functional.instance_norm(
+            input, mean, variance, self.weight, self.bias, by_input, momentum, self.eps
+        )
+
+
+class _InstanceNorm3d(torch.nn.InstanceNorm3d):
+    """nn.InstanceNorm3d, as the batch norm that it is with running statistics during export."""
+
+    def _apply_instance_norm(self, input: torch.Tensor) -> torch.Tensor:
+        by_input = self.training or not self.track_running_stats
+        mean, variance = self.running_mean, self.running_var
+        if _exporting() and not by_input:
+            return torch.nn.functional.batch_norm(input, mean, variance, self.weight, self.bias, eps=self.eps)
+        momentum = 0.0 if self.momentum is None else self.momentum
+        return torch.nn.functional.instance_norm(
+            input, mean, variance, self.weight, self.bias, by_input, momentum, self.eps
+        )

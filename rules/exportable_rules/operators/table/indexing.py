@@ -147,6 +147,16 @@ SWAPS = [
         case="with `output_size`",
         fails="dynamo",
     ),
+    # The exporter adds the rank to the graph's constant itself, which other operators may share.
+    Swap(
+        "repeat_interleave",
+        "input, repeats, dim",
+        "input.repeat_interleave(repeats, dim % input.dim())",
+        when="dim is not None and dim < 0",
+        case="along a negative axis, where other operators use that number too,",
+        fails="torchscript",
+        rare=True,
+    ),
     Swap("hsplit", "input, sections", "input.tensor_split(sections, int(input.dim() > 1))"),
     Swap("vsplit", "input, sections", "input.tensor_split(sections, 0)"),
     Swap("dsplit", "input, sections", "input.tensor_split(sections, 2)"),

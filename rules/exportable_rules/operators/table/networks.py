@@ -91,6 +91,27 @@ SWAPS = [
     Swap(
         "F.instance_norm",
         f"input, {_RUNNING}, use_input_stats=True, momentum=0.1, eps=1e-05",
+        "F.batch_norm(input, running_mean, running_var, weight, bias, eps=eps)",
+        when="not use_input_stats",
+        needed="length(input, 0) == math.inf",
+        case="with running statistics and a dynamic batch",
+        fails="torchscript",
+    ),
+    *(
+        Swap(
+            f"nn.InstanceNorm{axes}d",
+            "num_features, eps=1e-05, momentum=0.1, affine=False, track_running_stats=False, *args, **options",
+            f"swapped_layers._InstanceNorm{axes}d",
+            when="track_running_stats",
+            case="with running statistics and a dynamic batch",
+            fails="torchscript",
+            word="track_running_stats",
+        )
+        for axes in (1, 2, 3)
+    ),
+    Swap(
+        "F.instance_norm",
+        f"input, {_RUNNING}, use_input_stats=True, momentum=0.1, eps=1e-05",
         "statistics._by_own_statistics(input, False, weight=weight, bias=bias, eps=eps)",
         when="use_input_stats",
         needed="length(input, 1) == math.inf or tensor(running_mean) and length(input, 0) == math.inf",

@@ -35,6 +35,24 @@ SWAPS = [
         "logits, tau=1, hard=False, eps=1e-10, dim=-1",
         "losses._gumbel_softmax(logits, tau=tau, hard=hard, dim=dim)",
     ),
+    *(
+        Swap(
+            "randint",
+            f"{bounds}, size, *, {dtype}device=None",
+            f"{low}({span} * torch.rand(size, device=device)).{whole}",
+            when=when,
+            needed=needed,
+            case="with a size as its bound",
+            fails="torchscript",
+            assumes="the range holds fewer than 2**24 numbers",
+        )
+        for bounds, low, span, when, needed in (
+            ("high", "", "high", "", "sized(high)"),
+            ("low, high", "", "high", "low == 0", "sized(high)"),
+            ("low, high", "low + ", "(high - low)", "", "sized(low) or sized(high)"),
+        )
+        for dtype, whole in (("", "long()"), ("dtype, ", "floor().to(dtype)"))
+    ),
     Swap(
         "randint",
         "high, size, *, dtype=None, device=None",

@@ -1,0 +1,48 @@
+"""Operators that go wrong only with a size among their arguments, or beside other operators."""
+
+import pytest
+import torch
+
+import support
+from support import findings, fixed, model
+from support.exports import export_fault
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+INPUTS = [(torch.randn(shape, generator=torch.Generator().manual_seed(0)),) for shape in ((2, 4, 6), (3, 4, 11))]
+AXES = [{0: "batch", 2: "length"}]
+
+
+@pytest.mark.parametrize(
+    ("draw", "least"),
+    [
+        ("torch.randint(x.size(2), (500,))", 0),
+        ("torch.randint(0, x.shape[2], size=(500,), dtype=torch.int32, device=x.device)", 0),
+        ("torch.randint(low=-2, high=x.shape[2], size=[500])", -2),
+    ],
+)
+def test_a_draw_up_to_a_size_gives_every_number_below_it_and_no_other(draw, least):
+    before = model(f"drawn = {draw}\nreturn drawn.min(), drawn.max() - x.shape[2]")
+    after = fixed(before, "operators", unsafe_fixes=True)
+    torch.manual_seed(0)
+    assert [int(one) for one in support.build(before)(*INPUTS[1])] == [least, -1]
+    assert "constant value" in export_fault(support.build(before), INPUTS, AXES)
+    assert export_fault(support.build(after), INPUTS, AXES, reference=support.build(before)) is None
+
+
+def test_a_draw_up_to_a_constant_is_left_alone():
+    assert findings(model("return x + torch.randint(0, 5, x.shape)"), "operators") == []
+
+
+@pytest.mark.parametrize(
+    ("forward", "init"),
+    [
+        ("y = torch.repeat_interleave(x, 2, -1)\nreturn torch.cat([y, x], -1) * x.shape[-1]", ""),
+        ("return self.net(x)", "self.net = nn.Sequential(nn.InstanceNorm1d(4, track_running_stats=True))"),
+        ("return nn.utils.rnn.pad_sequence([x[0].T[1:], x[1].T], padding_value=-1.0)", ""),
+    ],
+)
+def test_a_run_cures_it(repo, forward, init):
+    repo.script("(torch.randn(2, 4, 6),)", {"x": AXES[0]}).model(forward, init=init)
+    guided = repo.fix()
+    assert (guided.before.confirmed, guided.confirmed) == (False, True)
+    assert "awkward-spelling" not in {finding.rule for finding in guided.fixed}
