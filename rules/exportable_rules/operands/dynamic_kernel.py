@@ -14,8 +14,7 @@ from exportable.authoring import (
     assumed,
 )
 from exportable.facts.dependence import Evidence, evidence
-from exportable.facts.sizes.traced import has_dynamic_axis
-from exportable.syntax.nodes import bind, called, last_name
+from exportable.syntax.nodes import bind, called
 from exportable_rules.operands.export_path import by_helper, in_order
 
 rule = Rule("dynamic-kernel", Harm.FAILS)
@@ -25,7 +24,7 @@ _CONVOLUTIONS = [f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in
 
 @rule.on_call(*_CONVOLUTIONS)
 def convolution(call: ast.Call, code: Code) -> Reports:
-    given = bind(call, ("input", "weight", "bias", "stride", "padding", "dilation", "groups", "transposed_dilation"))
+    given = bind(call, list(_parameters(call, code)))
     if not (given and "weight" in given and code.qualified(call.func) and code.is_torch_call(call, *_CONVOLUTIONS)):
         return
     weight = given["weight"]
@@ -42,13 +41,24 @@ def convolution(call: ast.Call, code: Code) -> Reports:
 
 def _changing_kernel(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> Report:
     message = "an ONNX convolution has a fixed kernel shape and number of groups, and here they follow the input"
-    named_padding = "padding" in given and isinstance(code.value(given["padding"]).constant, str)
-    if last_name(call.func) != "conv2d" or has_dynamic_axis(code, given["weight"], 2, 3) or named_padding:
+    if "padding" in given and isinstance(code.value(given["padding"]).constant, str):
         return Report(call, message, advice="export with the axes that decide the kernel fixed")
-    arguments = in_order(given, input="", weight="", bias="None", stride="1", padding="0", dilation="1", groups="1")
-    helper = Helper("dynamic_layers", "_grouped_conv2d")
-    assumes = "the kernel's height and width are the same for every input"
-    return Report(call, message, by_helper(call, helper, *arguments, title="Unfold and multiply", assumes=assumes))
+    helper = Helper("dynamic_layers", "_grouped_conv_transpose" if _is_transposed(call, code) else "_grouped_conv")
+    arguments = in_order(given, **_parameters(call, code))
+    assumes = "the input has a batch axis, and the padding is given in numbers"
+    return Report(call, message, by_helper(call, helper, *arguments, title="Gather and multiply", assumes=assumes))
+
+
+def _is_transposed(call: ast.Call, code: Code) -> bool:
+    return "transpose" in (code.qualified(call.func) or "")
+
+
+def _parameters(call: ast.Call, code: Code) -> dict[str, str]:
+    """In order, with their defaults."""
+    shared = {"input": "", "weight": "", "bias": "None", "stride": "1", "padding": "0"}
+    if _is_transposed(call, code):
+        return {**shared, "output_padding": "0", "groups": "1", "dilation": "1"}
+    return {**shared, "dilation": "1", "groups": "1"}
 
 
 def _is_computed(code: Code, weight: ast.expr) -> bool:

@@ -16,7 +16,7 @@ from exportable_rules.helpers import correlation, size_indexing, size_math, size
 from exportable_rules.helpers.block_mean import _block_mean
 from exportable_rules.helpers.deform_attention import _deform_attention
 from exportable_rules.helpers.deform_conv import _deform_conv
-from exportable_rules.helpers.dynamic_layers import _grouped_conv2d, _standardized
+from exportable_rules.helpers.dynamic_layers import _grouped_conv, _standardized
 from exportable_rules.helpers.linspace import _linspace
 from exportable_rules.helpers.local_response_norm import _local_response_norm
 from exportable_rules.helpers.pooling import _adaptive_max, _adaptive_mean, _plain_pool, _window_pool
@@ -134,7 +134,7 @@ def test_convolutions(batch, groups, size, kernel, stride, padding, gap, modulat
     x, weight, bias = noise(batch, 2 * groups, *size), noise(2 * groups, 2, *kernel), noise(2 * groups)
     geometry = stride, padding, gap
     agree(
-        lambda: _grouped_conv2d(x, weight, bias, *geometry, groups),
+        lambda: _grouped_conv(x, weight, bias, *geometry, groups),
         lambda: F.conv2d(x, weight, bias, *geometry, groups),
     )
     taps, out = 2 * kernel[0] * kernel[1], F.conv2d(x, weight, bias, *geometry, groups).shape[2:]

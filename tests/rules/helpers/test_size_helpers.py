@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from exportable_rules.helpers import pooling
-from exportable_rules.helpers.dynamic_layers import _grouped_conv2d, _standardized
+from exportable_rules.helpers.dynamic_layers import _grouped_conv, _standardized
 from exportable_rules.helpers.guard import _exporting
 from exportable_rules.helpers.linspace import _linspace
 from exportable_rules.helpers.pooling import _adaptive_max, _adaptive_mean, _plain_pool, _window_pool
@@ -184,7 +184,7 @@ def helper_operators(x):
         _zoom(x, ((w + 2.1) / 7, (h + 0.25) / 7), "bicubic"),
         _zoom(x, ((w + 2.1) / 7, (h + 0.25) / 7), "bilinear"),
         _standardized(x, 3),
-        _grouped_conv2d(x.reshape(1, -1, h, w), x[:, :, :3, :3], None, 2, 1, groups=b),
+        _grouped_conv(x.reshape(1, -1, h, w), x[:, :, :3, :3], None, 2, 1, groups=b),
         F.conv2d(x, _constant_shape(torch.ones(1, 1, 3, 3).expand(c, 1, 3, 3)), groups=c),
         F.pixel_shuffle(x, _constant(c // 2)),
         torch.arange(_sym_item((x[0, 0] * 0 + 1).sum().long())),
@@ -215,7 +215,7 @@ def test_callers_still_script():
         if _exporting() or _is_traced_size(h):
             x = _window_pool(_adaptive_mean(x, (h, 2), 2), 2, "max", h) + _linspace(0, 1.0, h)
             x = _zoom(_plain_pool(_adaptive_max(x, 2, 2), 2, "sum", h), [h / 2], "") + _stacked_sizes([[h]], x.dtype)
-            x = _resize_by(_roll(_standardized(_grouped_conv2d(x, x, groups=h), 2), 1, 2), 2.0)
+            x = _resize_by(_roll(_standardized(_grouped_conv(x, x, groups=h), 2), 1, 2), 2.0)
         return results
 
     x = torch.rand(2, 3, 5, 5)

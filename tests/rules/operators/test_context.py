@@ -36,7 +36,7 @@ def test_a_draw_up_to_a_constant_is_left_alone():
 @pytest.mark.parametrize(
     ("forward", "init"),
     [
-        ("y = torch.repeat_interleave(x, 2, -1)\nreturn torch.cat([y, x], -1) * x.shape[-1]", ""),
+        ("y = torch.repeat_interleave(x, 2, -1)\nreturn torch.stack([y, 2 * y], -1)", ""),
         ("return self.net(x)", "self.net = nn.Sequential(nn.InstanceNorm1d(4, track_running_stats=True))"),
         ("return nn.utils.rnn.pad_sequence([x[0].T[1:], x[1].T], padding_value=-1.0)", ""),
     ],
@@ -46,3 +46,17 @@ def test_a_run_cures_it(repo, forward, init):
     guided = repo.fix()
     assert (guided.before.confirmed, guided.confirmed) == (False, True)
     assert "awkward-spelling" not in {finding.rule for finding in guided.fixed}
+
+
+@pytest.mark.parametrize(
+    "convolution",
+    [
+        "F.conv1d(x.view(1, 4 * n, -1), x[:, :, 2:].reshape(4 * n, 1, -1), padding=(1,), groups=4 * n)",
+        "F.conv_transpose1d(x.view(1, 4 * n, -1), x[:, :, :3].reshape(4 * n, 1, 3), None, 2, 1, 1, n, 2)",
+        "F.conv_transpose2d(x.view(1, n, 4, -1), x[:, None, :2, :3], x[:, 0, 0], (3, 2), groups=n)",
+    ],
+)
+def test_a_convolution_whose_groups_follow_the_batch(repo, convolution):
+    repo.script("(torch.randn(2, 4, 6),)", {"x": AXES[0]}).model(f"n = x.shape[0]\nreturn {convolution}")
+    guided = repo.fix()
+    assert (guided.confirmed, [finding.rule for finding in guided.fixed]) == (True, ["dynamic-kernel"])
