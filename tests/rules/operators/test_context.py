@@ -38,6 +38,7 @@ def test_a_draw_up_to_a_constant_is_left_alone():
     [
         ("y = torch.repeat_interleave(x, 2, -1)\nreturn torch.stack([y, 2 * y], -1)", ""),
         ("return self.net(x)", "self.net = nn.Sequential(nn.InstanceNorm1d(4, track_running_stats=True))"),
+        ("return F.instance_norm(x, self.mean, self.mean + 1, use_input_stats=False)", "self.mean = torch.rand(4)"),
         ("return nn.utils.rnn.pad_sequence([x[0].T[1:], x[1].T], padding_value=-1.0)", ""),
     ],
 )

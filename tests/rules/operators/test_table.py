@@ -151,12 +151,13 @@ def compared(swap, change):
 
 
 LAYERS = [swap for swap in SWAPS if swap.operators.startswith("nn.")]
-# The database has no call in these spellings. test_swapping.py and test_experts.py have.
+# The database has no call in these spellings. test_swapping.py, test_experts.py and test_context.py have.
 FUNCTIONS = [
     swap
     for swap in SWAPS
     if swap not in LAYERS and swap.operators not in ("__floordiv__", "polygamma", "F.grouped_mm _grouped_mm")
     if not swap.parameters.endswith(("*dims", "*rest"))
+    if swap.when not in ("dim is not None and dim < 0", "not use_input_stats")
 ]
 # With an infinity or NaN, what torch gives for these is an accident of its kernel.
 UNDEFINED_IF_NOT_FINITE = {"cdist", "mode", "F.grid_sample", "F.conv1d", "F.multi_margin_loss"} | {
