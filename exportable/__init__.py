@@ -6,17 +6,17 @@ import importlib
 from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
-__all__ = ["ExportableError", "Finding", "Problem", "Request", "Result", "check", "fix", "verify_export"]
+__all__ = ["ExportableError", "Finding", "Problem", "Request", "Result", "check", "fix", "init", "verify_export"]
 
 if TYPE_CHECKING:
-    from exportable.api import check, fix, verify_export
+    from exportable.api import check, fix, init, verify_export
     from exportable.errors import ExportableError
     from exportable.finding import Finding, Problem
     from exportable.result import Result
     from exportable.verify import Request
 else:
     _HOMES = {
-        **dict.fromkeys(("check", "fix", "verify_export"), "api"),
+        **dict.fromkeys(("check", "fix", "init", "verify_export"), "api"),
         **dict.fromkeys(("Finding", "Problem"), "finding"),
         "ExportableError": "errors",
         "Request": "verify",

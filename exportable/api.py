@@ -1,4 +1,4 @@
-"""Check, fix and verify from Python. The command line is built on these."""
+"""Set up, check, fix and verify from Python. The command line is built on these."""
 
 from __future__ import annotations
 
@@ -23,8 +23,34 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from exportable.verify import GuidedFix, Request, Verification
+    from exportable.verify.demo import Initialised
 
 PathLike = str | os.PathLike[str]
+
+
+def init(
+    run: str,
+    *,
+    directory: PathLike = os.curdir,
+    call: str | None = None,
+    exporter: str | None = None,
+    opset: int | None = None,
+    python: str | None = None,
+    timeout: float | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Initialised:
+    """Run a demo, such as `demo.py --small`, and write an export script, its inputs and its config from what it does.
+
+    The demo runs in `directory`, with its writes contained. `call` chooses among the models and methods that it calls.
+    """
+    from exportable.verify import Request
+    from exportable.verify.demo import initialise
+
+    if not os.path.isdir(directory):
+        raise ExportableError(f"{directory}: no such folder")
+    folder = Path(directory)
+    demo = Request(script=run, directory=folder, exporter=exporter, opset=opset, python=python, timeout=timeout)
+    return initialise(demo, call or "", settings_for(find_root([folder]), {}, selectors), progress or _silently)
 
 
 def check(*paths: PathLike, content: bytes | None = None, **options: Unpack[Options]) -> Result:

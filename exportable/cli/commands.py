@@ -28,6 +28,24 @@ if TYPE_CHECKING:
 _STDIN = Path("-")
 
 
+def init(arguments: Namespace, streams: Streams) -> int:
+    from exportable.cli.initialising import show_initialised
+
+    with running(arguments, streams.err) as run:
+        result = api.init(
+            arguments.run,
+            directory=arguments.folder,
+            call=arguments.call,
+            exporter=arguments.exporter,
+            opset=arguments.opset,
+            python=arguments.python,
+            timeout=arguments.timeout,
+            progress=run.progress,
+        )
+    show_initialised(result, streams.out)
+    return 0
+
+
 def check(arguments: Namespace, streams: Streams) -> int:
     paths, content = _sources(arguments, streams)
     result = api.check(*paths, content=content, **_options(arguments))
@@ -176,10 +194,12 @@ def _summarise_fix(result: Result, arguments: Namespace, err: Terminal, *, writt
         return
     summary.summarise_fix(result, err, written=written, hints_listed=arguments.show_hints and written)
     if result.files and not piped:
-        from exportable.cli.suggestion import confirming_command
+        from exportable.cli.suggestion import next_step
 
-        err.paragraph("", "Nothing was confirmed, because no export was run. To run one and check the graph:")
-        err.line(("  " + confirming_command(arguments, result.projects[0]), "cyan"))
+        advice, commands = next_step(arguments, result.projects[0])
+        err.paragraph("", f"Nothing was confirmed, because no export was run. {advice}:")
+        for command in commands:
+            err.line(("  " + command, "cyan"))
 
 
 def _show_verdict(verification: Verification, arguments: Namespace, err: Terminal) -> None:

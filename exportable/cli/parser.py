@@ -22,11 +22,22 @@ exit status:
   1  findings or faults remain, or --diff printed a patch
   2  the tool could not do its job"""
 
+_USAGES = {
+    "init": "--run CMD [OPTIONS] [FOLDER]",
+    **dict.fromkeys(("check", "fix", "verify"), "[OPTIONS] [PATH ...]"),
+    "rule": "[OPTIONS] [NAME]",
+}
+
 _EXAMPLES = {
     "": """\
   exportable check .                    report what will not export
   exportable fix . --diff               show the safe fixes
+  exportable init --run demo.py         write an export script from a demo
   exportable fix . --script export.py   fix, re-export and confirm""",
+    "init": """\
+  exportable init --run "demo.py --image cat.jpg"
+  exportable init --run "-m tts.speak hello" --call Vocoder.infer
+  exportable fix . --verify             the next step""",
     "check": """\
   exportable check .
   exportable check nets/ --target tensorrt-8 --show-hints
@@ -78,7 +89,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
             epilog=f"examples:\n{_EXAMPLES[name]}{status}",
-            usage=f"%(prog)s{' [OPTIONS] [PATH ...]' if status else ' [OPTIONS] [NAME]' if name == 'rule' else ''}",
+            usage=f"%(prog)s {_USAGES.get(name, '')}".rstrip(),
         )
         parser.set_defaults(command=name, color="auto")
         for add in add_flags:
@@ -178,7 +189,9 @@ def _running(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("confirmation (runs your code)")
     source = group.add_mutually_exclusive_group()
     source.add_argument("--script", metavar="CMD", help="your export script and its arguments, as one string")
-    source.add_argument("--model", metavar="SPEC", help='with no script: "nets.unet:UNet(3, 2)"')
+    source.add_argument(
+        "--model", metavar="SPEC", help='with no script: "nets.unet:UNet(3, 2)", or "net:Tagger().predict"'
+    )
     source.add_argument("--verify", action="store_true", help="use the script or model that the config names")
     group.add_argument(
         "--against",
@@ -189,7 +202,7 @@ def _running(parser: argparse.ArgumentParser) -> None:
         "--input",
         action="append",
         metavar="SPEC",
-        help='one for each input of --model: "x:float32[batch=2,3,h=64,w=64]"',
+        help='one for each input of --model: "x:float32[batch=2,3,h=64,w=64]", or a constant: "beam=4"',
     )
     _choice(group, "--exporter", ("torchscript", "dynamo"), "with --model (default: torch's)", metavar="NAME")
     group.add_argument("--opset", type=_natural, metavar="N", help="with --model (default: torch's)")
@@ -212,6 +225,23 @@ def _running(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--keep-unconfirmed", action="store_true", default=None, help="with --output, keep any graph, marked as such"
     )
+
+
+def _init(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=Path(), metavar="FOLDER", help="where the demo is run (default: .)"
+    )
+    parser.add_argument(
+        "--run", required=True, metavar="CMD", help="a demo, inference script or test, and its arguments, as one string"
+    )
+    parser.add_argument("--call", metavar="NAME", help="the Class or Class.method to export (default: the outermost)")
+    _choice(parser, "--exporter", ("torchscript", "dynamo"), "by default dynamo, where torch has it", metavar="NAME")
+    parser.add_argument("--opset", type=_natural, metavar="N", help="the script's opset (default: torch's)")
+    parser.add_argument("--python", metavar="EXE", help="the interpreter that has your torch (default: the active one)")
+    parser.add_argument("--timeout", type=_positive, metavar="SECONDS", help="give up on a demo that takes longer")
+    parser.add_argument("-q", "--quiet", action="store_true", help="no progress")
+    _color(parser)
+    parser.set_defaults(budget=None)
 
 
 def _output(parser: argparse.ArgumentParser) -> None:
@@ -240,6 +270,7 @@ def _server(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS = {
+    "init": ("run a demo, and write an export script and its config from what it does", (_init,)),
     "check": ("report what will not export correctly; changes and runs nothing", (_sources, _static, _output)),
     "fix": (
         "apply the safe fixes; with a script, fix and re-export until confirmed",

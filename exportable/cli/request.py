@@ -1,4 +1,4 @@
-"""What the flags ask to have run. Only `--script`, `--model` and `--verify` ever run a user's code."""
+"""What the flags ask to have run. Besides `init`, only `--script`, `--model` and `--verify` ever run a user's code."""
 
 from __future__ import annotations
 
@@ -36,15 +36,15 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
     samples = [os.path.abspath(spec) if os.path.isfile(spec) else spec for spec in arguments.samples or ()]
     if arguments.verify:
         if not (settings.script or settings.model):
-            raise ExportableError("--verify needs `script` or `model` in [tool.exportable] or exportable.toml")
+            raise ExportableError(
+                "--verify needs `script` or `model` in [tool.exportable] or exportable.toml. "
+                '`exportable init --run "demo.py ARGS"` writes a script and names it there'
+            )
         script, model, directory = settings.script, settings.model, settings.root
         inputs, axes = inputs or settings.inputs, axes or settings.axes
         samples = samples or list(settings.samples)
     if script and (arguments.exporter or arguments.opset):
         raise ExportableError("--exporter and --opset go with --model; a script chooses its own")
-    python = settings.python
-    if python and not python.startswith("~") and Path(python).name != python:
-        python = str(settings.root / python)
     against = arguments.against
     if against and os.path.isdir(against) and directory.resolve() != Path.cwd().resolve():
         against = os.path.abspath(against)  # `--verify` runs in the root
@@ -54,7 +54,7 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
         inputs=tuple(inputs or ()),
         axes=tuple(axes or ()),
         samples=tuple(samples),
-        python=arguments.python or python,
+        python=arguments.python or settings.interpreter,
         timeout=arguments.timeout,
         tolerance=arguments.tolerance,
         output=arguments.output and arguments.output.absolute(),

@@ -1,4 +1,4 @@
-"""The command that would confirm a run which only read the source."""
+"""The commands that would confirm a run which only read the source."""
 
 from __future__ import annotations
 
@@ -18,7 +18,11 @@ _EXPORT_CALL = re.compile(
 )
 
 
-def confirming_command(arguments: Namespace, project: Project) -> str:
+_DEMO_NAMES = ("demo", "infer", "predict", "sample", "generate", "example", "test")
+
+
+def next_step(arguments: Namespace, project: Project) -> tuple[str, list[str]]:
+    """What to do, in the words of half a sentence, and the commands for it."""
     settings = project.settings
     paths = [str(path) for path in arguments.paths]
     words = ["exportable", "fix", *(paths if 0 < len(paths) <= 3 else [shown_path(settings.root)])]
@@ -28,14 +32,24 @@ def confirming_command(arguments: Namespace, project: Project) -> str:
     for flag in ("select", "ignore", "exclude"):
         if values := getattr(arguments, flag):
             words += [f"--{flag}", ",".join(values)]
-    if settings.script or settings.model:
-        words.append("--verify")
-    else:
-        script = export_script(project)
-        words += ["--script", command_text([shown_path(script)]) if script else "YOUR_EXPORT_SCRIPT.py"]
+    is_configured = bool(settings.script or settings.model)
+    script = None if is_configured else export_script(project)
+    words += ["--script", command_text([shown_path(script)])] if script else ["--verify"]
     if arguments.diff:
         words.append("--diff")
-    return command_text(words)
+    if is_configured or script:
+        return "To run one and check the graph", [command_text(words)]
+    demo = _demo(project)
+    run = command_text([relative_path(demo, settings.root)]) if demo else "YOUR_DEMO.py ARGS"
+    folder = [] if shown_path(settings.root) == os.curdir else [shown_path(settings.root)]
+    advice = "No export script was found. To write one from a demo, given with its arguments, and check the graph"
+    return advice, [command_text(["exportable", "init", *folder, "--run", run]), command_text(words)]
+
+
+def _demo(project: Project) -> Path | None:
+    """The file at the top of the project that is named most like a demo."""
+    scripts = sorted(path for path in project.contents if path.suffix == ".py" and path.parent == project.settings.root)
+    return next((path for name in _DEMO_NAMES for path in scripts if name in path.stem.lower()), None)
 
 
 def export_script(project: Project) -> Path | None:

@@ -114,15 +114,28 @@ def target_named(name: str) -> str:
 
 
 def _table(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise ExportableError(f"cannot be read as TOML: {error}") from None
+    return own_table(parsed_toml(text), path)
+
+
+def parsed_toml(text: str) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
 
     try:
-        document: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+        document: dict[str, Any] = tomllib.loads(text)
+    except ValueError as error:
         raise ExportableError(f"cannot be read as TOML: {error}") from None
+    return document
+
+
+def own_table(document: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The part of a config file that holds this tool's settings."""
     # exportable.toml needs no header, but a table that was moved there with its header still counts.
     if path.name == "pyproject.toml" or set(document) == {"tool"}:
         return _mapping(_mapping(document.get("tool", {})).get("exportable", {}))

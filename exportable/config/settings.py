@@ -41,6 +41,13 @@ class Settings:
     python: str | None = None
     against: str | None = None
 
+    @property
+    def interpreter(self) -> str | None:
+        """`python`, with a relative path taken from the root."""
+        if self.python and not self.python.startswith("~") and Path(self.python).name != self.python:
+            return str(self.root / self.python)
+        return self.python
+
     def ignored_in(self, path: Path) -> frozenset[str]:
         """The names that `per_file_ignores` silences in one file."""
         return frozenset(

@@ -58,6 +58,11 @@ class Worker:
         self._stop()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
+    @property
+    def scratch(self) -> Path:
+        """The folder in which the jobs' writes are real. It is removed at the end."""
+        return self._scratch
+
     def run(self, job: Job, budget: Budget | None, describe: Callable[[str], str]) -> Result:
         """Starts the script. `describe` gives the progress for a step. Raises `Stopped`."""
         folder = self._new_folder(job)

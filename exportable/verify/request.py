@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import os
 import re
@@ -20,7 +21,9 @@ from exportable.worker.protocol.jobs import Input, Model, Script, Setup
 DEFAULT_TIMEOUT = 1800.0
 DTYPES = ("float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
 
-_AXIS = re.compile(r"([^=\s]+)=(\d+):(\d+)(?::(\d+))?")
+_AXIS = re.compile(r"([^=\s]+)=(\d+):(\d*)(?::(\d+))?")
+_UNBOUNDED = 2**31
+_CONSTANT = re.compile(r"\s*([^\W\d]\w*)\s*=(.*)", re.DOTALL)
 _INPUT = re.compile(r"(\w+):(\w+)\[(.*)\]")
 _SIZE = re.compile(r"(?:([A-Za-z_]\w*)=)?(\d+)")
 _WINDOWS_WORD = re.compile(r"""'([^']*)'(?!\S)|(?:"[^"]*"|[^\s"])+""")
@@ -34,11 +37,11 @@ class Request:
     script: str | None = None
     """`export.py --ckpt a.pth`, or `-m package.export ...`."""
     model: str | None = None
-    """`nets.unet:UNet(3, 2)`."""
+    """`nets.unet:UNet(3, 2)`, or a method: `net:Tagger().predict`."""
     inputs: tuple[str, ...] = ()
-    """`x:float32[batch=2,3,h=64,w=64]`, one for each argument."""
+    """`x:float32[batch=2,3,h=64,w=64]`, one for each tensor argument, and `beam=4` for a constant."""
     axes: tuple[str, ...] = ()
-    """`NAME=MIN:MAX[:STEP]`."""
+    """`NAME=MIN:MAX[:STEP]`. An empty MAX sets no limit."""
     python: str | None = None
     timeout: float | None = None
     """Seconds for each run of the script."""
@@ -114,7 +117,7 @@ def _program(request: Request) -> Script | Model:
     if request.script:
         if request.inputs:
             raise ExportableError("--input goes with --model; a script brings its own inputs")
-        return Script(_command(request.script, request.directory))
+        return Script(script_words(request.script, request.directory, "--script"))
     if not request.model:
         raise ExportableError("nothing to run: give --script, or --model with --input")
     return _model(request, request.model)
@@ -150,19 +153,20 @@ def command_line(words: Sequence[str]) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def _command(script: str, directory: Path) -> list[str]:
+def script_words(script: str, directory: Path, flag: str) -> list[str]:
+    """A Python command line without its interpreter, as `flag` gave it."""
     try:
         words = [script] if os.path.isfile(directory / script) else _words(script, windows=os.name == "nt")
     except ValueError as error:
-        raise ExportableError(f"--script: {error}") from None
+        raise ExportableError(f"{flag}: {error}") from None
     if words and _INTERPRETER.fullmatch(words[0]):
         words = words[1:]
     if not words or words == ["-m"]:
-        raise ExportableError("--script names no file or module")
+        raise ExportableError(f"{flag} names no file or module")
     if words[0] != "-m" and not os.path.isfile(directory / words[0]):
-        raise ExportableError(f"--script: there is no file {words[0]}")
+        raise ExportableError(f"{flag}: there is no file {words[0]}")
     if words[0].endswith(".ipynb"):
-        raise ExportableError(f"--script cannot run a notebook; `jupyter nbconvert --to script {words[0]}` converts it")
+        raise ExportableError(f"{flag} cannot run a notebook; `jupyter nbconvert --to script {words[0]}` converts it")
     return words
 
 
@@ -182,7 +186,7 @@ def _axis(text: str) -> tuple[str, tuple[int, int, int]]:
     match = _AXIS.fullmatch(text)
     if not match:
         raise ExportableError(f"--axis takes NAME=MIN:MAX or NAME=MIN:MAX:STEP, not {text!r}")
-    least, most, step = int(match[2]), int(match[3]), int(match[4] or 1)
+    least, most, step = int(match[2]), int(match[3] or _UNBOUNDED), int(match[4] or 1)
     if least > most or step == 0:
         raise ExportableError(f"--axis {text} holds no size")
     return match[1], (least, most, step)
@@ -192,14 +196,26 @@ def _model(request: Request, spec: str) -> Model:
     module, _, expression = spec.partition(":")
     if not module or not expression.strip():
         raise ExportableError(f"--model takes MODULE:EXPRESSION, such as 'nets.unet:UNet(3, 2)', not {spec!r}")
-    if not request.inputs:
+    inputs = [_input(text) for text in request.inputs if not _CONSTANT.fullmatch(text)]
+    constants = [_constant(match) for match in map(_CONSTANT.fullmatch, request.inputs) if match]
+    if not inputs:
         raise ExportableError("--model needs an --input for each argument, such as 'x:float32[batch=2,3,64,64]'")
     if request.exporter not in (None, "torchscript", "dynamo"):
         raise ExportableError(f"the exporter is torchscript or dynamo, not {request.exporter!r}")
-    inputs = [_input(text) for text in request.inputs]
-    if len({one.name for one in inputs}) < len(inputs):
+    if len({*(one.name for one in inputs), *dict(constants)}) < len(request.inputs):
         raise ExportableError("--input: two inputs have the same name")
-    return Model(module, expression.strip(), inputs, request.exporter, request.opset)
+    return Model(module, expression.strip(), inputs, request.exporter, request.opset, dict(constants))
+
+
+def _constant(match: re.Match[str]) -> tuple[str, str]:
+    name, literal = match[1], match[2].strip()
+    try:
+        ast.literal_eval(literal)
+    except (SyntaxError, ValueError, TypeError):
+        raise ExportableError(
+            f"--input {name}= takes a Python literal, such as 4, None or 'fast' with its quotes, not {literal!r}"
+        ) from None
+    return name, literal
 
 
 def _input(text: str) -> Input:

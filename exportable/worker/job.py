@@ -19,14 +19,16 @@ from .containment.container import contain
 from .export import availability
 from .export.keep import keep_graph
 from .host import cpu, launch
+from .host.demo.jobs import run_demo_job
 from .host.events import Event
+from .host.named_model import export_model
 from .host.steps import Steps
 from .judging import holding
 from .judging.ending import judge_files, with_fault
 from .judging.exports import Exports
 from .judging.one_export import reference_folder
 from .protocol import folders
-from .protocol.jobs import ExamineJob, Failure, Job, KeepJob, Result, Script, ScriptJob
+from .protocol.jobs import DemoJob, ExamineJob, Failure, Job, KeepJob, RehearseJob, Result, Script, ScriptJob
 from .protocol.verdicts import Fault, Place
 from .system import blocks, frames, isolation, overlay, paths
 
@@ -45,6 +47,8 @@ def run_job(job: Job, folder: str) -> None:
     """Posts the result. A process that holds export calls does not return."""
     if isinstance(job, KeepJob):
         result = _keep(job)
+    elif isinstance(job, (DemoJob, RehearseJob)):
+        run_demo_job(job, folder)
     elif why := availability.why_unavailable(job.setup):
         result = Result(bad_request=why)
     else:
@@ -90,7 +94,7 @@ class _ScriptRun:
         program = self._job.setup.program
         try:
             try:
-                launch.run_script(self._words) if isinstance(program, Script) else launch.export_model(program)
+                launch.run_script(self._words) if isinstance(program, Script) else export_model(program)
             except Exception as error:
                 if not self._exports.interceptor.handle_failed_capture(error):
                     raise

@@ -6,7 +6,6 @@ import builtins
 import contextlib
 import gc
 import importlib
-import inspect
 import io
 import os
 import runpy
@@ -17,7 +16,6 @@ from typing import Any
 
 import torch
 
-from ..protocol.jobs import Input, Model
 from ..system import overlay
 
 
@@ -63,33 +61,3 @@ def evaluate(module: str, expression: str, directory: str) -> Any:
         sys.path.insert(0, os.path.dirname(os.path.join(directory, module)))
         module = os.path.basename(module)[: -len(".py")]
     return eval(expression, {"torch": torch, **vars(importlib.import_module(module))})
-
-
-def export_model(spec: Model) -> None:
-    sys.argv = [spec.module]
-    model = evaluate(spec.module, spec.expression, os.getcwd())
-    if inspect.isclass(model) or inspect.isfunction(model):
-        model = model()
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"--model gave a {type(model).__name__}, not a torch.nn.Module")
-    inputs = spec.inputs
-    axes = {one.name: {dim: axis for dim, (axis, _) in enumerate(one.sizes) if axis} for one in inputs}
-    options: dict[str, Any] = {
-        "input_names": list(axes),
-        "dynamic_axes": {name: dims for name, dims in axes.items() if dims} or None,
-    }
-    if spec.opset:
-        options["opset_version"] = spec.opset
-    if "dynamo" in inspect.signature(torch.onnx.export).parameters:
-        options.update({"dynamo": spec.exporter == "dynamo"} if spec.exporter else {})
-    elif spec.exporter == "dynamo":
-        raise TypeError(f"torch {torch.__version__} has no dynamo exporter behind torch.onnx.export")
-    export: Any = torch.onnx.export
-    export(model.eval(), tuple(map(_example, inputs)), io.BytesIO(), **options)
-
-
-def _example(spec: Input) -> torch.Tensor:
-    dtype, shape = getattr(torch, spec.dtype), [size for _, size in spec.sizes]
-    if dtype.is_floating_point:
-        return torch.rand(shape).to(dtype)
-    return torch.randint(256 if dtype == torch.uint8 else 2, shape).to(dtype)  # any vocabulary has the ids 0 and 1

@@ -7,7 +7,7 @@ from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
-from . import jobs, verdicts
+from . import demos, jobs, verdicts
 from .printing import FUNCTIONS
 from .terms import Term
 
@@ -47,5 +47,7 @@ def _built(name: str, content: Any) -> Any:
     return plain(content) if plain else _RECORDS[name](*content)
 
 
-_RECORDS = {name: value for name, value in {**vars(verdicts), **vars(jobs)}.items() if isinstance(value, type)}
+_RECORDS = {
+    name: value for name, value in {**vars(verdicts), **vars(demos), **vars(jobs)}.items() if isinstance(value, type)
+}
 _RECORDS["Term"] = Term

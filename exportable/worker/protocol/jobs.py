@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, Mapping, NamedTuple, Sequence, Union
 
+from .demos import Demo, Rehearsal
 from .respellings import Respelling, Suspect
 from .revisions import Comparison
 from .verdicts import Examined, Stack
@@ -30,6 +31,7 @@ class Model(NamedTuple):
     inputs: list[Input]
     exporter: str | None
     opset: int | None
+    constants: Mapping[str, str] = {}  # keyword arguments that are no inputs, each as a Python literal
 
 
 class Setup(NamedTuple):
@@ -78,8 +80,26 @@ class KeepJob(NamedTuple):
     marks: Sequence[str] = ()  # for each, why it is not confirmed
 
 
+class DemoJob(NamedTuple):
+    """Run a demo, and record a call of its model."""
+
+    setup: Setup
+    shared: str  # the folder that takes the recording
+    wanted: str  # the call that the user chose, if any
+    root: str  # of the project
+
+
+class RehearseJob(NamedTuple):
+    """Run a draft of the export script up to its export, compare its model with the demo's, and find the axes."""
+
+    setup: Setup
+    shared: str
+    text: str  # of the file that `setup` runs
+    inputs_file: str  # the name under which it loads the recorded inputs
+
+
 ScriptJob = Union[ExamineJob, AdviseJob, RespellJob]
-Job = Union[ScriptJob, KeepJob]
+Job = Union[ScriptJob, KeepJob, DemoJob, RehearseJob]
 
 
 class Hold(NamedTuple):
@@ -118,6 +138,8 @@ class Result:
     internal_error: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)  # worth importing before the next job
+    demo: Demo | None = None
+    rehearsal: Rehearsal | None = None
 
     def add(self, part: Result) -> None:
         """Takes in the result of one export call."""

@@ -1,0 +1,85 @@
+"""Finds the sizes at which the eager model takes each axis: the least, the most, and the step between them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Callable
+
+from ...protocol.demos import Range
+from .axes import Axis, moves_for
+from .trying_sizes import Trier
+
+_QUICK = 0.02  # seconds for a call; the search starts from sizes that are no slower, if it can
+_SLOW = 0.25  # no upper limit is sought beyond a call that takes so long
+_FAR = 2**13  # nor beyond this size, which is more than the usual tables of positions hold
+_USUAL_MULTIPLE = 32
+
+
+def find_ranges(trier: Trier, seen: dict[Axis, set[int]]) -> dict[Axis, Range]:
+    """`seen` has, for each axis, the sizes that the demo gave it. Each range holds those."""
+    base = _quick_sizes(trier, list(seen))
+    ranges = {}
+    for axis in seen:
+
+        def takes(size: int, axis: Axis = axis) -> bool:
+            return size > 0 and trier.takes(moves_for(trier, {**base, axis: size}))
+
+        taken = {base[axis], *seen[axis]}
+        step = _step(takes, base[axis], taken)
+        least = _edge(takes, min(taken), (min(taken) - 1) % step + 1 - step, step)
+        ranges[axis] = Range(least, _most(takes, trier, base[axis], max(taken), step), step)
+    return ranges
+
+
+def _quick_sizes(trier: Trier, axes: list[Axis]) -> dict[Axis, int]:
+    """The demo's input may be a large image or a long recording, and the search makes many calls."""
+    sizes = {axis: axis.example for axis in axes}
+    shrinking = [axis for axis in axes if axis.example >= 4 * _USUAL_MULTIPLE]
+    seconds = math.inf
+    while shrinking and seconds > _QUICK:
+        axis = max(shrinking, key=sizes.__getitem__)
+        half = sizes[axis] // 2
+        choices = (half, half - half % _USUAL_MULTIPLE)
+        smaller = next((size for size in choices if trier.takes(moves_for(trier, {**sizes, axis: size}))), None)
+        if smaller is not None:
+            sizes[axis], seconds = smaller, trier.seconds
+        if smaller is None or smaller < 4 * _USUAL_MULTIPLE:
+            shrinking.remove(axis)
+    return sizes
+
+
+def _step(takes: Callable[[int], bool], start: int, taken: set[int]) -> int:
+    """The least distance at which three sizes in a row are taken. It leads from `start` to all in `taken`."""
+    common = functools.reduce(math.gcd, (size - start for size in taken), 0)
+    for step in range(1, start + 1):
+        is_likely = start % step == 0 or step & (step - 1) == 0  # a patch size, or a power of two
+        if is_likely and common % step == 0:
+            for direction in (1, -1):
+                if all(takes(start + direction * count * step) for count in (1, 2, 3)):
+                    return step
+    return common or 1
+
+
+def _most(takes: Callable[[int], bool], trier: Trier, start: int, largest: int, step: int) -> int | None:
+    size, limit = start, max(_FAR, 2 * largest)
+    while size < limit:
+        size += max(size // step, 1) * step
+        if size > largest and not takes(size):
+            return _edge(takes, largest, size, step)
+        if size > largest:
+            largest = size
+            if trier.seconds > _SLOW:
+                break
+    return None
+
+
+def _edge(takes: Callable[[int], bool], taken: int, refused: int, step: int) -> int:
+    """The last size that is taken on the way from one that is to one that is not, by bisection."""
+    while abs(refused - taken) > step:
+        middle = taken + int((refused - taken) / step / 2) * step
+        if takes(middle):
+            taken = middle
+        else:
+            refused = middle
+    return taken
