@@ -10,15 +10,14 @@ from ...protocol.demos import Range
 from .axes import Axis, moves_for
 from .trying_sizes import Trier
 
-_QUICK = 0.02  # seconds for a call; the search starts from sizes that are no slower, if it can
+_SMALL = 2**16  # elements of an input
 _SLOW = 0.25  # no upper limit is sought beyond a call that takes so long
 _FAR = 2**13  # nor beyond this size, which is more than the usual tables of positions hold
 _USUAL_MULTIPLE = 32
 
 
-def find_ranges(trier: Trier, seen: dict[Axis, set[int]]) -> dict[Axis, Range]:
-    """`seen` has, for each axis, the sizes that the demo gave it. Each range holds those."""
-    base = _quick_sizes(trier, list(seen))
+def find_ranges(trier: Trier, base: dict[Axis, int], seen: dict[Axis, set[int]]) -> dict[Axis, Range]:
+    """The model takes the sizes `base`. `seen` has those that the demo gave each axis, which its range will hold."""
     ranges = {}
     for axis in seen:
 
@@ -32,18 +31,17 @@ def find_ranges(trier: Trier, seen: dict[Axis, set[int]]) -> dict[Axis, Range]:
     return ranges
 
 
-def _quick_sizes(trier: Trier, axes: list[Axis]) -> dict[Axis, int]:
-    """The demo's input may be a large image or a long recording, and the search makes many calls."""
+def small_sizes(trier: Trier, axes: list[Axis]) -> dict[Axis, int]:
+    """Sizes that the model takes and is quick at. The demo's input may be a large image or a long recording."""
     sizes = {axis: axis.example for axis in axes}
     shrinking = [axis for axis in axes if axis.example >= 4 * _USUAL_MULTIPLE]
-    seconds = math.inf
-    while shrinking and seconds > _QUICK:
+    while shrinking and trier.elements(moves_for(trier, sizes)) > _SMALL:
         axis = max(shrinking, key=sizes.__getitem__)
         half = sizes[axis] // 2
         choices = (half, half - half % _USUAL_MULTIPLE)
         smaller = next((size for size in choices if trier.takes(moves_for(trier, {**sizes, axis: size}))), None)
         if smaller is not None:
-            sizes[axis], seconds = smaller, trier.seconds
+            sizes[axis] = smaller
         if smaller is None or smaller < 4 * _USUAL_MULTIPLE:
             shrinking.remove(axis)
     return sizes

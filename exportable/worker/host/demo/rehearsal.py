@@ -11,8 +11,10 @@ from ...protocol import demos
 from ...protocol.demos import Rehearsal
 from .axes import Axis, find_axes, formulas, moves_for, name_axes
 from .expected import Expected
-from .ranges import find_ranges
+from .ranges import find_ranges, small_sizes
 from .trying_sizes import Trier
+
+_LARGE_EXAMPLE = 2**18  # elements; most probes are of about the example's size, so a larger one is made smaller
 
 
 class OtherModel(Exception):
@@ -43,18 +45,21 @@ def rehearse(exported: torch.nn.Module, device: torch.device, shared: str, with_
     example = min(reversed(samples), key=lambda sample: sum(size < 2 for one in sample.values() for size in one.shape))
     trier = Trier(exported, [tensor.to(device) for tensor in example.values()])
     axes = find_axes(trier, [list(sample.values()) for sample in samples])
+    base = small_sizes(trier, axes)
     # The exporters take a size of 1 for a constant, or drop it in `squeeze`.
     grown: dict[Axis, int] = {}
     for axis in [axis for axis in axes if axis.example == 1]:
-        if trier.takes(moves_for(trier, {**grown, axis: 2})):
+        if trier.takes(moves_for(trier, {**base, **grown, axis: 2})):
             grown[axis] = 2
         else:
             axes.remove(axis)
+            del base[axis]
     name_axes(axes, example)
     fitting = [sample for sample in samples if _fits(trier, axes, sample)]
-    ranges = find_ranges(trier, {axis: {_size(axis, sample) for sample in fitting} for axis in axes})
-    if grown:
-        kept = [dict(zip(example, trier.inputs_at(moves_for(trier, grown)))), *fitting]
+    ranges = find_ranges(trier, base, {axis: {_size(axis, sample) for sample in fitting} for axis in axes})
+    moves = moves_for(trier, {**base, **grown} if trier.elements({}) > _LARGE_EXAMPLE else grown)
+    if moves and trier.takes(moves) and any(size != trier.sizes[dimension] for dimension, size in moves.items()):
+        kept = [dict(zip(example, trier.inputs_at(moves))), *fitting]
     else:
         kept = [example, *(sample for sample in fitting if sample is not example)]
     torch.save(kept, os.path.join(shared, demos.SAMPLES))

@@ -31,8 +31,11 @@ class Trier:
         self._time_limit = 20 + 50 * self.seconds  # only ends a call that hangs
 
     def inputs_at(self, moves: Moves) -> list[torch.Tensor]:
-        sizes = {_name(dimension): size for dimension, size in {**self.sizes, **moves}.items()}
-        return inputs.make_inputs(self._call, sizes, "stretched")
+        return inputs.make_inputs(self._call, self._named(moves), "stretched")
+
+    def elements(self, moves: Moves) -> float:
+        """Of the largest input."""
+        return inputs.input_elements(self._call, self._named(moves))
 
     def takes(self, moves: Moves) -> bool:
         key = frozenset({**self.sizes, **moves}.items())
@@ -59,6 +62,9 @@ class Trier:
         call, named = self._with_axes(dimensions), {_name(dimension): dimension for dimension in dimensions}
         found = relations.find_ties(call) if relations.may_have_ties(call) else {}
         return {named[name]: {named[term]: factor for term, factor in terms.items()} for name, terms in found.items()}
+
+    def _named(self, moves: Moves) -> dict[str, int]:
+        return {_name(dimension): size for dimension, size in {**self.sizes, **moves}.items()}
 
     def _with_axes(self, dimensions: Collection[Dimension]) -> ExportCall:
         shapes = [
