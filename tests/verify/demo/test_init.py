@@ -170,6 +170,15 @@ def test_axes_follow_what_the_model_takes(project, body, inputs, axes):
     assert init(project, f"import torch\nfrom model import Model\nnet = Model()\nnet({inputs})").inputs == axes
 
 
+def test_a_large_example_is_made_smaller_and_kept_as_a_sample(project):
+    project.model("return x[:, ::2, ::2][:, ::2, ::2].repeat_interleave(2, 1) + x[:, ::2, ::4]")
+    sizes = "def sizes():\n    yield from range(513)\n"
+    demo = f"import torch\nfrom model import Model\n{sizes}net = Model()\nnet(torch.rand(1, 1024, max(sizes())))"
+    request = init(project, demo).request
+    assert request.axes == ("height=4::4",)
+    assert [list(sample["x"].shape) for sample in torch.load(request.samples[0])] == [[2, 256, 256], [1, 1024, 512]]
+
+
 def test_the_largest_outermost_call_is_taken_and_a_flag_chooses_another(project):
     demo = START + "pair = {'skip': Skip(), 'tagger': Tagger()}\npair['skip'](torch.rand(1, 3, 4, 4))\n"
     demo += "pair['tagger'].tag('a bc')\nwhile True:\n    pair['tagger'].generate(torch.tensor([[1]]), 20)"

@@ -117,6 +117,8 @@ def _listed(targets: list[Target]) -> list[str]:
 
 
 def _why_no_call(watch: Watch) -> str:
+    if watch.was_displaced:
+        return "the demo's calls cannot be seen while it runs a debugger or measures coverage. Run it without that"
     if watch.has_trained:
         return "the demo only trains: it calls no model after its last backward pass. Name a script that runs inference"
     if watch.has_called_torchscript:

@@ -104,8 +104,12 @@ class _DemoRun(_Run):
     def _launch(self) -> None:
         self._progress("running the demo")
         seed_everything(0)
-        with self._watch.installed():
+        with self._watch.installed(self._give_up):
             launch.run_script(self._words)
+
+    def _give_up(self, error: Exception) -> NoReturn:
+        text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+        self._end(lambda: Result(internal_error=text))
 
     def _stop(self, after: str) -> NoReturn:
         self._notes.append(f"The demo was stopped after {after}. --call can name a model that it would call later.")

@@ -14,6 +14,7 @@ _SMALL = 2**16  # elements of an input
 _SLOW = 0.25  # no upper limit is sought beyond a call that takes so long
 _FAR = 2**13  # nor beyond this size, which is more than the usual tables of positions hold
 _USUAL_MULTIPLE = 32
+_STEP_COUNTS = (1, 2, 3, 6, 11)  # strides that round up take a few neighbours of each multiple too
 
 
 def find_ranges(trier: Trier, base: dict[Axis, int], seen: dict[Axis, set[int]]) -> dict[Axis, Range]:
@@ -34,41 +35,47 @@ def find_ranges(trier: Trier, base: dict[Axis, int], seen: dict[Axis, set[int]])
 def small_sizes(trier: Trier, axes: list[Axis]) -> dict[Axis, int]:
     """Sizes that the model takes and is quick at. The demo's input may be a large image or a long recording."""
     sizes = {axis: axis.example for axis in axes}
-    shrinking = [axis for axis in axes if axis.example >= 4 * _USUAL_MULTIPLE]
+    shrinking = list(axes)
     while shrinking and trier.elements(moves_for(trier, sizes)) > _SMALL:
-        axis = max(shrinking, key=sizes.__getitem__)
+        axis = max(shrinking, key=lambda axis: sizes[axis] / _floor(axis))
         half = sizes[axis] // 2
-        choices = (half, half - half % _USUAL_MULTIPLE)
+        choices = [size for size in (half, half - half % _USUAL_MULTIPLE) if size >= _floor(axis)]
         smaller = next((size for size in choices if trier.takes(moves_for(trier, {**sizes, axis: size}))), None)
-        if smaller is not None:
-            sizes[axis] = smaller
-        if smaller is None or smaller < 4 * _USUAL_MULTIPLE:
+        if smaller is None:
             shrinking.remove(axis)
+        else:
+            sizes[axis] = smaller
     return sizes
 
 
+def _floor(axis: Axis) -> int:
+    """A batch may get smaller than the sides of an image, which strides divide."""
+    return 2 if axis.leader[1] == 0 else 2 * _USUAL_MULTIPLE
+
+
 def _step(takes: Callable[[int], bool], start: int, taken: set[int]) -> int:
-    """The least distance at which three sizes in a row are taken. It leads from `start` to all in `taken`."""
+    """The least distance between sizes that are all taken. It leads from `start` to all in `taken`."""
     common = functools.reduce(math.gcd, (size - start for size in taken), 0)
     for step in range(1, start + 1):
         is_likely = start % step == 0 or step & (step - 1) == 0  # a patch size, or a power of two
         if is_likely and common % step == 0:
-            for direction in (1, -1):
-                if all(takes(start + direction * count * step) for count in (1, 2, 3)):
-                    return step
+            above = [start + count * step for count in _STEP_COUNTS]
+            below = [start - count * step for count in _STEP_COUNTS if count <= 3 or count * step <= start * 3 / 4]
+            if all(map(takes, above)) or all(map(takes, below)):  # the model may have a limit on either side
+                return step
     return common or 1
 
 
 def _most(takes: Callable[[int], bool], trier: Trier, start: int, largest: int, step: int) -> int | None:
-    size, limit = start, max(_FAR, 2 * largest)
-    while size < limit:
+    """`largest` is known to be taken. None where no limit is met."""
+    if not takes(largest + step):
+        return largest
+    size, largest = start, largest + step
+    while size < _FAR and trier.seconds < _SLOW:
         size += max(size // step, 1) * step
         if size > largest and not takes(size):
             return _edge(takes, largest, size, step)
-        if size > largest:
-            largest = size
-            if trier.seconds > _SLOW:
-                break
+        largest = max(largest, size)
     return None
 
 

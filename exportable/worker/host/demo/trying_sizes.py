@@ -25,8 +25,9 @@ class Trier:
         self.sizes = {(at, dim): size for at, tensor in enumerate(example) for dim, size in enumerate(tensor.shape)}
         self._call, self._snapshot = self._with_axes(self.sizes), Snapshot(model)
         self._answers: dict[frozenset[tuple[Dimension, int]], bool] = {}
+        self._times: dict[frozenset[tuple[Dimension, int]], float] = {}
         self.seconds = 0.0
-        """The processor time of the latest call."""
+        """The processor time of the call that the latest answer rests on."""
         self._outputs = self._run(example)
         self._time_limit = 20 + 50 * self.seconds  # only ends a call that hangs
 
@@ -48,6 +49,7 @@ class Trier:
                 capped = [new.clamp(max=int(old.max())) if _may_be_ids(old) else new for new, old in pairs]
                 if any(_may_be_ids(one) and not one.equal(other) for one, other in zip(tensors, capped)):
                     self._answers[key] = self._accepts(capped, moves)
+        self.seconds = self._times.setdefault(key, self.seconds)
         return self._answers[key]
 
     def _accepts(self, tensors: list[torch.Tensor], moves: Moves) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import inspect
 import sys
 import time
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ _ENOUGH_SECONDS = 20  # of processor time, since the first call
 _MOST_MODELS = 32  # of one class, since each is kept in memory
 _MOST_SAMPLE_BYTES = 2**24
 _BUILDING = ("__init__", "__setstate__")
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LOADING = ("load_state_dict", "_load_from_state_dict")
 _PASS_CALLS_ON = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
@@ -79,6 +81,8 @@ class Watch:
         self.targets: dict[tuple[int, str], Target] = {}
         self.has_trained = False
         self.has_called_torchscript = False
+        self.was_displaced = False
+        """The demo has put a trace function of its own in place of this one."""
         self.failed: Target | None = None
         """The latest outermost call, if it raised."""
         self._open: list[Target] = []
@@ -89,16 +93,34 @@ class Watch:
         self._first_call = 0.0
 
     @contextlib.contextmanager
-    def installed(self) -> Iterator[None]:
-        sys.settrace(self._trace)
+    def installed(self, on_error: Callable[[Exception], NoReturn]) -> Iterator[None]:
+        """`on_error` gets an error of the watch's own, which the demo would otherwise take for its own, or catch."""
+
+        def reporting(trace: Any) -> Any:
+            def wrapper(frame: FrameType, event: str, argument: Any) -> Any:
+                try:
+                    following = trace(frame, event, argument)
+                except Exception as error:
+                    on_error(error)
+                return following and (wrapper if following is trace else reporting(following))
+
+            return wrapper
+
+        tracer = reporting(self._trace)
+        sys.settrace(tracer)
         try:
             yield
         finally:
+            self.was_displaced = sys.gettrace() is not tracer
             sys.settrace(None)
 
     def _trace(self, frame: FrameType, event: str, _: Any) -> Any:
         code = frame.f_code
         name, owner = code.co_name, _owner_of(code.co_filename)
+        if owner == "library" and name != "forward" and not _mentions_torch(code.co_filename):
+            return None  # a look at each frame's variables would slow a plotting library down many times
+        if code.co_flags & _RESUMABLE:  # each resumption would pass for a call
+            return None
         if owner == "torch" and name == "backward" and not self._open:
             self._forget_training()
         elif owner != "torch" or name in ("forward", "_call_impl", *_BUILDING, *_LOADING):
@@ -252,6 +274,12 @@ def _copy(tensor: torch.Tensor) -> torch.Tensor:
 
 def has_weights(model: torch.nn.Module) -> bool:
     return next(model.parameters(), None) is not None
+
+
+@functools.lru_cache(maxsize=None)
+def _mentions_torch(filename: str) -> bool:
+    with open(filename, "rb") as file:
+        return b"torch" in file.read()
 
 
 @functools.lru_cache(maxsize=None)
