@@ -83,7 +83,7 @@ class _Search:
         self._pending: list[Symbol] = []
         self.classes: set[Symbol] = set()
         self._parts: set[Symbol] = set()
-        """The classes that another model builds, and so may call."""
+        """The classes whose `forward` other code may call: a model that builds them, or their own `generate`."""
         self._bypassed: set[Symbol] = set()
         """The models that are run by another method than `forward`."""
         self._methods_by_name: dict[str, list[Symbol]] = {}
@@ -129,7 +129,10 @@ class _Search:
             for name in sorted(own & serving.method_names):
                 if (method := names.method(model, name)) and serving.serves(method):
                     self._reach(method)
-                    if model not in self._starts and serving.bypasses_forward(model, name):
+                    if method not in self._starts and serving.drives_forward(method):
+                        self._uncalled.discard(method)
+                        self._parts.add(model)
+                    elif model not in self._starts and serving.bypasses_forward(model, name):
                         self._bypassed.add(model)
         self._follow_all()
 

@@ -72,6 +72,11 @@ class Serving:
                 return True
         return False
 
+    def drives_forward(self, method: Symbol) -> bool:
+        """Whether this is a `generate` that calls its own module. It loops over tokens, and each step is exported."""
+        calls = self._names.summaries[method.path]["functions"][method.name]["calls"].split()
+        return method.name.endswith(".generate") and not {"self", "self.forward"}.isdisjoint(calls)
+
     def bypasses_forward(self, model: Symbol, method: str) -> bool:
         """Whether only training calls the model itself: all other code that builds it runs it by this method."""
         if not INFERENCE_METHOD.fullmatch(method) or method in self._beside_forward:

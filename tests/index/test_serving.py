@@ -64,6 +64,7 @@ def reported(files, **settings):
         ({"demo.py": BUILT + "net.infer(x)", "main.py": BUILT + "net(x, y).backward()"}, {"infer"}),
         ({"train.py": BUILT + "net(x, y)\nnet.infer(x)\nnet.convert(x)"}, {"infer"}),
         ({"demo.py": BUILT + "net.convert(x)"}, {"forward", "convert"}),
+        ({"demo.py": BUILT + "net.generate(x)"}, {"forward"}),
         ({"demo.py": BUILT + "net.describe(x)\nnet.init_from(x)"}, {"forward"}),
         ({"demo.py": "import library\nlibrary.infer(x)"}, {"forward"}),
     ],
