@@ -1,4 +1,8 @@
-"""Compares two trials, to tell whether a fix helped the export or harmed it."""
+"""Compares two trials, to tell whether a fix helped the export or harmed it.
+
+A probe is an input on which the graph is compared with the model. The questions here are not one scale: a trial can
+cure one fault and bring another, and so both help and do harm. A fix is kept if it helps and does no harm.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,11 @@ class _Score(NamedTuple):
 
 
 def _score(export: Export, other: Export) -> _Score:
-    """Counts only the probes that `other` has too, so that the two scores can be compared."""
+    """Counts only the probes that `other` has too, so that the two scores can be compared.
+
+    Probes with perturbed weights are left out, since only a graph with no fault is run on them. An unstable probe, on
+    which rounding alone moves the model's output, is not the graph's fault.
+    """
     kinds = {fault.kind for fault in export.faults}
     stage = 0 if not export.operators else 1 if "does-not-load" in kinds else 2
     shared = {probe.label for probe in other.probes if not probe.perturbed}
@@ -38,6 +46,10 @@ def is_right(export: Export) -> bool:
     return was_compared and all(fault.kind == "script-fails" for fault in export.faults)
 
 
+def _scores(after: Export, before: Export) -> tuple[_Score, _Score]:
+    return _score(after, before), _score(before, after)
+
+
 def _pairs(new: Trial, old: Trial) -> list[tuple[Export, Export]]:
     return list(zip(new.verification.exports, old.verification.exports, strict=False))
 
@@ -45,7 +57,8 @@ def _pairs(new: Trial, old: Trial) -> list[tuple[Export, Export]]:
 def harm(new: Trial, old: Trial) -> str:
     """Says in what way an export is worse in the new trial. Empty where none is."""
     for after, before in _pairs(new, old):
-        if _score(after, before) < _score(before, after):
+        new_score, old_score = _scores(after, before)
+        if new_score < old_score:
             known = {fault.message for fault in before.faults}
             messages = [fault.message for fault in after.faults if fault.message not in known]
             return f"with it, {messages[0]}" if messages else "it makes the export worse"
@@ -54,7 +67,8 @@ def harm(new: Trial, old: Trial) -> str:
 
 def is_better(new: Trial, old: Trial) -> bool:
     """Whether some export gets further in the new trial, or is right on more probes."""
-    return any(_score(after, before) > _score(before, after) for after, before in _pairs(new, old))
+    scores = (_scores(after, before) for after, before in _pairs(new, old))
+    return any(new_score > old_score for new_score, old_score in scores)
 
 
 def helps(new: Trial, old: Trial) -> bool:
@@ -64,13 +78,13 @@ def helps(new: Trial, old: Trial) -> bool:
     graphs, the one with fewer warnings and awkward nodes is ahead.
     """
     if all(is_right(export) for trial in (new, old) for export in trial.verification.exports):
-        return _blemishes(new) < _blemishes(old)
+        return _count_warnings(new) < _count_warnings(old)
     return is_better(new, old) or bool(_faulty_lines(old) - _faulty_lines(new) or _errors(old) - _errors(new))
 
 
 def cured_lines(new: Trial, old: Trial) -> set[Line]:
     """The lines of the original at which a fault, a tracer warning or an awkward node has gone."""
-    return (_faulty_lines(old) - _faulty_lines(new)) | (_blemished_lines(old) - _blemished_lines(new))
+    return (_faulty_lines(old) - _faulty_lines(new)) | (_warned_lines(old) - _warned_lines(new))
 
 
 def fault_stacks(trial: Trial) -> list[tuple[Line, set[Line]]]:
@@ -87,14 +101,17 @@ def fails_through(trial: Trial, fixed: Finding) -> bool:
 
 
 def fails_in(trial: Trial, fixed: Finding) -> bool:
-    """Whether a graph goes wrong in the very code that a fix wrote, or in a helper that it added."""
+    """Whether a graph goes wrong in the very code that a fix wrote, or in a helper that it added.
+
+    Unlike `fails_through`, this leaves out the user's code that the fix calls, and faults that no runtime showed.
+    """
     for fault in trial.verification.faults:
         for place in fault.places if fault.kind in ("wrong-output", "runtime-error", "does-not-load") else ():
             for line in [(place.path, place.line), *place.callers]:
                 if _belongs_to(fixed, line, trial):
                     return True
-                if not _is_added(line, trial):
-                    break
+                if not _is_rewritten(line, trial):
+                    break  # the stack is followed outwards only through lines that fixes wrote
     return False
 
 
@@ -107,11 +124,13 @@ def _belongs_to(fixed: Finding, line: Line, trial: Trial) -> bool:
     """Whether a line is one that the fix rewrote, or one that was added right beside those."""
     if line[0] != fixed.path:
         return False
-    margin = 1 if _is_added(line, trial) else 0
+    # An added line has the original number of its neighbour, which may be the one just outside the finding.
+    margin = 1 if _is_rewritten(line, trial) else 0
     return fixed.line - margin <= trial.project.original_line(*line) <= fixed.end_line + margin
 
 
-def _is_added(line: Line, trial: Trial) -> bool:
+def _is_rewritten(line: Line, trial: Trial) -> bool:
+    """Whether a fix wrote or changed the line."""
     (path, number), project = line, trial.project
     if path not in project.changes:
         return False
@@ -125,12 +144,13 @@ def _places(trial: Trial) -> list[Place]:
     return [place for fault in trial.verification.faults for place in fault.places]
 
 
-def _blemishes(trial: Trial) -> int:
+def _count_warnings(trial: Trial) -> int:
+    """Those of the tracer and of the verdict, and the nodes that many runtimes refuse."""
     warnings = sum(len(export.warnings) for export in trial.verification.exports)
     return len(trial.frozen) + len(trial.awkward_nodes) + warnings
 
 
-def _blemished_lines(trial: Trial) -> set[Line]:
+def _warned_lines(trial: Trial) -> set[Line]:
     return as_read(trial, [*trial.frozen, *(stack[0] for stack in trial.awkward_nodes if stack)])
 
 

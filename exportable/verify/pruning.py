@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from exportable.finding import Finding
 from exportable.verify import comparing
 from exportable.verify.budget import Stopped
+from exportable.verify.trials import Line
 from exportable.verify.versions import Patcher, Refuted, Version, lines_of
 
 _SPARE_NODES = {"torchscript": 1_500, "dynamo": 150}
@@ -20,7 +21,7 @@ _SPARE_RUNS_WITHOUT_A_GRAPH = 2
 
 
 def spare_runs(version: Version) -> int:
-    """How many more exports of this version are cheap enough to spend on the looks of the patch."""
+    """How many more exports may be spent on shortening the patch: as many as fit into the spare nodes."""
     if not version.has_graphs:
         return _SPARE_RUNS_WITHOUT_A_GRAPH
     exports = version.trial.verification.exports
@@ -46,8 +47,8 @@ class Pruner:
                 self._in_doubt.add(finding)
 
     def pruned(self, version: Version) -> Version:
-        """The version without the fixes that turn out to be needless, as far as the spare runs can find that out."""
-        # These two kinds are so often needless, and so long, that each is worth an export of any graph.
+        """The version without those fixes in doubt that a few more exports show to be needless."""
+        # These two kinds are so often needless, and add so many lines, that each is worth an export of any graph.
         for likely_needless in (self._bypassed, self._assumed_without_cause):
             version = self._without_if_as_good(version, likely_needless(version))
         # While a fault is left, it may hide the need for a safe fix, and such a fix does no harm.
@@ -61,7 +62,7 @@ class Pruner:
         return version
 
     def minimal(self, version: Version) -> Version:
-        """A version with a right graph, without each fix that the graph is right without. That takes a run for each."""
+        """Unlike `pruned`, doubts every fix: it exports once without each, and drops it if the graph stays right."""
         for finding in reversed(self._made(version)):
             shorter = self._without(version, [finding])
             if shorter.is_right:
@@ -73,13 +74,12 @@ class Pruner:
         return version.fixed[len(self._start.fixed) :]
 
     def _bypassed(self, version: Version) -> list[Finding]:
-        """The fixes in a function whose call has a fix too, which may lead the export around that function."""
+        """The fixes that another may have made needless: one that replaces `helper(x)` bypasses those in `helper`."""
         made, bypassed = self._made(version), self._no_longer_run(version)
         for earlier in self._versions:
             for line, callers in comparing.fault_stacks(earlier.trial):
                 for outer in (finding for finding in made if lines_of(finding) & callers):
-                    inner = [each for each in made if line in lines_of(each) or each.path == line[0] != outer.path]
-                    bypassed += [finding for finding in inner if finding != outer]
+                    bypassed += [inner for inner in made if inner != outer and _is_near(inner, line, outer)]
         return bypassed
 
     def _no_longer_run(self, version: Version) -> list[Finding]:
@@ -88,7 +88,7 @@ class Pruner:
         return [finding for finding in self._made(version) if (finding.path, finding.line) in skipped]
 
     def _assumed_without_cause(self, version: Version) -> list[Finding]:
-        """The assumed fixes in doubt that no fault ever led to, unless one led to another fix of the same rule."""
+        """The assumed fixes in doubt whose rule has made no fix at a line that a fault pointed to."""
         blamed = {line for each in self._versions for line in comparing.as_read(each.trial, each.blamed)}
         needed_rules = {finding.rule for finding in self._made(version) if lines_of(finding) & blamed}
         assumed = [each for each in self._made(version) if each in self._in_doubt and not version.trusts(each)]
@@ -98,15 +98,22 @@ class Pruner:
         if set(self._made(version)) <= set(dropped):  # that is where the search started
             return version
         shorter = self._without(version, dropped)
-        return version if comparing.helps(version.trial, shorter.trial) else shorter
+        do_they_help = comparing.helps(version.trial, shorter.trial)
+        return version if do_they_help else shorter
 
     def _without(self, version: Version, dropped: Sequence[Finding]) -> Version:
-        """The version without these fixes, or the version itself if the graph then misses an input."""
+        """The version without these fixes, or the version itself if a probe that was right then goes wrong."""
         self._patcher.trials.runs.outlook = "shortening the patch"
         try:
             return self._patcher.without(version, dropped, baseline=version.trial)
         except (Refuted, Stopped):
             return version
+
+
+def _is_near(inner: Finding, fault: Line, outer: Finding) -> bool:
+    """Whether `inner` is at the fault's line, or anywhere in its file where `outer` calls in from another file."""
+    path, _ = fault
+    return fault in lines_of(inner) or (inner.path == path and outer.path != path)
 
 
 def _halvings(findings: Sequence[Finding]) -> Iterator[Sequence[Finding]]:

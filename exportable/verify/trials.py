@@ -54,7 +54,7 @@ class Trial:
     frozen: frozenset[Line]
     """The lines at which the tracer warned that it keeps the example's value."""
     doubted: frozenset[Line]
-    """The guarded tests on the way to a failing node. A fault that only moved from there to the node is not gone."""
+    """Tests such as `if _exporting() or pad:` on the way to a failing node. They still count as faulty lines."""
     edits: tuple[CallEdit, ...] = ()
     """What may be changed in the export calls."""
     fell_short: bool = False

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from exportable import engine
 from exportable.finding import Checked, Finding, Problem
@@ -17,12 +18,16 @@ from exportable.verify.process import Died
 from exportable.verify.respelling import Respeller
 from exportable.verify.trials import CannotRun, Line, Trial, Trials
 
-Choice = tuple[str, int]
+
+class Choice(NamedTuple):
+    """Identifies one of the fixes that a finding offers."""
+
+    finding_key: str
+    fallbacks_left: int
 
 
 def choice(finding: Finding) -> Choice:
-    """A key for one fix of one finding. Each of the finding's fallbacks has another."""
-    return finding.key, len(finding.fallbacks)
+    return Choice(finding.key, len(finding.fallbacks))
 
 
 def lines_of(finding: Finding) -> set[Line]:
@@ -30,16 +35,16 @@ def lines_of(finding: Finding) -> set[Line]:
 
 
 class Refuted(Exception):
-    """Some fixes are no good. The message says why, to follow the name of one."""
+    """Some fixes are no good. The message is the reason that the report gives for withdrawing them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Version:
-    """The source with some fixes made, and what its export came to."""
+    """The source with some fixes made, and what its export came to. Line numbers are its own, but for `fixed`."""
 
     trial: Trial
     fixed: tuple[Finding, ...] = ()
-    """All that were made since the original, at its lines."""
+    """Every fix made so far, with the line numbers of the original files."""
     parent: Version | None = None
     """The version that the latest batch of fixes was made on."""
     borrowed: frozenset[Path] = frozenset()
@@ -77,7 +82,7 @@ class Version:
         checked = check_trial(self.trial)
         if not self.borrowed:
             return checked
-        # Their fixes will hold only around the export, long after the model was built.
+        # An installed file is patched only around the export call, so a fix in a constructor would come too late.
         findings = [each for each in checked.findings if each.path not in self.borrowed or self._has_run(each)]
         return Checked(findings, checked.problems)
 
@@ -107,7 +112,7 @@ class Version:
 
 
 class Patcher:
-    """Makes new versions from old ones, and counts the runs that they cost."""
+    """Makes new versions from old ones. Each of its methods runs the export, and it counts those runs."""
 
     def __init__(self, trials: Trials) -> None:
         self.trials = trials
@@ -127,7 +132,9 @@ class Patcher:
     def fixed(self, start: Version, batch: Sequence[Finding], baseline: Trial | None = None) -> Version:
         """`start` with the fixes of some of its findings.
 
-        Raises `Refuted` if they change what the model computes, or the graph misses an input that `baseline` has right.
+        Fixes that overlap cannot be made together. So some are made, a run without an export finds the others again,
+        and the export comes last. Raises `Refuted` if the fixes change what the model computes, or if the graph is
+        wrong on a probe that `baseline` has right.
         """
         version = start
         while True:
@@ -139,7 +146,6 @@ class Patcher:
             waiting = [version.as_read(finding) for finding in applied.deferred]
             trial = self._run(applied.project, len(fixed), export=not waiting, baseline=baseline)
             version = Version(trial, fixed, start, start.borrowed)
-            # Fixes that overlap take turns, and the first may have respelled what the second is about.
             if not (batch := _found_again(version, waiting)):
                 break
         if version.trial.exported:
@@ -175,8 +181,12 @@ class Patcher:
     def _replayed(self, start: Version, fixes: Collection[Finding], baseline: Trial | None) -> Version:
         """`start` with fixes that a later version had, some of which may show only once others are made."""
         version = start
-        while batch := _found_again(version, [finding for finding in fixes if finding not in version.fixed], True):
-            is_last = all(finding in version.fixed for finding in fixes if finding.key not in {f.key for f in batch})
+        while True:
+            missing = [finding for finding in fixes if finding not in version.fixed]
+            batch = _found_again(version, missing, exactly=True)
+            if not batch:
+                break
+            is_last = {finding.key for finding in missing} <= {finding.key for finding in batch}
             version = self.fixed(version, batch, baseline if is_last else None)
         return start if version is start else replace(version, parent=start)
 
@@ -197,15 +207,16 @@ class Patcher:
 def _found_again(version: Version, wanted: Sequence[Finding], exactly: bool = False) -> list[Finding]:
     """The findings of `version` that match findings of another version, each with the fix that was chosen there.
 
-    A match has the same key. Unless `exactly`, the same rule on the same line will do.
+    A match has the same rule and the same original line. With `exactly` it must have the same key too.
     """
     done = {finding.key for finding in version.fixed}
     found = []
-    for first in version.checked.findings:
-        line = version.as_read(first).line
-        alike = [old for old in wanted if (old.rule, old.path, old.line) == (first.rule, first.path, line)]
-        same = [old for old in alike if old.key == first.key]
-        if first.fix and first.key not in done and (same or (alike and not exactly)):
-            rank = len((same or alike)[0].fallbacks)
-            found.append(next((each for each in first.choices() if len(each.fallbacks) == rank), first))
+    for finding in version.checked.findings:
+        line = version.as_read(finding).line
+        on_its_line = [old for old in wanted if (old.rule, old.path, old.line) == (finding.rule, finding.path, line)]
+        with_its_key = [old for old in on_its_line if old.key == finding.key]
+        if finding.fix and finding.key not in done and (with_its_key or (on_its_line and not exactly)):
+            fallbacks_left = len((with_its_key or on_its_line)[0].fallbacks)
+            chosen = (each for each in finding.choices() if len(each.fallbacks) == fallbacks_left)
+            found.append(next(chosen, finding))
     return found
