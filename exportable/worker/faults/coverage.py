@@ -88,7 +88,7 @@ def _unreached(evidence: Evidence) -> list[Unreached]:
     """What the exporter froze and no probe made vary, at its lines in the source that was run."""
     found, statement = evidence.reference.unreached, evidence.watch([]).statement
     if not evidence.is_original and any(one.bars for one in found):
-        found = find_unreached(evidence.call)
+        found = find_unreached(evidence.call, evidence.reference)
     elif not evidence.is_original:  # a warning is not worth another search
         frozen = evidence.frozen | {guard.stack[0] for guard in evidence.guards if guard.stack}
         lines = {(line[0], overlay.text_at(line)): line for line in frozen}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import operator
 import sys
 import types
@@ -70,6 +71,10 @@ class Snapshot:
             if id(value) not in seen:
                 seen.add(id(value))
                 pending.extend(self._keep(value))
+        # Live views, so that the usual case, in which no container has changed, takes one pass in C.
+        self._views = [one.values() if isinstance(one, dict) else one for one, _ in self._containers]
+        self._lengths = list(map(len, self._views))
+        self._items = list(itertools.chain.from_iterable(self._views))
 
     def restore(self) -> bool:
         """Returns whether anything had changed."""
@@ -80,7 +85,7 @@ class Snapshot:
 
     def changed(self) -> list[Slot]:
         slots = []
-        for container, content in self._containers:
+        for container, content in () if self._are_containers_unchanged() else self._containers:
             if isinstance(container, dict):
                 if len(container) != len(content) or not all(map(operator.is_, container.values(), content.values())):
                     keys = [
@@ -98,6 +103,10 @@ class Snapshot:
             if not is_swapped and not _are_equal(array, content):
                 slots.append(Slot(lambda array=array: array, partial(_overwrite, array), content))  # type: ignore[misc]
         return slots
+
+    def _are_containers_unchanged(self) -> bool:
+        items = itertools.chain.from_iterable(self._views)
+        return list(map(len, self._views)) == self._lengths and all(map(operator.is_, items, self._items))
 
     def _keep(self, value: Any) -> list[Any]:
         """Record one object, and give those that it holds."""

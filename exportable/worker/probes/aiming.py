@@ -19,7 +19,7 @@ from ..system import overlay
 from ..watch import checks
 from ..watch.tape import COMPARISONS, Node, Tape
 from .float32 import in_float32, rounds_a_float
-from .paths import ranked
+from .paths import Paths
 from .pool import LARGE_TENSOR, Aim, Pool, Tried, moved_axes
 from .terms import NOTABLE, RAISED, Grid, Terms, change, numbers_in
 from .turning import Range
@@ -69,6 +69,7 @@ class Aiming:
     def __init__(self, pool: Pool) -> None:
         self.pool, self.axes, self.example = pool, pool.axes, pool.example
         self._terms = Terms()
+        self._paths = Paths(self._terms)
         self._goals: dict[Any, _Goal] = {}
         sides = [at for at, name in enumerate(self.axes) if not pool.is_batch(name)]
         self._range = Range(list(self.axes.values()), sides)
@@ -268,7 +269,7 @@ class Aiming:
         if not changes:
             self._settled.add(term)
             return []
-        return [(point, changes[point]) for point in ranked(list(changes), node, tape, home, self._terms)]
+        return [(point, changes[point]) for point in self._paths.ranked(list(changes), node, tape, home)]
 
     def _untried(self, points: list[Point], home: Point, tries: int) -> Point | None:
         """The next point to try.

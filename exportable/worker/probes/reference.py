@@ -9,7 +9,7 @@ import os
 import pickle
 import shutil
 from dataclasses import dataclass, field
-from typing import Any, ContextManager, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, ContextManager, Iterator, NamedTuple, Sequence
 
 import torch
 
@@ -28,7 +28,7 @@ from .draws import Recorder, generator_states, replayed
 from .pool import COSTLY, Plan, Pool
 from .randomness import Randomness, find_randomness, foreign_state
 from .records import Record as Record
-from .search import search
+from .search import search, search_again
 
 _MOST_CRASHES = 4
 _MOST_PERTURBED = 8
@@ -138,7 +138,7 @@ def record_reference(call: ExportCall, folder: str, more_plans: Sequence[Plan] =
     drafts = os.path.join(folder, "drafts")
     os.makedirs(drafts, exist_ok=True)
     try:
-        found = _search(call, drafts)
+        found = _search(call, search, drafts)
         known = [(plan.sizes, plan.values) for plan in found.plans]
         found.plans.extend(
             dataclasses.replace(plan, draft="") for plan in more_plans if (plan.sizes, plan.values) not in known
@@ -157,17 +157,18 @@ def record_reference(call: ExportCall, folder: str, more_plans: Sequence[Plan] =
     return reference, found.watched
 
 
-def find_unreached(call: ExportCall) -> list[Unreached]:
-    """The results of sizes that no probe reaches, in source that has been rewritten since the recording."""
-    return _search(call, "").unreached
+def find_unreached(call: ExportCall, reference: Reference) -> list[Unreached]:
+    """The results of sizes that no probe makes vary, in source that has been rewritten since the recording."""
+    plans = [reference.plans[number] for number in reference.accepted()]
+    return _search(call, lambda pool: search_again(pool, plans), "").unreached
 
 
-def _search(call: ExportCall, drafts: str) -> _Found:
+def _search(call: ExportCall, fill: Callable[[Pool], list[Unreached]], drafts: str) -> _Found:
     fatal: list[Plan] = []
     while True:
         current = None
         try:
-            for item in isolated_stream(lambda: _explore(call, fatal, drafts)):
+            for item in isolated_stream(lambda: _explore(call, fill, fatal, drafts)):
                 if isinstance(item, CannotRun):
                     raise item
                 current = item
@@ -179,7 +180,9 @@ def _search(call: ExportCall, drafts: str) -> _Found:
             fatal.append(current)
 
 
-def _explore(call: ExportCall, fatal: list[Plan], drafts: str) -> Iterator[Any]:
+def _explore(
+    call: ExportCall, fill: Callable[[Pool], list[Unreached]], fatal: list[Plan], drafts: str
+) -> Iterator[Any]:
     def announce(plan: Plan) -> bool:
         tell_parent(plan)
         return plan not in fatal
@@ -187,7 +190,7 @@ def _explore(call: ExportCall, fatal: list[Plan], drafts: str) -> Iterator[Any]:
     with Watcher(call).installed() as watcher:
         pool = Pool(call, watcher, announce, drafts)
         try:
-            unreached = search(pool)
+            unreached = fill(pool)
         except Exception as error:
             if pool.kept:
                 raise

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Sequence
 
 from . import inputs
 from .aiming import Aiming, Unreached
 from .edges import try_edges
 from .patterns import Patterns
-from .pool import LARGE_TENSOR, Pool, moved_axes
+from .pool import LARGE_TENSOR, Plan, Pool, moved_axes
 
 # In the seconds of `Watcher.work`, for probes beyond those that every run needs. Later jobs pay for the kept again.
 PATTERN_BUDGET = 1.2
@@ -54,6 +54,18 @@ def search(pool: Pool) -> list[Unreached]:
             patterns.first([name], lambda n: 0)
         if axis.is_bounded:
             patterns.go_to(name, axis.most, LARGE_TENSOR)
+    aiming.aim()
+    return aiming.unreached()
+
+
+def search_again(pool: Pool, plans: Sequence[Plan]) -> list[Unreached]:
+    """Like `search`, for source that has been rewritten since a search chose these plans."""
+    aiming = Aiming(pool)
+    pool.try_example()
+    for plan in plans:
+        if plan.sizes != pool.example or plan.watched:  # other values tell nothing new, unless they took a new path
+            pool.try_values(plan.sizes, plan.values)
+    pool.allow(AIMING_BUDGET)
     aiming.aim()
     return aiming.unreached()
 

@@ -128,6 +128,8 @@ class Watcher:
         self._check_finite = True
         self._files = FileFinder()
         self._weights: dict[tuple[torch.nn.Module, bool], tuple[int, int]] = {}
+        self._read_weights = [0]
+        """For each module that is running, the most products per output of a weight that it hands to a function."""
         self._trace: tuple[int, Trace] | None = None
 
     @contextlib.contextmanager
@@ -221,15 +223,19 @@ class Watcher:
             self._files.meet(type(module))
             first = next(iter((*args, *kwargs.values())), None)
             self._run.first_arguments.setdefault(module, []).append(sample(plain(first)))
-            before, result = self.work, unwatched(module, *args, **kwargs)
-            work = self._layer_work(module, result, is_opaque=self.work == before)
+            self._read_weights.append(0)
+            try:
+                before, result = self.work, unwatched(module, *args, **kwargs)
+            finally:
+                read_weight = self._read_weights.pop()
+            work = self._layer_work(module, result, read_weight, is_opaque=self.work == before)
             self.work += 10 * _EXPRESSION + work
             self._run.tensor_work += work
             return result
 
         return call
 
-    def _layer_work(self, module: torch.nn.Module, result: Any, is_opaque: bool) -> float:
+    def _layer_work(self, module: torch.nn.Module, result: Any, read_weight: int, is_opaque: bool) -> float:
         """A fused or compiled module hides what runs inside it, so its children's weights count as its own."""
         if (module, is_opaque) not in self._weights:
             is_lookup = isinstance(module, torch.nn.Embedding)
@@ -239,7 +245,7 @@ class Watcher:
         count, per_output = self._weights[module, is_opaque]
         output = result[0] if type(result) is tuple and result else result
         size = torch.numel(output) if isinstance(output, torch.Tensor) else 0
-        return _ELEMENT * (size + count) + _MULTIPLICATION * size * per_output
+        return _ELEMENT * (size + count) + _MULTIPLICATION * size * max(per_output, read_weight)
 
     def _see(self, number: int, given: Any) -> Any:
         run, site = self._run, self.sites[number]
@@ -268,6 +274,8 @@ class Watcher:
             if count == 1 and not scripted.depth:
                 run.reads_values = True
                 self._latest[number] = value
+            if site.name == "weight" and one.shape:
+                self._read_weights[-1] = max(self._read_weights[-1], math.prod(one.shape[1:]))
             run.largest = max(run.largest, count)
             self.work += _ELEMENT * count
             run.tensor_work += _ELEMENT * count
