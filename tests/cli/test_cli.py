@@ -45,6 +45,11 @@ def test_fix_says_that_nothing_was_confirmed_and_names_the_script(checkout, run)
     assert "Nothing to fix" in run("fix").err
 
 
+def test_fix_with_no_export_script_points_to_init(checkout, run):
+    lay(checkout, {"net.py": SAFE, "test.py": "", "run_demo.py": ""})
+    assert run("fix", ".").err.endswith("  exportable init --run run_demo.py\n  exportable fix . --verify\n")
+
+
 def test_a_script_in_the_config_is_not_run_unasked(checkout, run):
     lay(checkout, {"net.py": SAFE, "export.py": "open('ran', 'w')", "exportable.toml": 'script = "export.py"'})
     assert run("check").status == 1

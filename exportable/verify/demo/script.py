@@ -78,7 +78,8 @@ class Script:
     def text(self, rehearsal: Rehearsal | None = None) -> str:
         """Without a rehearsal it is a draft, whose axes are all fixed."""
         call, building = self.demo.call, "\n".join(self.building.lines)
-        wrapper, inputs = _unused("Inference", self.building), _unused("inputs", self.building)
+        wrapper = _unused(f"{call.name.partition('.')[0]}ForExport", self.building)
+        inputs = _unused("inputs", self.building)
         needs_wrapper = not call.is_plain or bool(call.selection)
         parts = [self._docstring(), self._imports()]
         if needs_wrapper:

@@ -13,7 +13,7 @@ SAMPLES = "samples.pt"
 WEIGHTS = "weights.pt"
 EXPECTED = "expected.pickle"
 """What the demo's model held and gave at its first call."""
-_SECRET = re.compile(r"TOKEN|KEY|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
+_SECRET = re.compile(r"(TOKEN|KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
 
 
 def secrets() -> dict[str, str]:

@@ -197,10 +197,13 @@ def test_the_largest_outermost_call_is_taken_and_a_flag_chooses_another(project)
 def test_a_model_that_the_demo_defines_and_trains_comes_from_the_demo(project):
     training = "net = Skip()\nfor _ in range(3):\n    net(torch.rand(2, 3, 4, 4)).sum().backward()\n"
     training += "    torch.optim.SGD(net.parameters(), 0.1).step()\nnet.eval()(torch.rand(1, 3, 8, 8))\n1 / 0"
-    result = init(project, NETS + training)
+    frozen = NETS.replace("(image))], 1)", "(image))], 1)[:, :, : int(image.shape[2] / 2)]")
+    result = init(project, frozen + training)
     assert "runpy.run_path" in result.script.read_text() and "class Skip" not in result.script.read_text()
     assert any("ZeroDivisionError" in note for note in result.notes)
     assert list(torch.load("export_inputs.pt")[1]["image"].shape) == [1, 3, 8, 8]
+    fixed = exportable.fix(script=result.request)
+    assert fixed.confirmed and list(fixed.changes) == [project.root / "demo.py"]
 
 
 def test_a_demo_below_the_root_with_a_holder_and_a_secret(repo, monkeypatch):

@@ -45,16 +45,20 @@ def find_axes(trier: Trier, samples: list[list[torch.Tensor]]) -> list[Axis]:
         if size > 1 or len(seen[at, dim]) > 1 or (size == 1 and (dim == 0 or not samples[0][at].is_floating_point()))
     ]
     axes: list[Axis] = []
+    smaller: Moves = {}  # a large batch that can shrink stays small, which makes the later calls quick
     for size in dict.fromkeys(trier.sizes[dimension] for dimension in candidates):
         left = [dimension for dimension in candidates if trier.sizes[dimension] == size]
         for group in itertools.islice(_groups(list(left), [tensor.dim() for tensor in samples[0]]), _MOST_GROUPS):
-            if set(group) <= set(left):
-                others = _other_sizes(size, seen[group[0]])
-                other = next((other for other in others if trier.takes(dict.fromkeys(group, other))), None)
-                if other is not None:
-                    parts = _independent_parts(trier, group, other, size if size > 1 else other + 1)
-                    axes += [Axis(size, dict.fromkeys(part, 1)) for part in parts]
-                    left = [dimension for dimension in left if dimension not in group]
+            if not set(group) <= set(left):
+                continue
+            others = _other_sizes(size, seen[group[0]], is_first=group[0][1] == 0)
+            other = next((one for one in others if trier.takes({**smaller, **dict.fromkeys(group, one)})), None)
+            if other is not None:
+                parts = _independent_parts(trier, group, other, size if size > 1 else other + 1)
+                axes += [Axis(size, dict.fromkeys(part, 1)) for part in parts]
+                left = [dimension for dimension in left if dimension not in group]
+                if other < size and all(dim == 0 for _, dim in group):
+                    smaller.update(dict.fromkeys(group, other))
     moving = {dimension for axis in axes for dimension in axis.factors}
     axes += _tied_axes(trier, [dimension for dimension in candidates if dimension not in moving])
     return sorted(axes, key=lambda axis: axis.leader)
@@ -76,9 +80,11 @@ def _groups(dimensions: list[Dimension], ranks: list[int]) -> Iterator[list[Dime
             yield group
 
 
-def _other_sizes(size: int, seen: set[int]) -> list[int]:
+def _other_sizes(size: int, seen: set[int], is_first: bool) -> list[int]:
     """Halves and doubles keep the multiples that a model needs. A size of 1 would prove nothing: it broadcasts."""
     others = [*sorted(seen), size // 2, 2 * size, size - 1, size + 1]
+    if is_first:
+        others.insert(0, 2)
     return [other for other in dict.fromkeys(others) if other > 1 and other != size]
 
 

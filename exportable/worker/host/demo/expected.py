@@ -31,7 +31,7 @@ class Expected:
             weights=_summary(model),
             in_training=[name for name, module in model.named_modules() if module.training],
             random_states=(torch.get_rng_state(), on_gpus, np.random.get_state(), random.getstate()),
-            has_autocast=torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled(),
+            has_autocast=_is_under_autocast(),
         )
 
     def has_weights_of(self, model: torch.nn.Module) -> bool:
@@ -54,6 +54,13 @@ class Expected:
             return ""
         difference = compare.difference(outputs, self.outputs)
         return difference.text if difference.error > compare.default_tolerance(self.outputs) else ""
+
+
+def _is_under_autocast() -> bool:
+    try:
+        return torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
+    except TypeError:  # before torch 2.4
+        return torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled()
 
 
 def _summary(model: torch.nn.Module) -> dict[str, tuple[list[int], str, float]]:

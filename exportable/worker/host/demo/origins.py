@@ -200,7 +200,7 @@ def import_folders(known: list[str], speller: Speller) -> list[str]:
     homes = set()
     for name, attributes in files:
         file = attributes.get("__file__")
-        if isinstance(file, str) and not is_installed(file):
+        if isinstance(file, str) and not is_installed(file) and (name != "__main__" or speller.main_module):
             levels = name.count(".") + 1 + (os.path.basename(file) == "__init__.py")
             homes.add(os.path.realpath(os.path.join(file, *[os.pardir] * levels)))
     added = dict.fromkeys(os.path.realpath(entry) for entry in sys.path if entry not in known)

@@ -90,8 +90,8 @@ class Trier:
         # `view(-1, 784)` takes a larger image, and turns it into a larger batch.
         first, before, after = self._example[0], self._outputs[0], outputs[0]
         keeps_batch = first.is_floating_point() and first.dim() > 1 and before.shape[:1] == first.shape[:1]
-        has_same_batch = all(dim != 0 or size == self.sizes[at, dim] for (at, dim), size in moves.items())
-        return not (keeps_batch and has_same_batch and after.shape[:1] != before.shape[:1])
+        only_batch_moves = all(dim == 0 or size == self.sizes[at, dim] for (at, dim), size in moves.items())
+        return not keeps_batch or only_batch_moves or after.shape[:1] == (moves.get((0, 0), len(first)),)
 
 
 def _name(dimension: Dimension) -> str:
