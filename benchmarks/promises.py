@@ -10,8 +10,11 @@ import argparse
 import multiprocessing
 import os
 import sys
+from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -21,23 +24,52 @@ from support import pages
 from support.promises import broken_promises
 from support.variations import variations
 
+_Result = TypeVar("_Result")
 
-def tried(name: str, index: int, dynamo: str) -> list[list[str]]:
-    """For each rewrite of one variation, the promises that it breaks."""
+
+def in_a_fork(work: Callable[[], _Result]) -> _Result:
+    """A wrong graph can crash the exporter or ONNX Runtime. Raises `BrokenProcessPool` then."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), initializer=_silence) as pool:
+        return pool.submit(work).result()
+
+
+def _silence() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The TorchScript exporter prints its graph when it fails.
+
+
+def tried(name: str, index: int, exporters: tuple[str, ...]) -> list[list[str]]:
+    """For each rewrite of one variation of a rule's example, the promises that it breaks."""
     example = pages.example(rules()[name].page)
     each = variations(example)[index]
-    slow = dynamo == "all" or (dynamo == "examples" and not index)
     safe = support.fixed(each.source, target=example.target)
     assumed = support.fixed(each.source, target=example.target, unsafe_fixes=True)
-    return [
-        [
-            f"{each.name}, {'safe' if exporters else 'assumed'}: {' '.join(promise.split())}"
-            for promise in broken_promises(each.source, after, each.inputs, each.axes, exporters, slow, **each.options)
-        ]
-        for after, exporters in {assumed: (), safe: ("torchscript", "dynamo")[: 1 + slow]}.items()
-        if after != each.source
-    ]
+    results = []
+    for after in dict.fromkeys(text for text in (safe, assumed) if text != each.source):
+        grade, judges = ("safe", exporters) if after == safe else ("assumed", ())
+        compiles = "dynamo" in exporters
+        broken = broken_promises(each.source, after, each.inputs, each.axes, judges, compiles, **each.options)
+        results.append([f"{each.name}, {grade}: {' '.join(promise.split())}" for promise in broken])
+    return results
+
+
+def export_untouched(name: str, index: int, exporters: tuple[str, ...]) -> None:
+    each = variations(pages.example(rules()[name].page))[index]
+    for exporter in exporters:
+        support.export_fault(support.build(each.source), each.inputs, each.axes, exporter, **each.options)
+
+
+def judged(name: str, index: int, exporters: tuple[str, ...]) -> list[list[str]]:
+    """Like `tried`. A crash is the fix's fault, unless the export of the untouched source crashes too."""
+    try:
+        return in_a_fork(partial(tried, name, index, exporters))
+    except BrokenProcessPool:
+        variation = variations(pages.example(rules()[name].page))[index].name
+    try:
+        in_a_fork(partial(export_untouched, name, index, exporters))
+    except BrokenProcessPool:
+        print(f"{name}, {variation}: judged outside export only, as the untouched export crashes", flush=True)
+        return in_a_fork(partial(tried, name, index, ()))
+    return [[f"{variation}: the process crashed"]]
 
 
 def main() -> int:
@@ -50,14 +82,9 @@ def main() -> int:
     broken_promises(first.source, support.fixed(first.source), first.inputs, first.axes)  # Forks then import nothing.
     rewritten = broken = 0
     for name in arguments.rules:
-        for index, each in enumerate(variations(pages.example(rules()[name].page))):
-            # In a fork, as a wrong graph can crash ONNX Runtime.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-                try:
-                    results = pool.submit(tried, name, index, arguments.dynamo).result()
-                except BrokenProcessPool:
-                    print(f"{name}, {each.name}: not judged, as the process crashed", flush=True)
-                    continue
+        for index in range(len(variations(pages.example(rules()[name].page)))):
+            with_dynamo = arguments.dynamo == "all" or (arguments.dynamo == "examples" and index == 0)
+            results = judged(name, index, ("torchscript", "dynamo") if with_dynamo else ("torchscript",))
             rewritten, broken = rewritten + len(results), broken + sum(map(bool, results))
             for promise in (promise for found in results for promise in found):
                 print(f"{name}, {promise}", flush=True)

@@ -42,7 +42,7 @@ def cures(name: str, exporter: str, faulty: Faulty) -> list[dict[str, Any]]:
     for (sample, row), opset, result in zip(faulty, opsets, found, strict=True):
         kind, message = faults_of(row)[opset]
         try:
-            offered.append(fixes(source_of(name, sample), sample, exporter, opset, message * (kind != "wrong")))
+            offered.append(fixes(source_of(name, sample), sample, exporter, opset, "" if kind == "wrong" else message))
         except Exception as error:
             result["left"] = f"not tried: {type(error).__name__}: {error}"[:300]
             offered.append([])

@@ -59,9 +59,8 @@ def largest_left(exporter: str, found: dict[str, Score]) -> str:
 def cell(row: census.Row | None) -> str:
     if row is None:
         return "right"
-    return (
-        row.outcome + " for some" * (row.faulty < row.samples) + (f" below {row.right_from}" if row.right_from else "")
-    )
+    outcome = f"{row.outcome} for some" if row.faulty < row.samples else row.outcome
+    return f"{outcome} below {row.right_from}" if row.right_from else outcome
 
 
 def operator_rows(cures: Samples) -> list[str]:
@@ -114,7 +113,7 @@ def untried(measured: Samples, cures: Samples) -> str:
         if (name, exporter) not in cures and any(map(faults_of, usual(rows))) and not re.search(COMPLEX, name)
     ]
     counts = [f"{names.count(exporter)} on {exporter}" for exporter in EXPORTERS if exporter in names]
-    return f"Faulty entries that it has not tried count as uncured: {', '.join(counts)}.\n" * bool(counts)
+    return f"Faulty entries that it has not tried count as uncured: {', '.join(counts)}.\n" if counts else ""
 
 
 def main() -> None:

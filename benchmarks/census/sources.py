@@ -44,7 +44,9 @@ def literal(value: Any, names: list[str]) -> str:
         return names[-1]
     if isinstance(value, list | tuple):
         items = [literal(item, names) for item in value]
-        return f"[{', '.join(items)}]" if isinstance(value, list) else f"({', '.join(items)}{',' * (len(items) == 1)})"
+        if isinstance(value, list):
+            return f"[{', '.join(items)}]"
+        return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
     return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)
 
 
@@ -61,7 +63,9 @@ def call_of(name: str, sample: Sample, names: list[str]) -> str:
         return f"{prefix}{name}({', '.join(given)})".replace("torch.nn.functional.", "F.")
     if not hasattr(torch.Tensor, name):
         return f"{given[0]}.{name}_({', '.join(given[1:])})"
-    return f"{given[0]}.{name}" + f"({', '.join(given[1:])})" * callable(getattr(torch.Tensor, name))
+    if callable(getattr(torch.Tensor, name)):
+        return f"{given[0]}.{name}({', '.join(given[1:])})"
+    return f"{given[0]}.{name}"
 
 
 def source_of(name: str, sample: Sample) -> str:
@@ -69,7 +73,7 @@ def source_of(name: str, sample: Sample) -> str:
     body = f"return {call_of(name, sample, names)}"
     is_layer = isinstance(sample.function, torch.nn.Module)
     layer = f"{name.partition('/')[0]}({', '.join(arguments(*sample.made, []))})" if is_layer else None
-    imports = "import torchvision\n" * name.startswith("torchvision")
+    imports = "import torchvision\n" if name.startswith("torchvision") else ""
     return MODEL.format(imports=imports, layer=layer, parameters="".join(f", {each}" for each in names), body=body)
 
 
@@ -101,10 +105,10 @@ def seen(values: list[Any]) -> Seen:
         return Seen(frozenset({"module"}), classes=classes)
     if isinstance(first, list | tuple):
         numbers = all(isinstance(item, int | float) for item in first)
-        return Seen(frozenset({"sequence"}), values=(tuple(first),) * numbers)
+        return Seen(frozenset({"sequence"}), values=(tuple(first),) if numbers else ())
     if isinstance(first, bool | int | float):
         return Seen(frozenset({type(first).__name__}), values=(first,))
-    return Seen(frozenset({"none" if first is None else "other"}), values=(first,) * isinstance(first, str))
+    return Seen(frozenset({"none" if first is None else "other"}), values=(first,) if isinstance(first, str) else ())
 
 
 def observed(source: str, sample: Sample) -> FileRun:

@@ -6,7 +6,6 @@ python benchmarks/versions/cases.py CASES.pt
 from __future__ import annotations
 
 import contextlib
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -14,33 +13,26 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import helper_calls
 import torch
 
 ROOT = Path(__file__).parents[2]
 sys.path += [str(ROOT / "tests"), str(ROOT / "benchmarks" / "census")]
 from sources import fixes, source_of  # noqa: E402
 
-from exportable.codemod import library  # noqa: E402
-from exportable.engine.registry import RULES_FOLDER, rules  # noqa: E402
+from exportable.engine.registry import rules  # noqa: E402
 from exportable.verify import trials  # noqa: E402
 from exportable.verify.process import Worker  # noqa: E402
 from exportable_rules.operators.table import every_swap, random_numbers  # noqa: E402
 from samples import database, seeded  # noqa: E402
-from support import model, pages, runs  # noqa: E402
+from support import helper_calls, pages, runs  # noqa: E402
+from support.helper_calls import HELPERS, helpers_in  # noqa: E402
 
 Case = dict[str, Any]
-FOLDER = RULES_FOLDER / "helpers"
-HELPERS = {name: part for path in FOLDER.glob("[!_]*.py") for name, part in library.parts(FOLDER, path.stem).items()}
 
 
 def case(name: str, before: str | None, after: str, inputs: Any, axes: Any, exporters: Any, **options: Any) -> Case:
     fields = {"inputs": inputs, "axes": axes, "exporters": list(exporters), "options": options, "assumes": ""}
     return {"name": name, "before": before, "after": after, **fields}
-
-
-def helpers_in(source: str) -> set[str]:
-    return set(re.findall(r"\w+", source)) & HELPERS.keys()
 
 
 def of_pages() -> Iterator[Case]:
@@ -80,30 +72,16 @@ def of_table(covered: set[str]) -> Iterator[Case]:
                         yield found | {"assumes": swap.assumes}
 
 
-def copied(names: set[str]) -> str:
-    """The helpers and those that they call, as a fix copies them into a file."""
-    while more := {needed.name for name in names for needed in HELPERS[name].needs} - names:
-        names = names | more
-    imports = {
-        f"import {local}" if local == meaning else "from {} import {}".format(*meaning.rsplit(".", 1))
-        for name in names
-        for local, meaning in HELPERS[name].imports.items()
-    }
-    return "\n".join(["import types", *sorted(imports), *(HELPERS[name].text for name in HELPERS if name in names)])
-
-
 def of_calls() -> Iterator[Case]:
-    inputs, axes = pages.inputs(["x=float32[batch=2,4,h=6,w=8]"])
+    inputs, axes = pages.inputs([helper_calls.INPUT])
     for exporters, calls in (
         (["torchscript"], helper_calls.TORCHSCRIPT),
         (["torchscript", "dynamo"], helper_calls.BOTH),
         (["dynamo"], helper_calls.DYNAMO),
     ):
-        for layer, call in (each if isinstance(each, tuple) else ("None", each) for each in calls):
-            names = helpers_in(f"{layer} {call}")
-            forward = f"layer, h, w = self.layer, x.shape[2], x.shape[3]\nreturn {call}"
-            source = model(forward, f"self.layer = {layer}", above=copied(names))
-            yield case(" ".join(sorted(names)), None, source, inputs, axes, exporters)
+        for call in calls:
+            source = helper_calls.model_of(call)
+            yield case(" ".join(sorted(helpers_in(str(call)))), None, source, inputs, axes, exporters)
 
 
 def main() -> None:

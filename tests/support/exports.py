@@ -41,6 +41,26 @@ class Calls(torch.nn.Module):
         return self.function(*inputs)
 
 
+def used_later(result):
+    """Each tensor of a result, after operations for which the exporter must know its rank and type.
+
+    A helper's graph can be right by itself, and still hide those from the rest of a model.
+    """
+    tensors = [leaf for leaf in tree_flatten(result)[0] if torch.is_tensor(leaf)]
+    return [torch.stack([tensor, tensor]).transpose(0, -1).type_as(tensor) for tensor in tensors]
+
+
+class UsedLater(torch.nn.Module):
+    """A model whose results go through `used_later`."""
+
+    def __init__(self, inner):
+        super().__init__()
+        self.inner, self.training = inner, inner.training
+
+    def forward(self, *inputs):
+        return used_later(self.inner(*inputs))
+
+
 def export(module, example, axes, exporter="torchscript", **options):
     """The graph, and the TracerWarnings outside torch. `axes` has `{axis: name}` for each input."""
     module = module if isinstance(module, torch.nn.Module) else Calls(module).eval()
@@ -54,7 +74,7 @@ def export(module, example, axes, exporter="torchscript", **options):
             for recurrent in (torch.ops.aten.lstm.input, torch.ops.aten.gru.input):
                 recurrent._dispatch_cache.clear()  # an export leaves a kernel here that pins the next one's length
             shapes = tuple(dict.fromkeys(dynamic, torch.export.Dim.DYNAMIC) for dynamic in axes)
-            shapes = (shapes,) if isinstance(module, Calls) else shapes
+            shapes = (shapes,) if isinstance(module, (Calls, UsedLater)) else shapes
             program = torch.onnx.export(module, arguments, dynamo=True, dynamic_shapes=shapes, verbose=False, **options)
             graph = program.model_proto
         else:

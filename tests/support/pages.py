@@ -13,7 +13,7 @@ import torch
 import support
 from exportable.index.summary import is_helper
 from exportable.syntax.nodes import first_line
-from support.exports import Fault, export_fault
+from support.exports import Fault, UsedLater, export_fault
 
 HEADINGS = ("What it does", "Why it matters", "Example", "Fix safety")
 DIFF_BLOCK = re.compile(r"```diff\n(.*?)```", re.DOTALL)
@@ -127,13 +127,16 @@ def _fault(shown, source, exporter, repo):
             support.build(source)(*given[0])
         except (ImportError, NotImplementedError) as error:
             return Fault("fails", f"{type(error).__name__}: {error}")
+    module, reference = support.build(source), None if "unbuilt" in shown.options else support.build(shown.source)
+    if source != shown.source:
+        module, reference = UsedLater(module), reference and UsedLater(reference)
     fault = export_fault(
-        support.build(source),
+        module,
         given,
         axes,
         exporter,
         forbid=shown.options.get("forbid", ()),
-        reference=None if "unbuilt" in shown.options else support.build(shown.source),
+        reference=reference,
         quiet="warns" in shown.options["fault"] or "quiet" in shown.options,
         **shown.export_options,
     )

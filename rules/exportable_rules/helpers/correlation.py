@@ -15,7 +15,7 @@ def _patch_products(first: torch.Tensor, second: torch.Tensor, patch: Any, step:
     return torch.stack([(first[:, None] * row[..., y * down : y * down + height, :]).sum(2) for y in range(rows)], 1)
 
 
-def _window_sums(maps: torch.Tensor, kernel: Any, stride: Any, padding: Any, dilation: Any) -> torch.Tensor:
+def _correlation_windows(maps: torch.Tensor, kernel: Any, stride: Any, padding: Any, dilation: Any) -> torch.Tensor:
     """Sums over sliding windows of the last two of five axes. `padding` is as for F.pad."""
     if any(padding):
         maps = torch.nn.functional.pad(maps, padding)
@@ -41,7 +41,7 @@ def _spatial_correlation(
     pair = torch.nn.modules.utils._pair
     pad_y, pad_x = pair(padding)
     products = _patch_products(input1, input2, patch_size, dilation_patch)
-    return _window_sums(products, pair(kernel_size), pair(stride), [pad_x, pad_x, pad_y, pad_y], pair(dilation))
+    return _correlation_windows(products, pair(kernel_size), pair(stride), [pad_x, pad_x, pad_y, pad_y], pair(dilation))
 
 
 def _flownet_correlation(
@@ -57,7 +57,7 @@ def _flownet_correlation(
     patch, radius, margin = max_displacement // stride2 * 2 + 1, (kernel_size - 1) // 2, pad_size - max_displacement
     products = _patch_products(input1, input2, patch, stride2)
     padding = [margin + radius, margin - radius] * 2  # the kernel centres its first window on the margin
-    sums = _window_sums(products, (2 * radius + 1,) * 2, (stride1, stride1), padding, 1)
+    sums = _correlation_windows(products, (2 * radius + 1,) * 2, (stride1, stride1), padding, 1)
     return sums.flatten(1, 2) / (kernel_size * kernel_size * input1.shape[1])
 
 

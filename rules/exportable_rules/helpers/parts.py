@@ -11,7 +11,7 @@ def _assigned(value: torch.Tensor, window: torch.Tensor) -> torch.Tensor:
     return value * torch.ones_like(window) if window.is_floating_point() else value.expand_as(window)
 
 
-def _diagonal(tensor: torch.Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> torch.Tensor:
+def _diagonal_of_places(tensor: torch.Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> torch.Tensor:
     """The values of `tensor.diagonal(...)`. The exporter's own translation rounds integers to float32."""
     square = tensor.movedim([dim1, dim2], [-2, -1])[..., max(-offset, 0) :, max(offset, 0) :]
     steps = torch.arange(square.size(-2), device=tensor.device)[: square.size(-1)]

@@ -144,7 +144,7 @@ def _index_reduce(
     start = (
         input if include_self else input.scatter(dim, index, torch.ones_like(source) if reduce == "prod" else source)
     )
-    return start.scatter_reduce(dim, index, source, reduce)
+    return start.scatter_reduce(dim, index, source, reduce).view_as(input)
 
 
 def _index_add(input: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor) -> torch.Tensor:

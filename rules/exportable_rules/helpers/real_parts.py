@@ -83,10 +83,10 @@ class _Parts:
         return -self + other
 
     def __mul__(self, other: Any) -> Any:
-        return _product(lambda left, right: left * right, self, other)
+        return _complex_product(lambda left, right: left * right, self, other)
 
     def __matmul__(self, other: Any) -> Any:
-        return _product(torch.matmul, self, other)
+        return _complex_product(torch.matmul, self, other)
 
     def __truediv__(self, other: Any) -> Any:
         other = _parts(other)
@@ -128,7 +128,7 @@ def _parts(x: Any) -> "_Parts":
     return _Parts(x)
 
 
-def _product(times: Callable[[Any, Any], Any], left: Any, right: Any) -> "_Parts":
+def _complex_product(times: Callable[[Any, Any], Any], left: Any, right: Any) -> "_Parts":
     """The complex form of a product that is linear in each operand."""
     left, right = _parts(left), _parts(right)
     if right.given_imag is None:
@@ -198,5 +198,7 @@ def _on_parts(name: str) -> Any:
         "mul": lambda input, other: _parts(input) * other,
         "div": lambda input, other: _parts(input) / other,
         "matmul": lambda input, other: _parts(input) @ other,
-        "einsum": lambda equation, left, right: _product(lambda a, b: torch.einsum(equation, a, b), left, right),
+        "einsum": lambda equation, left, right: _complex_product(
+            lambda a, b: torch.einsum(equation, a, b), left, right
+        ),
     }.get(name)

@@ -90,7 +90,8 @@ def _by_own_statistics(
     eps: float = 1e-5,
 ) -> torch.Tensor:
     """F.batch_norm or F.instance_norm with the input's own mean and variance."""
-    axes, channels = [0] * across_batch + list(range(2, input.dim())), [-1] + [1] * (input.dim() - 2)
+    axes, channels = list(range(2, input.dim())), [-1] + [1] * (input.dim() - 2)
+    axes = [0, *axes] if across_batch else axes
     centred = input - input.mean(axes, keepdim=True)
     unit = centred / ((centred * centred).mean(axes, keepdim=True) + eps).sqrt()
     unit = unit if weight is None else unit * weight.reshape(channels)

@@ -1,4 +1,5 @@
 """torchvision's deformable convolution, with a path for export."""
+# mypy: disable-error-code="no-any-return"
 
 from typing import Optional, Tuple
 
@@ -22,8 +23,7 @@ def _deform_conv2d(
     """torchvision.ops.deform_conv2d, in standard operators during export."""
     if not torch.jit.is_scripting() and _exporting():  # type: ignore[attr-defined]
         return _deform_conv(input, offset, weight, bias, stride, padding, dilation, mask)
-    output: torch.Tensor = torchvision.ops.deform_conv2d(input, offset, weight, bias, stride, padding, dilation, mask)
-    return output
+    return torchvision.ops.deform_conv2d(input, offset, weight, bias, stride, padding, dilation, mask)
 
 
 class _DeformConv2d(torchvision.ops.DeformConv2d):  # type: ignore[misc]

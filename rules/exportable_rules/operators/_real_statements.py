@@ -266,7 +266,8 @@ class RealStatements(Arithmetic):
         if name == "istft":
             self.uses_matrices |= not self.is_native
             spectrum = self._operand(node)
-            parts = self._packed(spectrum) if self.is_native else Pair(*self.full(self.pair(spectrum)))
+            uses_own_transform = self.is_native and not _spectra.is_faster_by_matrices(code, node)
+            parts = self._packed(spectrum) if uses_own_transform else Pair(*self.full(self.pair(spectrum)))
             return _spectra.overlap_added(self, node, parts)
         if name in SHIFTS:
             return _spectra.shifted(node, name, self.real(self._operand(node)))

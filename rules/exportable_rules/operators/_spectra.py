@@ -50,6 +50,18 @@ def short_time_result(code: Code, call: ast.Call) -> ast.expr:
     raise Unsupported
 
 
+def is_faster_by_matrices(code: Code, istft: ast.Call) -> bool:
+    """Whether a run showed frames of a length at which a matrix product beats ONNX Runtime's DFT.
+
+    It takes two thirds of the time at 1024, and a seventh at 1280. Short frames cost too little for the longer patch.
+    """
+    n_fft = (code.arguments(istft, *_ISTFT) or {}).get("n_fft")
+    if n_fft is None:
+        return False
+    lengths = seen.values if (seen := code.seen(n_fft)) else [code.integer(n_fft)]
+    return bool(lengths) and all(isinstance(length, int) and 64 < length < 2048 for length in lengths)
+
+
 def overlap_added(arithmetic: Arithmetic, call: ast.Call, spectrum: Pair | Hole) -> Hole:
     """`istft`: each frame's inverse transform, windowed and added into place."""
     code = arithmetic.code

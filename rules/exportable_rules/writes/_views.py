@@ -51,7 +51,7 @@ def _numbered(view: View) -> Hole:
         if isinstance(taken, ast.Call) and last_name(taken.func) == "diagonal":
             options = [Template(f"{keyword.arg}={{value}}", value=keyword.value) for keyword in taken.keywords]
             arguments = [numbered, *(argument for argument in taken.args if argument is not inner), *options]
-            numbered = Template("{f}({arguments})", f=Helper("parts", "_diagonal"), arguments=arguments)
+            numbered = Template("{f}({arguments})", f=Helper("parts", "_diagonal_of_places"), arguments=arguments)
         else:
             numbered = Edited(taken, Replace(inner, "{numbered}", numbered=numbered))
         inner = taken

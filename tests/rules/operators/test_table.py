@@ -1,6 +1,6 @@
 """Each entry of the table against the operator that it stands for, on the samples of torch's own database.
 
-benchmarks/census/cure.py also exports them.
+Each is also exported once. benchmarks/census/cure.py exports every sample.
 """
 
 import ast
@@ -10,6 +10,7 @@ import re
 import sys
 from collections import defaultdict
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from unittest import mock
 
@@ -20,6 +21,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from exportable_rules.operators import census
 from exportable_rules.operators.swapping import faults
 from exportable_rules.operators.table import edge_values, every_swap, layer_calls, random_numbers
+from support.exports import UsedLater, export_fault, used_later
 
 sys.path.append(str(Path(__file__).parents[3] / "benchmarks" / "census"))
 
@@ -33,6 +35,7 @@ QUESTIONS = {
     "shape": lambda x: x.shape,
     "mixed": lambda tensors: len({x.dtype for x in tensors}) > 1,
 }
+EMPTY = torch.empty(0)
 # Where equal values tie, torch does not say which index it gives.
 ANY_INDEX = {"kthvalue", "mode"}
 
@@ -53,7 +56,12 @@ def samples_by_operator():
 def samples_of(operator):
     makers = samples_by_operator().get(operator, ())
     torch.manual_seed(0)
-    with mock.patch("samples.find_dynamic_axes"):
+    # torch's database searches the whole stack for a test of its own at each call, which takes most of its time.
+    with (
+        mock.patch("samples.find_dynamic_axes"),
+        mock.patch("torch.testing._internal.common_utils.extract_test_fn", return_value=None),
+        mock.patch("torch.testing._internal.opinfo.core.extract_test_fn", return_value=None),
+    ):
         return [sample for samples in makers for sample in samples()]
 
 
@@ -169,6 +177,11 @@ UNDEFINED_IF_NOT_FINITE |= {"linalg.pinv", "F.binary_cross_entropy"}
 REFUSE_NEGATIVE_VALUES = {"F.gaussian_nll_loss"}
 # torch's loss of no samples is memory that it never set, and a graph cannot roll an empty axis by a remainder.
 UNDEFINED_IF_EMPTY = {"F.multilabel_margin_loss", "roll"}
+# For some entries of these, torch itself refuses every sample once its tensors are emptied.
+REFUSE_EMPTY_TENSORS = {
+    *"F.affine_grid aminmax repeat_interleave put addmv addr addbmm linalg.multi_dot F.conv_transpose1d".split(),
+    *"F.conv1d F.embedding F.cosine_embedding_loss F.multi_margin_loss".split(),
+}
 
 
 @pytest.mark.parametrize("swap", FUNCTIONS, ids=name_of)
@@ -181,11 +194,60 @@ def test_same_results(swap):
     if operator != "polygamma":  # At its poles torch gives a large number, and the helper infinity.
         assert compared(swap, tied)
     if "no batch" not in swap.case and (operator not in UNDEFINED_IF_EMPTY or "no axis" in swap.case):
-        compared(swap, emptied)
+        assert compared(swap, emptied) or operator in REFUSE_EMPTY_TENSORS
     if "infinity" not in swap.cost and operator not in UNDEFINED_IF_NOT_FINITE:
         infinities = [math.inf] if operator in REFUSE_NEGATIVE_VALUES else [math.inf, -math.inf]
         assert compared(swap, with_values(*infinities))
         assert compared(swap, with_values(math.nan))
+
+
+def exportable_call(swap):
+    """The replacement as a function of tensors, and the tensors, for the entry's sample with the most elements."""
+    operators = swap.operators.split()
+    samples = [
+        sample
+        for operator in operators
+        for sample in samples_of(operator)
+        if sample.dtype != "bool" or "bool" in swap.serves or "truth" in swap.case
+        if bound(swap, sample, torch.Tensor.clone) is not None
+    ]
+    # An entry's other operators may have a second fault, which another entry cures.
+    samples = [each for each in samples if any(each is first for first in samples_of(operators[0]))] or samples
+    sample = max(samples, key=lambda each: (each.dtype == "float32", min(t.numel() for t in each.tensors or [EMPTY])))
+    is_for_fill_method = operators == ["fill"] and swap.in_place
+    function = (lambda x, value: x.clone().fill_(value)) if is_for_fill_method else sample.function
+
+    def call(*tensors):
+        given = iter(tensors)
+        args, kwargs = tree_map_only(torch.Tensor, lambda _: next(given), (sample.args, sample.kwargs))
+        arguments = Given(swap.bind(args, kwargs))
+        arguments.keywords = kwargs
+        return used_later(evaluate(swap.replacement, swap, function, arguments))
+
+    return call, tuple(sample.tensors)
+
+
+def exporters_of(swap):
+    return {exporter for name in swap.operators.split() for exporter in faults.of_swap(swap, name)}
+
+
+@pytest.mark.parametrize("swap", [swap for swap in FUNCTIONS if "torchscript" in exporters_of(swap)], ids=name_of)
+def test_the_result_of_a_replacement_can_be_used_later(swap):
+    call, tensors = exportable_call(swap)
+    assert export_fault(call, [tensors], [{}] * len(tensors), opset_version=max(swap.opset, 17)) is None
+
+
+def test_the_results_of_the_replacements_for_dynamo_alone_can_be_used_later():
+    """All are in one graph, since this exporter is slow to start."""
+    calls = [exportable_call(swap) for swap in FUNCTIONS if "torchscript" not in exporters_of(swap)]
+    assert calls
+
+    def all_of_them(*tensors):
+        given = iter(tensors)
+        return [call(*islice(given, len(own))) for call, own in calls]
+
+    tensors = tuple(tensor for _, own in calls for tensor in own)
+    assert export_fault(all_of_them, [tensors], [{}] * len(tensors), "dynamo") is None
 
 
 def test_search_among_ties_infinities_and_nan():
@@ -226,6 +288,7 @@ def test_layers(swap):
             mock.patch("torch.jit.is_tracing", return_value=True),
         ):
             torch.testing.assert_close(layer(*sample.args, **sample.kwargs), expected, rtol=2e-4, atol=2e-4)
+    assert export_fault(UsedLater(layer), [tuple(sample.args)], [{}] * len(sample.args), opset_version=17) is None
 
 
 @pytest.mark.parametrize("swap", layer_calls.SWAPS, ids=name_of)
@@ -234,6 +297,12 @@ def test_calls_of_layers(swap):
     for sample in samples_of(swap.operators):
         got = evaluate(swap.replacement, swap, None, swap.bind([sample.function, *sample.args], sample.kwargs))
         torch.testing.assert_close(got, sample.function(*sample.args, **sample.kwargs), rtol=2e-4, atol=2e-4)
+
+    def call(*tensors):
+        return used_later(evaluate(swap.replacement, swap, None, swap.bind([sample.function, *tensors], {})))
+
+    sample.function.requires_grad_(False)
+    assert export_fault(call, [tuple(sample.args)], [{}] * len(sample.args), opset_version=17) is None
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ class Swap:
     """Likewise those that give a wrong graph."""
     assumes: str = ""
     cost: str = ""
-    """In what way the graph is dearer than the operator, to follow "the graph"."""
+    """In what way the graph costs more than the operator, to follow "the graph"."""
     opset: int = 0
     """The least at which the replacement is right."""
     identity: bool = False

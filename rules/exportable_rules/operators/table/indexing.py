@@ -244,10 +244,11 @@ SWAPS = [
         "placing._index_reduce(input, dim, index, source, reduce, include_self=include_self)",
         opset=18,
     ),
+    # The TorchScript exporter gives the result of `scatter_reduce` a wrong rank, which `view_as` puts right.
     Swap(
         "scatter",
         "input, dim, index, src, *, reduce",
-        "input.scatter_reduce(dim, index.long(), src, 'sum' if reduce == 'add' else 'prod')",
+        "input.scatter_reduce(dim, index.long(), src, 'sum' if reduce == 'add' else 'prod').view_as(input)",
         serves="tensor(src)",
         case="with `reduce`",
         fails="torchscript dynamo",
@@ -266,7 +267,7 @@ SWAPS = [
     Swap(
         "scatter_reduce",
         _SCATTER,
-        "input.scatter(dim, index, 0 if reduce == 'sum' else 1).scatter_reduce(dim, index, src, reduce)",
+        "input.scatter(dim, index, 0 if reduce == 'sum' else 1).scatter_reduce(dim, index, src, reduce).view_as(input)",
         serves="reduce in ('sum', 'prod')",
         opset=16,
         **_WITHOUT_SELF,
@@ -274,7 +275,7 @@ SWAPS = [
     Swap(
         "scatter_reduce",
         _SCATTER,
-        "input.scatter(dim, index, src).scatter_reduce(dim, index, src, reduce)",
+        "input.scatter(dim, index, src).scatter_reduce(dim, index, src, reduce).view_as(input)",
         serves="reduce in ('amax', 'amin')",
         opset=18,
         **_WITHOUT_SELF,

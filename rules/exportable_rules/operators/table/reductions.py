@@ -139,14 +139,14 @@ SWAPS = [
     Swap(
         "searchsorted",
         _SEARCH,
-        "(~(sorted_sequence.unsqueeze(-2) >= input.unsqueeze(-1))).sum(-1).reshape_as(input)",
+        "(~(sorted_sequence.unsqueeze(-2) >= input.unsqueeze(-1))).sum(-1).reshape(input.shape)",
         serves=f"{_SHORT_SEARCH} and tensor(input) and not right and side != 'right'",
         cost=_PAIRS,
     ),
     Swap(
         "searchsorted",
         _SEARCH,
-        "(~(sorted_sequence.unsqueeze(-2) > input.unsqueeze(-1))).sum(-1).reshape_as(input)",
+        "(~(sorted_sequence.unsqueeze(-2) > input.unsqueeze(-1))).sum(-1).reshape(input.shape)",
         serves=f"{_SHORT_SEARCH} and tensor(input) and (right or side == 'right')",
         cost=_PAIRS,
     ),

@@ -4,6 +4,19 @@
 A pair is a layer's constructor, and a call of `layer`.
 """
 
+import re
+
+from exportable.codemod import library
+from exportable.engine.registry import HELPERS_FOLDER
+from support import model
+
+HELPERS = {
+    name: part
+    for path in sorted(HELPERS_FOLDER.glob("[!_]*.py"))
+    for name, part in library.parts(HELPERS_FOLDER, path.stem).items()
+}
+INPUT = "x=float32[batch=2,4,h=6,w=8]"
+
 _VOLUME, _ROW = "layer(x.unsqueeze(1))", "layer(x.flatten(2))"
 _POOLS = {1: _ROW, 2: "layer(x)", 3: _VOLUME}
 _MMCV = (
@@ -44,6 +57,11 @@ TORCHSCRIPT = [
     "_chunk(x, 2, 2)",
     "_image_unfold(x, h // 2)",
     "x * _traced_log(h)",
+    "x * _product(x.shape[2:])",
+    "_diagonal_of_places(x, 1, 2, 3)",
+    "_overlap_add(x.flatten(2), 4, 2)",
+    "_never_empty(x * 2) if _may_hold(h > 1) else x",
+    "x * _override_size(h > 6, h, w) * _sym_int(_exact_floordiv(h, 1.5))",
     "x * _stacked_sizes([h, w], torch.float).sum()",
     "x * _sym_item(x.amax((0, 1, 2, 3)).long()) * _sym_list(x[0, :, 0, 0].long())[1]",
     ("_with_batch_axis(nn.MaxPool2d(2), 3)", "layer(x[0])"),
@@ -77,3 +95,29 @@ DYNAMO = [
         "if _dynamo_onnx_export() else layer(x[:, :, 0].permute(2, 0, 1)))",
     ),
 ]
+
+
+def helpers_in(source):
+    """The names of the helpers that some code mentions."""
+    return set(re.findall(r"\w+", source)) & HELPERS.keys()
+
+
+def with_callees(names):
+    """The names of these helpers, and of all that they call."""
+    while more := {needed.name for name in names for needed in HELPERS[name].needs} - names:
+        names = names | more
+    return names
+
+
+def model_of(call):
+    """The source of a model that makes one of the calls above, with copies of the helpers that it needs."""
+    layer, expression = call if isinstance(call, tuple) else ("None", call)
+    names = with_callees(helpers_in(f"{layer} {expression}"))
+    imports = {
+        f"import {local}" if local == meaning else "from {} import {}".format(*meaning.rsplit(".", 1))
+        for name in names
+        for local, meaning in HELPERS[name].imports.items()
+    }
+    copies = "\n".join(["import types", *sorted(imports), *(HELPERS[name].text for name in HELPERS if name in names)])
+    forward = f"layer, h, w = self.layer, x.shape[2], x.shape[3]\nreturn {expression}"
+    return model(forward, f"self.layer = {layer}", above=copies)
