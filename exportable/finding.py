@@ -63,6 +63,8 @@ class Finding:
     """Stays the same while other parts of the file are fixed."""
     cell: int | None = None
     """In a notebook, the cell that the lines are counted in. Cells of every kind count, from 1."""
+    last_resort: bool = False
+    """A search tries its fix only when no other finding has one left."""
 
     @property
     def position(self) -> tuple[Path, int, int, int]:

@@ -33,6 +33,7 @@ class Report:
     exporters: tuple[str, ...] | None = None
     needs_run: bool = False
     """The source cannot show that this is a fault, so it is a hint unless the model was watched."""
+    last_resort: bool = False
 
 
 Reports = Iterator[Report]

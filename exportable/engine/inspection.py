@@ -149,6 +149,7 @@ def _findings(project: Project, code: Code, reports: list[tuple[Rule, Report]]) 
                 advice=report.advice or (_ASIDE if is_aside else None),
                 hint=(report.hint or is_aside or (report.needs_run and not code.watched)) and not code.blamed(node),
                 fix=fix,
+                last_resort=report.last_resort,
                 fallbacks=tuple(filter(None, fallbacks)),
                 key=f"{key} #{occurrences[key]}",
             )

@@ -69,6 +69,10 @@ class FileRun(NamedTuple):
     """The first line of a `forward`, an axis's trouble, its name, and where it is in each parameter."""
     respellings: tuple[Respelling, ...] = ()
     """Other spellings of operations that no fix cured, the better ones first. Only `fix --script` looks for them."""
+    constant_reads: frozenset[int] = frozenset()
+    """If dynamo stopped for want of a value: the lines where Python reads only tensors that no input reaches."""
+    asked_checks: tuple[tuple[int, str], ...] = ()
+    """The line at which an operator made a test that dynamo could not decide, and what held there on every probe."""
 
 
 class Observations(NamedTuple):
@@ -88,3 +92,9 @@ class Observations(NamedTuple):
     """
     captured_strictly: bool = False
     """The dynamo exporter fell back on its strict capture, where that test is false too. A fix may end the need."""
+    may_select: bool = True
+    """False if dynamo stopped for want of a value, and no tensor's size depends on a mask that the inputs decide."""
+    takes_arrays: bool = False
+    """The model fails on the script's tensors, so it was called with NumPy arrays, except as during export."""
+    has_unprobed_sizes: bool = False
+    """Some result of the model changes only at sizes that are served, and too large to probe."""

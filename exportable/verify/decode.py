@@ -32,6 +32,7 @@ def decode_place(stack: Sequence[Line], cause: str, project: Project) -> Place:
 
 
 def observations(examined: Examined) -> Observations:
+    numbers = examined.numbers
     files = {
         Path(name): FileRun(
             expressions={span: _seen(seen) for span, seen in file.expressions.items()},
@@ -39,6 +40,8 @@ def observations(examined: Examined) -> Observations:
             scripted=frozenset(file.scripted),
             lines=frozenset(file.lines),
             blamed=frozenset(line for path, line in examined.blamed if path == name),
+            constant_reads=frozenset(line for path, line in numbers.constant_reads if path == name),
+            asked_checks=tuple((line, test) for (path, line), test in numbers.asked_checks if path == name),
             entry_axes=tuple(
                 (one.entry[1], one.trouble, one.name, one.arguments)
                 for one in examined.entry_axes
@@ -54,6 +57,9 @@ def observations(examined: Examined) -> Observations:
         examined.error,
         examined.sets_onnx_flag,
         examined.captured_strictly,
+        may_select=numbers.may_select,
+        takes_arrays=numbers.takes_arrays,
+        has_unprobed_sizes=numbers.has_unprobed_sizes,
     )
 
 

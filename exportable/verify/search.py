@@ -112,7 +112,7 @@ class Search:
             repeats = sum(done.key == finding.key for done in version.fixed)
             if finding.fix and repeats < _MOST_REPEATS and (chosen := self._open_choice(finding)):
                 offered.append(chosen)
-        return offered
+        return [finding for finding in offered if not finding.last_resort] or offered
 
     def _open_choice(self, finding: Finding) -> Finding | None:
         failed = self._refuted.keys() | self._idle.keys()

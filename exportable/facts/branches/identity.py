@@ -70,7 +70,11 @@ def _names_a_reshaping(fork: Fork, call: ast.Call) -> bool:
 
 
 def _run(fork: Fork, truth: bool, known: Known, zeroed: Collection[ast.expr] = ()) -> Arm:
-    arm = Arm(fork.reader, known, fork.code.qualified, zeroed, _follows_a_pad(fork))
+    def was_float32(tensor: ast.expr) -> bool:
+        seen = fork.code.seen(tensor)
+        return seen is not None and seen.dtypes == {"float32"}
+
+    arm = Arm(fork.reader, known, fork.code.qualified, zeroed, _follows_a_pad(fork), was_float32)
     arm.run(fork.arm(truth))
     return arm
 

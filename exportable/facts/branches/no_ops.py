@@ -18,6 +18,9 @@ PAD_LAYERS = {
     f"torch.nn.{kind}Pad{n}d" for kind in ("Zero", "Constant", "Reflection", "Replication") for n in (1, 2, 3)
 }
 RESIZE_PARAMETERS = ("input", "size", "scale_factor", "mode", "align_corners", "recompute_scale_factor", "antialias")
+_BLANK_FUNCTIONS = ("torch.zeros", "torch.ones", "torch.full")
+_BLANK_METHODS = ("new_zeros", "new_ones", "new_full")
+_MOVES = ("to", "cuda")
 _AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
 
@@ -31,10 +34,13 @@ class Arm(Reader):
         qualified: Callable[[ast.expr], str | None],
         zeroed: Collection[ast.expr] = (),
         padded_earlier: bool = False,
+        was_float32: Callable[[ast.expr], bool] = lambda tensor: False,
     ) -> None:
         super().__init__()
         self.fork(start)
         self.known, self.qualified, self.zeroed, self.padded_earlier = known, qualified, zeroed, padded_earlier
+        self.was_float32 = was_float32
+        self._blanks: dict[Term, ast.Call] = {}
         self.effects: list[Term] = []
         """What ran that is not understood, in order."""
         self.result: Term | None = None
@@ -46,6 +52,7 @@ class Arm(Reader):
         """The value of each expression, where it stands."""
         self.resized: list[ast.expr] = []
         self.padded: list[ast.expr] = []
+        self.joined_with_float32: list[ast.expr] = []
         self.stops: list[tuple[ast.Subscript, int, ast.expr, Term]] = []
         """Each `:-b` with `b` zero: the subscript, the axis, the bound, and what `b` is in general."""
 
@@ -67,7 +74,7 @@ class Arm(Reader):
             case ast.Assign(value=value) if all(map(_is_local, node.targets)):
                 super().statement(node)
                 if isinstance(value, (ast.BinOp, ast.UnaryOp)) and not self.known.is_zero(self.term(value)):
-                    self.amounts.append(value)
+                    self.amounts.append(_extra_step(value) or value)
             case ast.Pass() | ast.Expr(value=ast.Constant()):
                 pass
             case _:
@@ -84,7 +91,7 @@ class Arm(Reader):
 
     def call(self, node: ast.Call) -> Term:
         name = self.qualified(node.func)
-        same: Term | None = None
+        same = self._blank(node)
         if isinstance(node.func, ast.Attribute) and node.func.attr in ("contiguous", "clone") and not node.args:
             copied = self.term(node.func.value)
             self.steps.append("copy")
@@ -119,25 +126,43 @@ class Arm(Reader):
             return False
         return all(self._all_zero(run[0]) if (run := p.operands("spread")) else self.known.is_zero(p) for p in parts)
 
+    def _blank(self, node: ast.Call) -> Term | None:
+        """A new tensor of one value, which a pad may be made of. Making one has no effect."""
+        if isinstance(node.func, ast.Attribute) and node.func.attr in _MOVES and isinstance(node.func.value, ast.Call):
+            is_move = node.func.attr == "cuda" or all(last_name(each) == "device" for each in node.args)
+            return self._blank(node.func.value) if is_move and not node.keywords else None
+        is_method = isinstance(node.func, ast.Attribute) and node.func.attr in _BLANK_METHODS
+        if not node.args or not (is_method or self.qualified(node.func) in _BLANK_FUNCTIONS):
+            return None
+        operands = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+        blank = symbol("blank", *map(self.term, operands), label=",".join(each.arg or "" for each in node.keywords))
+        self._blanks[blank] = node
+        return blank
+
     def _joined(self, pieces: Sequence[ast.expr]) -> Term | None:
-        """`cat([x, x.new_zeros(b, amount, c)])`. Another factory could change the type of the result."""
+        """`cat([x, x.new_zeros(b, amount, c)])`, where the blank tensor does not change the type of the result."""
         for tensor, filler in (pieces, pieces[::-1]) if len(pieces) == 2 else ():
-            match filler:
-                case ast.Call(func=ast.Attribute(value=owner, attr="new_zeros" | "new_ones" | "new_full"), keywords=[]):
-                    if dotted(owner) is None or dotted(owner) != dotted(tensor):
-                        continue
-                case ast.Call(func=factory) if last_name(factory) in ("zeros", "ones", "full"):
-                    kinds = [dotted(keyword.value) for keyword in filler.keywords if keyword.arg == "dtype"]
-                    if kinds != [f"{dotted(tensor)}.dtype"]:
-                        continue
-                case _:
-                    continue
+            known = self._blank(filler) if isinstance(filler, ast.Call) else self.names.get(dotted(filler) or "")
+            blank = self._blanks.get(known) if known else None
+            if blank is None or dotted(tensor) is None or not self._keeps_type(blank, tensor):
+                continue
             self.steps.append("pad")
-            sizes = getattr(filler.args[0], "elts", filler.args) if filler.args else []
-            if any(self.known.is_zero(self.term(size)) for size in sizes):
+            sizes = getattr(blank.args[0], "elts", blank.args)
+            if any(self.known.is_zero(self.terms[size]) or size in self.zeroed for size in sizes):
                 return self.term(tensor)
             self.amounts += [size for size in sizes if isinstance(size, ast.BinOp)]
         return None
+
+    def _keeps_type(self, blank: ast.Call, tensor: ast.expr) -> bool:
+        types = [dotted(keyword.value) for keyword in blank.keywords if keyword.arg == "dtype"]
+        if types:
+            return types == [f"{dotted(tensor)}.dtype"]
+        if isinstance(blank.func, ast.Attribute) and blank.func.attr in _BLANK_METHODS:
+            return dotted(blank.func.value) == dotted(tensor)
+        if last_name(blank.func) == "full" or not self.was_float32(tensor):
+            return False
+        self.joined_with_float32.append(tensor)
+        return True
 
     def _resized(self, given: dict[str, ast.expr]) -> Term | None:
         self.steps.append("resize")
@@ -205,6 +230,16 @@ def sliced_axes(node: ast.Subscript) -> dict[int, ast.Slice]:
         for index, part in enumerate(parts)
         if isinstance(part, ast.Slice) and (part.upper or part.step or (part.lower and integer(part.lower) != 0))
     }
+
+
+def _extra_step(length: ast.expr) -> ast.expr | None:
+    """The 1 of `(n // k + 1) * k`, without which that is `n` wherever `k` divides it."""
+    factors = [length.left, length.right] if isinstance(length, ast.BinOp) and isinstance(length.op, ast.Mult) else []
+    for factor in factors:
+        match factor:
+            case ast.BinOp(left=ast.BinOp(op=ast.FloorDiv()), op=ast.Add(), right=ast.Constant(value=1) as step):
+                return step
+    return None
 
 
 def _is_local(target: ast.expr) -> bool:

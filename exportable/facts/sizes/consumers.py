@@ -31,6 +31,12 @@ def takes_dynamic(code: Code, node: ast.AST) -> bool:
     return all(use.operator for use in _uses(code, node))
 
 
+def only_meets_tensors(code: Code, node: ast.AST) -> bool:
+    """Whether a number only ends up, within its function, as an operand of arithmetic on tensors."""
+    uses = _uses(code, node)
+    return bool(uses) and all(use.operator == "arithmetic" for use in uses)
+
+
 def must_be_whole(code: Code, node: ast.AST) -> bool:
     """Whether a number goes on to where a float would raise, and would not compile."""
     return any(use.operator and use.whole for use in _uses(code, node))

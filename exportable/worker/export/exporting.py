@@ -25,6 +25,7 @@ from ..system.isolation import Crashed, OutOfTime, cpu_limit, isolated, patched
 from . import size_guards
 from .fallback import NEEDS_VALUE, Capture, recorded_captures, strict_got_further
 from .library_frames import library_frame
+from .open_questions import Question, open_question
 
 TIMED_OUT = "the export took too long"
 _ALSO_NEEDS_VALUE = "Python needs a tensor's value here too"
@@ -49,6 +50,11 @@ class Attempt:
     guards: list[size_guards.SizeGuard] = field(default_factory=list)
     captured_strictly: bool = False
     """The dynamo exporter's usual capture failed, and the strict one that it falls back on got further."""
+    question: Question | None = None
+
+    @property
+    def needs_a_value(self) -> bool:
+        return re.search(NEEDS_VALUE, self.error) is not None
 
 
 @dataclass
@@ -83,6 +89,7 @@ class Symptoms:
         elif error is not None:
             attempt.error, attempt.places = _explain(error, call.model)
             attempt.places = size_guards.refused(error, attempt.guards) or attempt.places
+            attempt.question = open_question(error)
         return attempt
 
 
@@ -101,7 +108,7 @@ def attempt_export(call: ExportCall, path: str, options: dict[str, Any], seconds
 
 def with_later_faults(call: ExportCall, attempt: Attempt, seconds: float | None) -> Attempt:
     """A capture stops at the first value that Python needs. Given real values, it goes on and shows the others."""
-    if call.dynamo and re.search(NEEDS_VALUE, attempt.error):
+    if call.dynamo and attempt.needs_a_value:
         with contextlib.suppress(Crashed):
             attempt.places = distinct([*attempt.places, *isolated(lambda: _draft_faults(call, seconds))])
     return attempt

@@ -80,7 +80,7 @@ def outside_writes(evidence: Evidence) -> list[Stack]:
     def find() -> list[Stack]:
         example = evidence.reference.record(0)
         flow = Dataflow(example.inputs)
-        _outputs(evidence.call, example, Snapshot(evidence.call.model), flow)
+        outputs_under(flow, evidence.call, example, Snapshot(evidence.call.model))
         return [write.stack for write in flow.outside_writes]
 
     try:
@@ -89,8 +89,8 @@ def outside_writes(evidence: Evidence) -> list[Stack]:
         return []
 
 
-def _outputs(call: ExportCall, record: Record, snapshot: Snapshot, mode: Any) -> list[Any] | None:
-    """The model's outputs with the export guard on, as during export. None where the model raises."""
+def outputs_under(mode: Any, call: ExportCall, record: Record, snapshot: Snapshot) -> list[Any] | None:
+    """The outputs of a call as during export, made inside the context `mode`. None where the model raises."""
     try:
         with scripted.transparent(), Guard().installed() as guard, replayed(record.draws), mode:
             guard.on = True
@@ -142,7 +142,7 @@ class _Examination:
             return [*filter(None, map(arms.of_test, tests)), *(arms.of_selections() if may_count else ())]
 
     def _outputs(self, mode: Any) -> list[Any] | None:
-        return _outputs(self._call, self._example, self._snapshot, mode)
+        return outputs_under(mode, self._call, self._example, self._snapshot)
 
     def _differs(self, outputs: list[Any]) -> bool:
         return compare.difference(outputs, self._usual).error > self._evidence.tolerance

@@ -13,7 +13,7 @@ from ..model.axes import Sizes
 from ..model.call import ExportCall
 from ..probes.reference import Reference
 from ..protocol.jobs import Progress, Setup
-from ..protocol.verdicts import EntryAxis, Fault, Line, Place, Stack
+from ..protocol.verdicts import EntryAxis, Fault, Line, Numbers, Place, Stack
 from ..system.isolation import isolated
 from ..watch.watcher import Watched, Watcher
 from .ignored import is_ignored
@@ -45,6 +45,7 @@ class Evidence:
         self.unknown_guards: list[SizeGuard] = []  # those that cannot be worked out
         self.doubted: set[Line] = set()  # the tests of the export guard on the way to a failing node
         self.entry_axes: list[EntryAxis] = []
+        self.numbers = Numbers()
 
     def add(self, *faults: Fault) -> None:
         """Records faults. An ignore comment on its line clears one that no output has shown."""

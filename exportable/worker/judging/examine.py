@@ -16,6 +16,7 @@ from ..faults.carried_state import check_state
 from ..faults.coverage import check_coverage
 from ..faults.evidence import Evidence
 from ..faults.guards import add_guard_probes
+from ..faults.numbers import explain_numbers
 from ..faults.requested import check_graph
 from ..faults.slowness import note_slowness
 from ..model.call import ExportCall
@@ -53,6 +54,7 @@ def examine(
             record_memory(call, evidence.reference)
     else:
         evidence = Evidence(call, job.setup, progress, reference, None)
+        call.arrays = reference.arrays
         change = adopt_weights(call, reference)
     try:
         change = change or _compare_and_export(evidence, path, job.export, needed)
@@ -115,6 +117,9 @@ def _examined(evidence: Evidence, path: str, recorded: bool, files: dict[str, Fi
         doubted=sorted(evidence.doubted),
         entry_axes=evidence.entry_axes,
         captured_strictly=evidence.captured_strictly,
+        numbers=evidence.numbers._replace(
+            takes_arrays=bool(call.arrays), has_unprobed_sizes=any(one.bars for one in evidence.reference.unreached)
+        ),
         sets_onnx_flag=not call.is_program and (not call.dynamo or hasattr(torch.compiler, "is_exporting")),
     )
 
@@ -131,6 +136,7 @@ def _export_and_run(evidence: Evidence, path: str, needed: frozenset[str], pertu
             _insist(evidence, needed, reference.accepted(perturbed))
             failures.explain_export_error(evidence, attempt)
             entry_axes.unsolved(evidence, attempt)
+            explain_numbers(evidence, attempt)
             return
         graph = Graph(path)
         if not perturbed:

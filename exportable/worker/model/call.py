@@ -21,6 +21,9 @@ from .serving import DEFAULT, PROGRAM, Runtime
 
 
 class ExportCall:
+    guard: Any = None
+    """The `Guard` that is installed, if one is."""
+
     def __init__(
         self,
         export: Callable[..., Any],
@@ -62,6 +65,8 @@ class ExportCall:
         """Which tensors of the example stand for a dynamic Python int. The shape [0, n] makes it an axis."""
         self._numbers: set[int] = set()
         """Which stand for another Python number that is an input of the graph. Probes vary it as a tensor."""
+        self.arrays: frozenset[int] = frozenset()
+        """Which the model takes only as NumPy arrays. Code that runs as during export is given the tensors."""
         self.args, self.kwargs = self._with_stand_ins(args, kwargs, specs)
         self.example = trees.tensors((self.args, self.kwargs))
         self.samples: dict[str, tuple[Sizes, list[torch.Tensor]]] = {}
@@ -116,6 +121,8 @@ class ExportCall:
     def _as_given(self, index: int, tensor: torch.Tensor) -> Any:
         if index in self.lengths:
             return tensor.shape[1]
+        if index in self.arrays and not (self.guard and self.guard.on):
+            return tensor.detach().cpu().numpy()
         return tensor.item() if index in self._numbers else tensor.to(self.example[index].device)
 
     def fresh_args(self) -> Any:

@@ -54,6 +54,7 @@ class Guard:
     def installed(self) -> Iterator[Guard]:
         compiler = getattr(torch, "compiler", None)
         with contextlib.ExitStack() as stack:
+            stack.enter_context(patched(ExportCall, "guard", lambda _: self))
             for owner, name in (
                 (torch.onnx, "is_in_onnx_export"),
                 (compiler, "is_exporting"),

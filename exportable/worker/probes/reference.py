@@ -14,6 +14,7 @@ from typing import Any, Callable, ContextManager, Iterator, NamedTuple, Sequence
 import torch
 
 from ..model import scripted, state
+from ..model.arrays import inputs_taken_as_arrays
 from ..model.axes import Sizes
 from ..model.call import ExportCall, seed_everything
 from ..model.guard import Guard, guard_that_lets_it_run
@@ -73,6 +74,8 @@ class Reference:
     drifting_weights: list[str] = field(default_factory=list)
     """The large parameters that each call changes anew. No snapshot puts those back."""
     changes_state: bool = False
+    arrays: frozenset[int] = frozenset()
+    """The inputs that the model takes only as NumPy arrays."""
     tolerance: float = compare.TOLERANCE
     """The default for the model's precision."""
     in_training: list[Any] | None = None
@@ -138,7 +141,7 @@ def record_reference(call: ExportCall, folder: str, more_plans: Sequence[Plan] =
     drafts = os.path.join(folder, "drafts")
     os.makedirs(drafts, exist_ok=True)
     try:
-        found = _search(call, search, drafts)
+        found = _search_with_tensors_or_arrays(call, drafts)
         known = [(plan.sizes, plan.values) for plan in found.plans]
         found.plans.extend(
             dataclasses.replace(plan, draft="") for plan in more_plans if (plan.sizes, plan.values) not in known
@@ -152,6 +155,7 @@ def record_reference(call: ExportCall, folder: str, more_plans: Sequence[Plan] =
         shutil.rmtree(drafts)
     if reference.plans[0].rejected:
         raise CannotRun(reference.plans[0].rejected, [])
+    reference.arrays = call.arrays
     with open(os.path.join(folder, "reference"), "wb") as file:
         pickle.dump(reference, file)
     return reference, found.watched
@@ -161,6 +165,16 @@ def find_unreached(call: ExportCall, reference: Reference) -> list[Unreached]:
     """The results of sizes that no probe makes vary, in source that has been rewritten since the recording."""
     plans = [reference.plans[number] for number in reference.accepted()]
     return _search(call, lambda pool: search_again(pool, plans), "").unreached
+
+
+def _search_with_tensors_or_arrays(call: ExportCall, drafts: str) -> _Found:
+    try:
+        return _search(call, search, drafts)
+    except CannotRun:
+        call.arrays = inputs_taken_as_arrays(call)
+        if not call.arrays:
+            raise
+    return _search(call, search, drafts)
 
 
 def _search(call: ExportCall, fill: Callable[[Pool], list[Unreached]], drafts: str) -> _Found:

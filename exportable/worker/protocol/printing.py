@@ -66,7 +66,8 @@ def _written(term: Term, names: Mapping[Term, str]) -> tuple[str, int]:
         return sign + operand(term.args[0], binding), binding
     if term.function in _INFIX:
         sign, binding = _INFIX[term.function]
-        groups_leftwards = binding not in (_COMPARISON, _POWER)
+        is_rounded_factor = sign == "*" and term.args[0].function in (operator.floordiv, operator.mod)
+        groups_leftwards = binding not in (_COMPARISON, _POWER) and not is_rounded_factor  # `(h // 2) * w` reads better
         first = operand(term.args[0], binding if groups_leftwards else binding + 1)
         return f" {sign} ".join([first, *(operand(arg, binding + 1) for arg in term.args[1:])]), binding
     name = getattr(term.function, "__name__", term.function)

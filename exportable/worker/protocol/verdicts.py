@@ -152,6 +152,16 @@ class EntryAxis(NamedTuple):
     arguments: dict[str, int]
 
 
+class Numbers(NamedTuple):
+    """Where Python's numbers come from. `exportable.facts.observed` explains the fields."""
+
+    constant_reads: Sequence[Line] = ()
+    asked_checks: Sequence[tuple[Line, str]] = ()
+    may_select: bool = True
+    takes_arrays: bool = False
+    has_unprobed_sizes: bool = False
+
+
 class CallEdit(NamedTuple):
     """A change to an export call that may cure a fault. `worker/judging/edits.py` has the kinds and their details."""
 
@@ -183,3 +193,4 @@ class Examined(NamedTuple):
     sets_onnx_flag: bool = True  # `torch.onnx.is_in_onnx_export()` is true during this export
     captured_strictly: bool = False  # the dynamo exporter fell back on its strict capture
     fell_short: bool = False  # the graph missed a needed probe, and the examination ended there
+    numbers: Numbers = Numbers()

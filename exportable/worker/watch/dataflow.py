@@ -116,6 +116,9 @@ class Dataflow(TorchFunctionMode):
                 self._aliases[id(tensor)] = _Alias(weakref.ref(tensor), memory, len(memory.writes))
         return result
 
+    def is_from_input(self, tensor: torch.Tensor) -> bool:
+        return self._alias(tensor).memory.from_input
+
     def _alias(self, tensor: torch.Tensor) -> _Alias:
         alias = self._aliases.get(id(tensor))
         if alias is None or alias.tensor() is not tensor:

@@ -127,6 +127,7 @@ def _type_conditions(fork: Fork, arm: Arm) -> list[Hole] | None:
         for tensor in arm.padded
         if not _can_be_padded(code, tensor)
     }
+    tests |= dict.fromkeys(arm.joined_with_float32, "{x}.dtype == {torch}.float32")
     for tensor in arm.resized:
         if not _was_resizable(code, tensor):
             tests[tensor] = "{x}.dtype in ({torch}.float16, {torch}.float32)"

@@ -182,6 +182,9 @@ class Expressions:
         terms, dtype = self.together(operands, isinstance(operator, ast.Div))
         if isinstance(operator, (ast.Pow, ast.MatMult, ast.FloorDiv, ast.Mod)) and not is_whole(dtype):
             self.rounds()
+        is_of_a_number = not terms[0].dtype and self.code.value(operands[0]).kind is Kind.INT
+        if isinstance(operator, ast.FloorDiv) and is_of_a_number:  # dynamo cannot translate `n // tensor`
+            terms[0] = ArrayExpression(built("{torch}.scalar_tensor({a}, dtype={torch}.long)", a=terms[0].node))
         return ArrayExpression(self.rebuilt(node, operands, terms), "bool" if isinstance(node, ast.Compare) else dtype)
 
     def _on_sizes(self, node: ast.expr, operands: list[ast.expr], terms: list[ArrayExpression]) -> ArrayExpression:

@@ -8,6 +8,7 @@ from typing import cast
 
 from exportable.authoring import Code, Kind
 from exportable.facts.dependence import array_source
+from exportable.facts.sizes.origins import takes_arrays
 from exportable.syntax.nodes import (
     Function,
     bind,
@@ -68,8 +69,20 @@ def _changed_by(statement: ast.stmt) -> set[str]:
     return {dotted(node.value if isinstance(node, ast.Subscript) else node) or "" for node in stores}
 
 
+def input_arrays(code: Code, function: Function | None) -> set[str]:
+    """In a model that is written for NumPy: the parameters that hold arrays, and during export tensors."""
+    if function is None or not takes_arrays(code):
+        return set()
+    given = [node for node in walk(function.args) if isinstance(node, ast.arg)]
+    return {each.arg for each in given if any(code.value(use).kind is Kind.ARRAY for use in code.uses(each))}
+
+
 def source_of(code: Code, array: ast.expr) -> ast.expr | None:
-    """The tensor or size that an array is worked out from, through lists too."""
+    """The tensor, size or input array that an array is worked out from, through lists too."""
+    given = input_arrays(code, code.function(array))
+    feeders = [array, *feeding(code, [array])] if given else []
+    if name := next((node for node in walk(*feeders) if isinstance(node, ast.Name) and node.id in given), None):
+        return name
     appended = [each.value for each in feeding(code, [array]) if isinstance(each, (ast.Expr, ast.Assign))]
     return next(filter(None, (_source(code, each) for each in (array, *appended))), None)
 
@@ -99,6 +112,9 @@ class Translation(Calls):
 
     def run(self, function: Function, results: Iterable[ast.expr]) -> None:
         results = list(results)
+        if self.caller is None and (given := input_arrays(self.code, function)):
+            self.names = {name: ArrayExpression(built(name), OF_TENSOR) for name in given}
+            results = [array for call in walk(function) if (array := entered(self.code, call))]
         self._feeding = [*feeding(self.code, results), *map(self.code.statement, results)]
         self._block(function.body)
         # These may read a name at any time, and would still expect an array.
@@ -236,7 +252,14 @@ class Translation(Calls):
         may_give_arrays = len(callees) == 1 and self.code.value(call).kind in (Kind.ARRAY, Kind.UNKNOWN, Kind.SEQUENCE)
         if may_give_arrays and (names_in(call) & {*self.names} or self._follows_input(call)):
             return self._twin_call(call, *callees[0])
+        if takes_arrays(self.code) and (callees or self.code.value(call.func).kind is Kind.LAYER):
+            # What it calls is written for arrays too, and gets a fix of its own.
+            arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+            return ArrayExpression(self.rebuilt(call, arguments, [self._if_touched(each) for each in arguments]))
         return self.plain(call)
+
+    def _if_touched(self, node: ast.expr) -> ArrayExpression:
+        return self.term(node) if self.is_touched(node) else ArrayExpression(node)
 
     def _entry(self, call: ast.Call, array: ast.expr) -> ast.expr:
         code, name = self.code, called_name(self.code, call)

@@ -1,4 +1,4 @@
-"""What a resize insists on, told to an exporter that cannot work it out."""
+"""That a tensor is not empty, told to an exporter that cannot work it out."""
 # mypy: disable-error-code="attr-defined, no-untyped-call"
 
 import torch
@@ -6,8 +6,8 @@ import torch
 from .guard import _exporting
 
 
-def _never_empty(resized: torch.Tensor) -> torch.Tensor:
-    """The result of a resize. An export learns that it is not empty."""
+def _never_empty(x: torch.Tensor) -> torch.Tensor:
+    """The tensor itself. An export learns that it is not empty."""
     if not torch.jit.is_scripting() and _exporting() and not torch.jit.is_tracing():
-        torch._check(resized.numel() != 0)
-    return resized
+        torch._check(x.numel() != 0)
+    return x

@@ -109,3 +109,9 @@ def _is_traced_size(value: Any) -> bool:
     if torch.is_tensor(value) and torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
         return value.dim() == 0 and value.dtype == torch.int64
     return isinstance(value, torch.SymInt)
+
+
+def _equal(a: int, b: int) -> int:
+    """int(a == b), which stays dynamic during export."""
+    assert not torch.jit.is_scripting()  # so TorchScript compiles no further
+    return torch.sym_ite(a == b, 1, 0) if isinstance(a, torch.SymInt) else (a == b) * 1

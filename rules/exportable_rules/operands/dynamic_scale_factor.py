@@ -2,6 +2,7 @@ import ast
 
 from exportable.authoring import (
     Code,
+    Edited,
     Fix,
     Harm,
     Helper,
@@ -17,7 +18,7 @@ from exportable.authoring import (
 )
 from exportable.facts.dependence import evidence
 from exportable.facts.sizes.operations import without_float
-from exportable.syntax.nodes import bind, called
+from exportable.syntax.nodes import bind, blocks, called, contains
 from exportable_rules.operands.export_path import by_helper, in_order
 
 rule = Rule("dynamic-scale-factor", Harm.WRONG)
@@ -39,8 +40,12 @@ def interpolate(call: ast.Call, code: Code) -> Reports:
     if smoothed or ("mode" in given and _may_be(code, given["mode"], "area")):
         yield Report(call, message, advice="pass the wanted `size` instead", hint=strength.hint)
         return
-    first, *others = filter(None, (_by_size(code, call, given), _sampled(code, call, given), _gathered(call, given)))
-    yield Report(call, message, first, hint=strength.hint, fallbacks=others)
+    by_size = _by_size(code, call, given)
+    first, *others = filter(None, (by_size, _sampled(code, call, given), _gathered(call, given)))
+    # A run blames the line that works the factor out. Passing the size makes any other fix of that line needless.
+    factor = code.origin(given["scale_factor"])
+    place = factor if by_size and code.blamed(factor) and not code.blamed(call) else call
+    yield Report(place, message, first, hint=strength.hint, fallbacks=others)
 
 
 def _by_size(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> Fix | None:
@@ -55,8 +60,20 @@ def _by_size(code: Code, call: ast.Call, given: dict[str, ast.expr]) -> Fix | No
     options = {name: given[name] for name in ("mode", "align_corners") if name in given}
     keywords = "".join(f", {name}={{{name}}}" for name in options)
     text = f"{{f}}({{x}}, [{{sizes}}]{keywords})"
-    edit = Replace(call, text, f=call.func, x=x, sizes=sizes, **options)
+    new = Template(text, f=call.func, x=x, sizes=sizes, **options)
+    statement, edit = code.statement(call), Replace(call, new)
+    # zoom = (float(h) / side, float(w) / side), just before, is then not worked out at all.
+    for earlier in code.before(statement)[-1:]:
+        if contains(earlier, factor) and not blocks(statement) and _feeds_only(code, earlier, given["scale_factor"]):
+            edit = Replace([earlier, statement], "{new}", new=Edited(statement, edit))
     return assumed("Pass the size during export", "the factor is this size over the input's own", edit)
+
+
+def _feeds_only(code: Code, statement: ast.stmt, use: ast.expr) -> bool:
+    match statement:
+        case ast.Assign(targets=[ast.Name() as name]):
+            return code.uses(name) == [use]
+    return False
 
 
 def _wanted(code: Code, factor: ast.expr, x: ast.expr, axis: int, call: ast.Call) -> ast.expr | None:

@@ -19,6 +19,7 @@ from exportable.authoring import (
     Reports,
     Template,
     always,
+    during_export,
 )
 from exportable.facts.dependence import evidence
 from exportable.facts.sizes.consumers import must_be_whole, only_steers, takes_dynamic
@@ -36,6 +37,7 @@ from exportable.facts.sizes.precision import as_ratio
 from exportable.facts.sizes.script_types import script_type
 from exportable.facts.sizes.signs import is_natural
 from exportable.syntax.nodes import called, contains, last_name
+from exportable_rules.sizes.factors import as_scalar_tensor
 from exportable_rules.sizes.grading import keeping_dynamic, ranked
 from exportable_rules.sizes.precision import Precision
 
@@ -53,7 +55,13 @@ def frozen(call: ast.Call, code: Code, *meanings: str) -> Reports:
     name = code.text(call.func) if code.qualified(call.func) else f".{last_name(call.func)}"
     message = f"`{name}()` needs a plain number, so the export cannot keep this size dynamic"
     exporters = _exporters(code, found)
-    if (template := rewriter.template(found)) is None:
+    template = rewriter.template(found)
+    if scalar := as_scalar_tensor(code, found):
+        edit = during_export(Replace(call, scalar), scripts=False)
+        fix = keeping_dynamic(code, call, "Work the number out in torch", edit, assumes=rewriter.assumes)
+        yield ranked(code, Report(call, message, fix, exporters=exporters), _sizes(code, found))
+        return
+    if template is None:
         advice = "compute this with tensor operators, from `torch.full((), size)`"
         yield ranked(code, Report(call, message, advice=advice, exporters=exporters), _sizes(code, found))
         return
@@ -65,7 +73,7 @@ def frozen(call: ast.Call, code: Code, *meanings: str) -> Reports:
 
 def _is_covered(code: Code, found: Operation) -> bool:
     for outer in operations_around(code, found.call):
-        if Rewriter(code).template(outer) is None:
+        if Rewriter(code).template(outer) is None and not as_scalar_tensor(code, outer):
             return False
         if set(_exporters(code, outer)) >= set([code.exporter] if code.exporter else _exporters(code, found)):
             return True

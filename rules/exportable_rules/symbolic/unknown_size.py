@@ -28,8 +28,9 @@ from exportable.facts.branches.no_ops import RESIZE_PARAMETERS
 from exportable.facts.dependence import evidence
 from exportable.facts.effects import can_hoist
 from exportable.facts.exceptions import raises
+from exportable.facts.sizes.origins import asked_checks, may_select
 from exportable.syntax.guard import mentions_guard
-from exportable.syntax.nodes import bind, called, last_name
+from exportable.syntax.nodes import bind, called, calls_in, last_name, names_in
 
 rule = Rule("unknown-size", Harm.FAILS, DYNAMO)
 
@@ -39,6 +40,9 @@ _ROUNDS_EXACTLY = re.compile(r"\b_(exact_(mul|div|floordiv)|scaled_size)")
 _NEVER_EMPTY = Helper("resized", "_never_empty")
 _OPPOSITES = {ast.Eq: "!=", ast.NotEq: "==", ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<"}
 _SPARE_ROW = "# With a spare row, the exporter knows that this is not empty.\n{padded} = {F}.pad({x}, {amounts})"
+_NOT_TRACING = Template("not {tracing}", tracing=TRACING)
+"""`torch._check` takes no traced size. Nor does TorchScript compile it."""
+_REORDERING = ("transpose", "permute", "movedim", "swapaxes", "t")
 _ADVICE = (
     "keep every row and mask the result. If it is never empty, say so with `torch._check(x.size(0) > 0)`; "
     "the ONNX graph drops that check"
@@ -52,7 +56,9 @@ def operator(call: ast.Call, code: Code) -> Reports:
     name = _torch_name(code, call)
     if name in _ASK_IF_EMPTY or _BY_ROW.fullmatch(name):
         message = f"`{name}` asks whether its input is empty, and the exporter cannot tell: values decide its size"
-        yield Report(call, message, None if name in _ASK_IF_EMPTY else _with_spare_row(code, call), _ADVICE)
+        spare_row = None if name in _ASK_IF_EMPTY else _with_spare_row(code, call)
+        fixes = list(filter(None, (_as_never_empty(code, call), spare_row)))
+        yield Report(call, message, next(iter(fixes), None), _ADVICE, fallbacks=fixes[1:])
 
 
 @rule.on_call("interpolate")
@@ -82,11 +88,42 @@ def skipped_checks(guard: ast.If, code: Code) -> Reports:
         return
     if truths := list(_insisted(code, guard)):
         checks = block([Template("{torch}._check({truth})", truth=truth) for truth in truths])
-        # `torch._check` neither compiles with TorchScript nor takes a traced size.
-        edit = during_export(After(guard, checks), Template("not {tracing}", tracing=TRACING), scripts=False)
+        edit = during_export(After(guard, checks), _NOT_TRACING, scripts=False)
         fix = assumed("Tell the exporter what the model has checked", "the graph gets only inputs that pass", edit)
         message = f"the exporter cannot tell a size here, and does not see the check at line {guard.lineno}"
         yield Report(stopped, message, fix)
+
+
+@rule.on(ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Expr, watched=True)
+def open_question(statement: ast.stmt, code: Code) -> Reports:
+    """An operator asks about a number that was read from a tensor."""
+    if not (code.failed(Failure.UNKNOWN_SIZE) and code.blamed(statement)):
+        return
+    fixes = list(filter(None, (_with_contiguous_views(code, statement), _with_check(code, statement))))
+    if fixes:
+        message = "an operator here asks about a size that was read from a tensor, and the exporter cannot tell"
+        yield Report(statement, message, fixes[0], fallbacks=fixes[1:])
+
+
+def _with_contiguous_views(code: Code, statement: ast.stmt) -> Fix | None:
+    """The strides of a view of a contiguous tensor can be worked out without comparing any sizes."""
+    # x.transpose(1, 2).view(b, -1, rows, columns)   ->   x.transpose(1, 2).contiguous().view(b, -1, rows, columns)
+    for call in calls_in(statement):
+        tensor = code.operand(call) if code.is_torch_call(call, "view", "reshape", "unflatten") else None
+        if tensor and called(code.origin(tensor)) in _REORDERING:
+            edit = Replace(tensor, "{x}.contiguous()", x=tensor)
+            return assumed("View a contiguous copy during export", "nothing is written through this view", edit)
+    return None
+
+
+def _with_check(code: Code, statement: ast.stmt) -> Fix | None:
+    tests = asked_checks(code, statement)
+    names = names_in(*map(ast.parse, tests)) - {"min", "max", "abs"}
+    if not tests or not all(code.definitions_at(name, statement) for name in names):
+        return None
+    checks = block([Template("{torch}._check({test})", test=test) for test in tests])
+    edit = during_export(Before(statement, checks), _NOT_TRACING, scripts=False)
+    return assumed("Tell the exporter what held on every probe", f"`{' and '.join(tests)}` for every input", edit)
 
 
 def _torch_name(code: Code, call: ast.Call) -> str:
@@ -95,6 +132,15 @@ def _torch_name(code: Code, call: ast.Call) -> str:
         return seen.classes[0].rpartition(".")[2]
     name = last_name(call.func) or ""
     return name if code.is_torch_call(call, name) else ""
+
+
+def _as_never_empty(code: Code, call: ast.Call) -> Fix | None:
+    """For an operand that was cut or resized to a number from a tensor, and has no name for a check to use."""
+    x = call.args[0]
+    if may_select(code) or asked_checks(code, code.statement(call)) or called(x).startswith(_NEVER_EMPTY.name):
+        return None
+    edit = always(Replace(x, "{f}({x})", f=_NEVER_EMPTY, x=x))
+    return assumed("Tell the exporter that it is not empty", "this tensor is never empty", edit)
 
 
 def _with_spare_row(code: Code, call: ast.Call) -> Fix | None:

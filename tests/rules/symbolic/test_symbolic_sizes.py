@@ -69,6 +69,9 @@ def round_trip(forward):
         "s = (np.array(x.size()) * 0.7).astype(int)\nreturn tuple(s)",
         "s = 100 - np.ceil(np.asarray((h, w)) / 8).astype(np.int64) * 8\nreturn list(s), int(s.min())",
         "return torch.prod(torch.tensor([h, w]) + 1).item(), int(torch.tensor(x.shape).max())",
+        "s = np.array([h, w])\nh = 1\nreturn s.tolist()",
+        "a = np.array(x.shape)\nb = np.floor(a / np.array([3, 5])).astype(int)\nreturn list(a - 2 * b), int(b.sum())",
+        "rows, columns = np.maximum(np.array(x.shape)[::-1] - 9, 1)\nreturn rows, columns",
     ],
 )
 def test_sizes_are_worked_out_without_the_round_trip(forward):
@@ -93,7 +96,6 @@ def test_sizes_are_worked_out_without_the_round_trip(forward):
         "return (torch.tensor([h, w]) / 2).tolist()",
         "return torch.tensor(w / 8).ceil().item()",
         "s = np.array([h, w])\ns[0] = 1\nreturn s.tolist()",
-        "s = np.array([h, w])\nh = 1\nreturn s.tolist()",
         "s = torch.tensor([h, w])\nreturn s.tolist(), x / s[0]",
         "return np.array([h, w], dtype=np.uint8).tolist()",
     ],

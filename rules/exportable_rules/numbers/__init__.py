@@ -1,0 +1,1 @@
+"""Numbers that Python needs during export, kept in the graph by where they come from: constants, sizes or values."""
