@@ -8,8 +8,8 @@ from exportable.facts.branches.fork import Fork, fork_at
 from exportable.facts.branches.speculation import fails_when_empty, is_selection
 from exportable.syntax.nodes import called, calls_in, last_name
 from exportable_rules.branches._conditions import forced
-from exportable_rules.branches._control_flow import control_flow
 from exportable_rules.branches._selection import selections
+from exportable_rules.graph.lowering.fixes import kept_in_graph
 
 rule = Rule("empty-branch", Harm.WRONG)
 _FACTORIES = ("zeros", "ones", "full", "tensor")
@@ -20,18 +20,17 @@ def shortcut_when_empty(node: ast.If | ast.IfExp, code: Code) -> Reports:
     fork = fork_at(code, node)
     if fork is None or not fork.dependence or (found := emptiness(fork)) is None:
         return
-    fixes = [*selections(fork), control_flow(fork)]
+    fixes = [*selections(fork), *kept_in_graph(code, node).fixes]
     if fork.is_editable and (fork.was(not found.truth) or _looks_like_a_shortcut(fork, found.truth)):
         assumption = "the general code gives the same result when there are no rows"
         fixes.insert(0, assumed("Skip the shortcut during export", assumption, *forced(fork, found.truth)))
-    offered = [fix for fix in fixes if fix]
     yield Report(
         node,
         "Whether the example has any rows here decides which arm is in the graph",
-        next(iter(offered), None),
+        next(iter(fixes), None),
         "Keep every row and mask the result, or move the selection out of the exported model.",
         hint=not (found.selected or fork.was(not found.truth)),
-        fallbacks=offered[1:],
+        fallbacks=fixes[1:],
     )
 
 

@@ -30,6 +30,7 @@ from exportable.syntax.nodes import bind, calls_in, leaves, walk
 from exportable_rules.branches._conditions import forced, joined
 from exportable_rules.branches._selection import NO_LATER_WRITE, SELECT_SIZE, selections, with_export_arm
 from exportable_rules.branches._slices import bound_from_start, counted_from_start
+from exportable_rules.graph.lowering.fixes import kept_in_graph
 from exportable_rules.sizes.grading import unless_sizes_are_needed
 
 rule = Rule("shape-branch", Harm.WRONG)
@@ -52,6 +53,8 @@ def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Reports:
     is_for_every_type = proven and _type_conditions(fork, found.arm) == []
     offered = (proven, None if is_for_every_type else _as_written(fork, found), *selections(fork))
     fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered if fix]
+    if fork.was(True) and fork.was(False):
+        fixes += kept_in_graph(code, node).fixes
     yield Report(
         node,
         f"The example's size decides whether this {step} is in the graph",

@@ -19,8 +19,8 @@ from exportable.facts.branches.fork import Fork, fork_at, is_aside
 from exportable.facts.dependence import Dependence, dependence
 from exportable.syntax.nodes import called, calls_in, contains, integer
 from exportable_rules.branches._conditions import condition_of, forced
-from exportable_rules.branches._control_flow import control_flow
 from exportable_rules.branches._selection import selections
+from exportable_rules.graph.lowering.fixes import kept_in_graph
 
 rule = Rule("short-list", Harm.WRONG)
 
@@ -52,7 +52,7 @@ def best_or_all(node: ast.If | ast.IfExp, code: Code) -> Reports:
         node,
         "The example's length decides whether the graph selects, and a selection fails on a shorter list",
         assumed("Select from a list of any length during export", assumes, *forced(fork, truth), select),
-        fallbacks=[*selections(fork), *filter(None, [control_flow(fork)])],
+        fallbacks=[*selections(fork), *kept_in_graph(code, fork.node).fixes],
     )
 
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from exportable.authoring import Code, Fix, Harm, Kind, Replace, Report, Reports, Rule, always, assumed, safe
+from exportable.authoring import Code, Failure, Fix, Harm, Kind, Replace, Report, Reports, Rule, always, assumed, safe
 from exportable.facts.branches.fork import Fork, fork_at, reader_at
 from exportable.facts.branches.no_ops import sliced_axes
 from exportable.facts.branches.speculation import is_plain_arithmetic
@@ -16,9 +16,9 @@ from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import called, calls_in, dotted, integer, is_store, names_in, walk
 from exportable_rules.branches._amounts import overrides, wherever_it_may_hold, without_shortfall
 from exportable_rules.branches._conditions import forced, recorded, skip_message
-from exportable_rules.branches._control_flow import control_flow
 from exportable_rules.branches._selection import selections
 from exportable_rules.branches._slices import bound_from_start, counted_from_start
+from exportable_rules.graph.lowering.fixes import kept_in_graph
 from exportable_rules.sizes.grading import unless_sizes_are_needed
 
 rule = Rule("size-branch", Harm.WRONG)
@@ -52,9 +52,13 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
     one_arm = [] if is_amount else [*_one_arm(fork)]
     offered = [*chosen, *one_arm] if _shifts(fork) else [*one_arm, *chosen]
     amounts = [without_shortfall(fork), None if chosen else overrides(fork)] if may_run_both else []
-    last = [None if is_amount else wherever_it_may_hold(fork), control_flow(fork)] if flipped else []
+    last = [None if is_amount else wherever_it_may_hold(fork)] if flipped else []
     offered = [*filter(None, [*amounts, *offered, *last])]
     fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered]
+    # A size that follows values stops the dynamo exporter, though every probe took one arm.
+    stops_export = code.failed(Failure.UNKNOWN_SIZE) and code.blamed(fork.test)
+    if flipped or stops_export:
+        fixes += kept_in_graph(code, node).fixes
     is_certain = flipped or is_proven if code.watched else is_amount and _sets_a_pad(fork)
     yield Report(node, _FROZEN, next(iter(fixes), None), _ADVICE, hint=not is_certain, fallbacks=fixes[1:])
 
@@ -142,7 +146,9 @@ def loop_on_size(node: ast.While, code: Code) -> Reports:
             edit = Replace(node, f"{{n}} = {rounded}", n=name.id, total=total, k=modulus)
             yield Report(node, message, safe("Round in one step", always(edit, is_same)))
         case _:
-            yield Report(node, message, advice=_LOOP_ADVICE, hint=True)
+            lowered = kept_in_graph(code, node)
+            fix, advice = next(iter(lowered.fixes), None), lowered.advice(_LOOP_ADVICE)
+            yield Report(node, message, fix, advice, hint=True, fallbacks=lowered.fixes[1:])
 
 
 def _grows_with(total: ast.expr, name: str) -> bool:

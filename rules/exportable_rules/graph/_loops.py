@@ -269,6 +269,50 @@ def _reversal(code: Code, items: ast.Name) -> ast.stmt | None:
     return None
 
 
+def length_varies(code: Code, iterated: ast.expr) -> bool | None:
+    """Whether the number of turns follows the input. None where it follows a size that no run has shown to vary."""
+    if not code.watched and code.is_part_of_model(iterated):
+        return False
+    name = code.qualified(iterated.func) if isinstance(iterated, ast.Call) else None
+    if isinstance(iterated, ast.Call) and name == "builtins.range":
+        bounds = [code.value(bound) for bound in iterated.args]
+        answers = [bound.dynamic for bound in bounds if bound.sized or bound.valued]
+    elif isinstance(iterated, ast.Call) and name in ("builtins.zip", "builtins.enumerate"):
+        answers = [length_varies(code, argument) for argument in iterated.args]
+    elif forwards := unreversed(code, iterated):
+        return length_varies(code, forwards)
+    elif split := split_behind(code, iterated):
+        return length_varies(code, split)
+    else:
+        rows = _split_rows(code, iterated) or iterated_rows(code, iterated)
+        value = code.value(rows.tensor) if rows else None
+        if rows is None or value is None or not value.is_tensor or value.weight:
+            return False
+        return None if value.seen is None else rows.axis in value.seen.dynamic_axes
+    return True if True in answers else None if None in answers else False
+
+
+def split_behind(code: Code, pieces: ast.expr) -> ast.expr | None:
+    """The `x.split(...)`, `x.unbind()` or `x.tolist()` that a name stands for, where nothing else reads that name."""
+    found = code.definition(pieces)
+    if not found or not found.expression or not isinstance(found.node, ast.Name) or code.uses(found.node) != [pieces]:
+        return None
+    is_split = code.is_torch_call(found.expression, "split", "unbind", "tolist")
+    return found.expression if is_split and code.unchanged(found.expression, pieces) else None
+
+
+def _split_rows(code: Code, iterated: ast.expr) -> Rows | None:
+    """The axis that `x.split(size, axis)` cuts into pieces of one size."""
+    if not isinstance(iterated, ast.Call) or not code.is_torch_call(iterated, "split"):
+        return None
+    given = code.arguments(iterated, "input", "size", "dim") or {}
+    axis = code.integer(given["dim"]) if "dim" in given else 0
+    if axis is None or "size" not in given or not code.value(given["size"]).is_number:
+        return None
+    rank = code.value(given["input"]).likely_rank
+    return Rows(given["input"], axis % rank if rank else axis)
+
+
 def copies(code: Code, node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
     """The item and the count of `[item] * count` or `[item for _ in range(count)]`."""
     match node:

@@ -21,7 +21,7 @@ from exportable.authoring import (
     during_export,
 )
 from exportable.facts.effects import mutates
-from exportable.syntax.nodes import contains, dotted, last_name, parameters, root, start, walk
+from exportable.syntax.nodes import contains, dotted, end, last_name, leaves, parameters, root, start, walk
 from exportable_rules.graph._joins import Obstacle, joined, moved, unsupported
 from exportable_rules.graph._loops import Loop, is_all, unused_name
 from exportable_rules.neighbours import runs
@@ -30,11 +30,14 @@ ASSUMPTION = "every turn runs the same operations on tensors of the same shapes,
 
 
 def is_scanned(code: Code, loop: ast.AST) -> bool:
-    """Whether the loop is the other arm of this fix, for the same exporter."""
-    helper = _helper(code).name
+    """Whether an export runs a loop of the graph in place of this one, by an earlier fix for the same exporter."""
+    general = ("_scripted_loop",) if code.exporter == "torchscript" else ("_loop", "_growing_loop")
+    helpers = (_helper(code).name, *general)
     earlier = code.before(code.statement(loop))
-    arms = [holder.body for holder in (*code.ancestors(loop), *earlier) if isinstance(holder, ast.If)]
-    return any((last_name(node) or "").startswith(helper) for arm in arms for node in walk(arm[0]))
+    others = [each for each in code.ancestors(loop) if isinstance(each, ast.If) and start(loop) > end(each.body[-1])]
+    returning = [each for each in earlier if isinstance(each, ast.If) and leaves(each.body)]
+    arms = [each.body for each in (*others, *returning)]
+    return any((last_name(node) or "").startswith(helpers) for arm in arms for node in walk(*arm))
 
 
 def _helper(code: Code) -> Helper:

@@ -27,7 +27,9 @@ from exportable.facts.dependence import Dependence, dependence
 from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import last_name, names_in, same, statements, walk
 from exportable_rules.graph._joins import Obstacle, unsupported
+from exportable_rules.graph._loops import length_varies
 from exportable_rules.graph._rollback import Rollback
+from exportable_rules.graph.lowering.fixes import kept_in_graph
 
 rule = Rule("early-stop", Harm.WRONG)
 _LOGIC = ("logical_or", "logical_and", "mul")
@@ -96,9 +98,11 @@ def _parts(test: ast.expr, operator: type[ast.boolop]) -> list[ast.expr]:
     return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, operator) else [test]
 
 
-def _report(code: Code, node: ast.stmt, stop: _Stop) -> Report:
+def _report(code: Code, node: ast.If | ast.While, stop: _Stop) -> Report:
+    kept = kept_in_graph(code, node).fixes
     if not _is_bounded(code, stop.loop):
-        return Report(node, _MESSAGE, advice=f"Give the loop a largest number of steps. {_ADVICE}")
+        advice = None if kept else f"Give the loop a largest number of steps. {_ADVICE}"
+        return Report(node, _MESSAGE, next(iter(kept), None), advice, fallbacks=kept[1:])
     # Any one of these ends the loop. Those that read no values stay as they are.
     reasons = [part for part in _parts(stop.test, ast.Or if stop.stops_if else ast.And) if _on_values(code, part)]
     ignored = [force(reason, not stop.stops_if) for reason in reasons]
@@ -112,6 +116,9 @@ def _report(code: Code, node: ast.stmt, stop: _Stop) -> Report:
     if code.watched and stop.exit and code.ran(stop.exit):
         skip = assumed("Run every step during export", "the steps after the stop change no output", *ignored)
         fixes.insert(0 if _holds_finished_rows(code, stop) else len(fixes), skip)
+    # To run every step is no cure where their number follows the input too.
+    is_unrolled = isinstance(stop.loop, ast.For) and length_varies(code, stop.loop.iter)
+    fixes = [*kept, *fixes] if is_unrolled else [*fixes, *kept]
     return Report(node, _MESSAGE, next(iter(fixes), None), advice, fallbacks=fixes[1:])
 
 

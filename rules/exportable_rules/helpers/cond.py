@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 
-def _cond(test: Any, if_true: Any, if_false: Any, *inputs: Any) -> Any:
+def _cond(test: Any, if_true: Any, if_false: Any, inputs: Any) -> Any:
     """`(if_true if test else if_false)(*inputs)`, which the dynamo exporter records with both arms."""
     is_exporting = getattr(getattr(torch, "compiler", None), "is_exporting", None)
     if is_exporting is None or not is_exporting() or isinstance(test, bool):
