@@ -6,6 +6,7 @@ cure one fault and bring another, and so both help and do harm. A fix is kept if
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -98,6 +99,25 @@ def fails_through(trial: Trial, fixed: Finding) -> bool:
     """Whether a fault is in the code that a fix wrote, or in anything which that code calls."""
     stacks = ([(place.path, place.line), *place.callers] for place in _places(trial))
     return any(_belongs_to(fixed, line, trial) for stack in stacks for line in stack)
+
+
+def fails_after(trial: Trial, fixed: Finding) -> bool:
+    """Whether a fault passes through a later line of the function in which a fix made an assumption.
+
+    A fix that skips an early return, for one, goes wrong in the code that the return used to skip.
+    """
+    if fixed.fix is None or fixed.fix.safe:
+        return False
+    project, path = trial.project, fixed.path
+    stacks = [[(place.path, place.line), *place.callers] for place in _places(trial)]
+    lines = [line for stack in stacks for file, line in stack if file == path]
+    return any(
+        project.original_line(path, function.lineno) <= fixed.line <= project.original_line(path, line)
+        for function in ast.walk(project.source(path).tree)
+        if isinstance(function, ast.FunctionDef)
+        for line in lines
+        if function.lineno <= line <= (function.end_lineno or 0)
+    )
 
 
 def fails_in(trial: Trial, fixed: Finding) -> bool:

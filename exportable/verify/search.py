@@ -197,13 +197,15 @@ class Search:
         return [finding for finding in offered if finding in chosen]
 
     def _with_fallbacks(self, version: Version) -> Version:
-        """A fix can help and still leave a fault at its own lines. Then its finding's next fix gets a turn."""
+        """A fix can help and still leave a fault at or after its own lines. Then its finding's next fix gets a turn."""
         tried: set[Choice] = set()
         while not version.is_right:
-            untried = (finding for finding in version.fixed if finding.fallbacks and choice(finding) not in tried)
-            suspect = next((finding for finding in untried if comparing.fails_through(version.trial, finding)), None)
-            if suspect is None:
+            untried = [finding for finding in version.fixed if finding.fallbacks and choice(finding) not in tried]
+            suspects = [finding for finding in untried if comparing.fails_through(version.trial, finding)]
+            suspects += [finding for finding in untried if comparing.fails_after(version.trial, finding)]
+            if not suspects:
                 break
+            suspect = suspects[0]
             tried.add(choice(suspect))
             refuted, idle = dict(self._refuted), self._idle
             self._refuted[choice(suspect)], self._idle = Withdrawn(suspect, "another fix did better"), {}

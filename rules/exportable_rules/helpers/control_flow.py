@@ -3,28 +3,30 @@
 `torch.cond` and `torch.while_loop` compile those functions strictly. That refuses much Python, makes the export guard
 false, and fails on a `torch.tensor(...)`. So they are traced like the rest of the model, and handed to the operators.
 """
+# mypy: allow-untyped-defs, allow-untyped-calls
 
-from typing import Any, Tuple
+from typing import Tuple
 
 import torch
 from torch.utils import _pytree as pytree
 
 
-def _copies(values: Any) -> Any:
+def _copies(values):
     """Tensors that share no memory and have one layout, as a subgraph needs."""
-    return pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(memory_format=torch.contiguous_format), values)
+    layout = torch.contiguous_format
+    return pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(memory_format=layout), values)
 
 
-def _tensors(values: Any) -> Any:
+def _tensors(values):
     """Copies of the values, with a tensor for each number."""
     numbers = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
     values = pytree.tree_map_only(bool, lambda flag: torch.ones(()) == int(flag), values)
     return _copies(pytree.tree_map_only(numbers, lambda number: torch.full((), number), values))
 
 
-def _subgraphs(functions: Any, state: Any, shared: Any) -> Any:
-    """Each function of `state` as a subgraph, and then all else that they read: `shared`, weights and constants."""
-    given = list({id(x): x for x in pytree.tree_leaves(shared) if isinstance(x, (torch.Tensor, torch.SymInt))}.values())
+def _subgraphs(functions, state, shared):
+    """Each function of `state` as a subgraph, and then all else that they read."""
+    given = {id(x): x for x in pytree.tree_leaves(shared) if isinstance(x, (torch.Tensor, torch.SymInt))}.values()
     table = {torch.ops.aten.item.default: torch.ops.aten._local_scalar_dense.default}  # item() cannot be replayed
     with torch.fx.experimental.proxy_tensor.disable_proxy_modes_tracing():
         graphs = [torch._higher_order_ops.utils.reenter_make_fx(each, table)(*state, *given) for each in functions]
@@ -33,17 +35,15 @@ def _subgraphs(functions: Any, state: Any, shared: Any) -> Any:
     return (*runs, (*given, *{id(x): x for x in held if torch.is_tensor(x)}.values()))
 
 
-def _branch(test: Any, if_true: Any, if_false: Any, inputs: Any, one_sided: bool = False, inner: bool = False) -> Any:
-    """`(if_true if test else if_false)(*inputs)`, which the dynamo exporter records as an If with both arms."""
+def _branch(test, if_true, if_false, inputs, one_sided=False, inner=False):
+    """`(if_true if test else if_false)(*inputs)`, as one If with both arms on dynamo."""
     if not torch._guards.detect_fake_mode() or not isinstance(test, (torch.Tensor, torch.SymBool)):
         return _tensors(if_true(*inputs) if test else if_false(*inputs))
     inputs, results = _copies(inputs), []
-    if (
-        inner
-    ):  # The exporter gives an If inside a Loop the wrong opset, unless a Loop stands beside it. This one is idle.
+    if inner:  # The exporter gives an If inside a Loop the wrong opset, unless it stands beside this idle Loop.
         (test,) = torch.ops.higher_order.while_loop(lambda x: x & ~x, lambda x: (~x,), (_tensors(test),), ())
 
-    def arm(function: Any, other: Any) -> Any:
+    def arm(function, other):
         values = _tensors(function(*_copies(inputs)))
         if one_sided:  # Zeros stand for what only the other arm sets.
             for at in [at for at, value in enumerate(values) if value is None]:
@@ -56,7 +56,7 @@ def _branch(test: Any, if_true: Any, if_false: Any, inputs: Any, one_sided: bool
     return pytree.tree_map_only(torch.Tensor, lambda _: next(chosen), results[0])
 
 
-def _plain_loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, breaks: bool = False) -> Any:
+def _plain_loop(turn, start, stop, state, shared, breaks=False):
     """The loop in Python, for a call that no exporter records."""
     while start < stop:
         if breaks and not state[0]:
@@ -65,18 +65,18 @@ def _plain_loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, break
     return [torch.empty(0) if value is None else value for value in _tensors(state)]
 
 
-def _loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, breaks: bool = False) -> Any:
-    """`for i in range(start, stop): state = turn(i, *state, *shared)`, which the dynamo exporter records as a Loop."""
+def _loop(turn, start, stop, state, shared, breaks=False):
+    """`for i in range(start, stop): state = turn(i, *state, *shared)`, as one Loop on dynamo."""
     if not torch._guards.detect_fake_mode():
         return _plain_loop(turn, start, stop, state, shared, breaks)
     (first, layout), shared = pytree.tree_flatten(_tensors([start, *state])), _copies(shared)
 
-    def goes_on(at: Any, *values: Any) -> Any:
+    def goes_on(at, *values):
         if breaks:  # The first value says whether to go on.
             return (at < stop) & values[0]
         return at < stop
 
-    def body(*values: Any) -> Any:
+    def body(*values):
         at, *state = pytree.tree_unflatten(_copies(values[: len(first)]), layout)
         i = at.item()
         torch._check(i >= 0)
@@ -87,7 +87,7 @@ def _loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, breaks: boo
     return pytree.tree_unflatten(torch.ops.higher_order.while_loop(test, step, tuple(first), rest), layout)[1:]
 
 
-def _growing_loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, breaks: bool = False) -> Any:
+def _growing_loop(turn, start, stop, state, shared, breaks=False):
     """A loop whose state changes its shape or type. What starts as None has no value yet, or is an empty list."""
     if not torch._guards.detect_fake_mode():
         return _plain_loop(turn, start, stop, state, shared, breaks)
@@ -95,10 +95,10 @@ def _growing_loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, bre
     once = _tensors(turn(torch.full((), start).item(), *_tensors(state), *shared))
     twice = _tensors(turn(torch.full((), start).item(), *_copies(once), *shared))
 
-    def declared(x: Any, shape: Any) -> Any:  # ONNX lets a shape change between turns, but torch must not see it.
+    def declared(x, shape):  # ONNX lets a shape change between turns, but torch must not see it.
         return torch.onnx.ops.symbolic("Identity", [x], dtype=x.dtype, shape=shape, version=18)
 
-    def loosened(x: Any, a: Any, b: Any) -> Any:
+    def loosened(x, a, b):
         fixed = [torch.fx.experimental.symbolic_shapes.statically_known_true(m == n) for m, n in zip(a.shape, b.shape)]
         x = b.new_zeros([n if same else 0 for n, same in zip(b.shape, fixed)]) if x is None else x.to(b.dtype)
         if all(fixed):
@@ -106,7 +106,7 @@ def _growing_loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, bre
         sizes = torch.onnx.ops.symbolic("Shape", [x], dtype=torch.int64, shape=[x.dim()], version=18)
         return declared(x, [n if fixed[axis] else sizes[axis].item() for axis, n in enumerate(b.shape)])
 
-    def step(i: Any, *values: Any) -> Any:
+    def step(i, *values):
         old = list(values[: len(state)])
         return pytree.tree_map(lambda x, like: declared(x, like.shape), _tensors(turn(i, *_copies(values))), old)
 
@@ -114,7 +114,7 @@ def _growing_loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, bre
     return pytree.tree_map(loosened, last, once, twice)
 
 
-def _extended(items: Any, more: Any, dim: int = 0) -> Any:
+def _extended(items, more, dim: int = 0):
     """A list that is kept as one tensor, or as None while it is empty, with more at its end."""
     if items is None:
         return more
@@ -123,8 +123,8 @@ def _extended(items: Any, more: Any, dim: int = 0) -> Any:
     return torch.cat([items.reshape(shape), more], dim)  # An empty tensor takes its other sizes from the first item.
 
 
-def _scripted_loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, breaks: bool = False) -> Any:
-    """`for i in range(start, stop): state = turn(i, *state, *shared)`, as a Loop for the TorchScript exporter."""
+def _scripted_loop(turn, start, stop, state, shared, breaks=False):
+    """`for i in range(start, stop): state = turn(i, *state, *shared)`, as one Loop on TorchScript."""
     tracer = torch._C._get_tracing_state()
     if not tracer:
         return _plain_loop(turn, start, stop, state, shared, breaks)
@@ -134,7 +134,7 @@ def _scripted_loop(turn: Any, start: Any, stop: Any, state: Any, shared: Any, br
     held = tuple({id(x): x for x in (stop, *read) if torch.is_tensor(x)}.values())
     first, layout = pytree.tree_flatten(_tensors([start, *state]))
 
-    def body(values: Any, held: Any) -> Any:
+    def body(values, held):
         at, *state = pytree.tree_unflatten(_copies(values), layout)
         return tuple(pytree.tree_flatten(_tensors([at + 1, turn(at, *state, *shared)]))[0])
 
