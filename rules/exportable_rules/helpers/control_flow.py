@@ -24,24 +24,30 @@ def _tensors(values):
     return _copies(pytree.tree_map_only(numbers, lambda number: torch.full((), number), values))
 
 
-def _subgraphs(functions, state, shared):
-    """Each function of `state` as a subgraph, and then all else that they read."""
+def _record(operator, functions, state, shared):
+    """Gives the operator a subgraph for each function of `state`, and then all else that those read."""
+    tracing, aten = torch.fx.experimental.proxy_tensor, torch.ops.aten
     given = {id(x): x for x in pytree.tree_leaves(shared) if isinstance(x, (torch.Tensor, torch.SymInt))}.values()
-    table = {torch.ops.aten.item.default: torch.ops.aten._local_scalar_dense.default}  # item() cannot be replayed
-    with torch.fx.experimental.proxy_tensor.disable_proxy_modes_tracing():
+    table = {aten.item.default: aten._local_scalar_dense.default}  # A subgraph cannot replay `item` itself.
+    with torch.no_grad(), tracing.disable_proxy_modes_tracing():
         graphs = [torch._higher_order_ops.utils.reenter_make_fx(each, table)(*state, *given) for each in functions]
     held = [getattr(graph, node.target) for graph in graphs for node in graph.graph.find_nodes(op="get_attr")]
     runs = [lambda *args, graph=graph: torch.fx.Interpreter(graph).run(*args) for graph in graphs]
-    return (*runs, (*given, *{id(x): x for x in held if torch.is_tensor(x)}.values()))
+    with torch.no_grad():
+        results = operator(*runs, (*given, *{id(x): x for x in held if torch.is_tensor(x)}.values()))
+    for graph in tracing.get_proxy_mode().tracer.root.modules():
+        if isinstance(graph, torch.fx.GraphModule):  # Or else the exporter drops inner subgraphs at a `no_grad`.
+            vars(graph).update(graph._modules)
+    return results
 
 
 def _branch(test, if_true, if_false, inputs, one_sided=False, inner=False):
     """`(if_true if test else if_false)(*inputs)`, as one If with both arms on dynamo."""
     if not torch._guards.detect_fake_mode() or not isinstance(test, (torch.Tensor, torch.SymBool)):
-        return _tensors(if_true(*inputs) if test else if_false(*inputs))
-    inputs, results = _copies(inputs), []
+        return _tensors((if_true if test else if_false)(*_copies(inputs)))
+    test, inputs, results = _tensors(test), _copies(inputs), []
     if inner:  # The exporter gives an If inside a Loop the wrong opset, unless it stands beside this idle Loop.
-        (test,) = torch.ops.higher_order.while_loop(lambda x: x & ~x, lambda x: (~x,), (_tensors(test),), ())
+        (test,) = torch.ops.higher_order.while_loop(lambda x: x & ~x, lambda x: (~x,), (test,), ())
 
     def arm(function, other):
         values = _tensors(function(*_copies(inputs)))
@@ -51,8 +57,8 @@ def _branch(test, if_true, if_false, inputs, one_sided=False, inner=False):
         results.append(values)
         return tuple(filter(torch.is_tensor, pytree.tree_leaves(values)))
 
-    arms = _subgraphs([lambda *_: arm(if_true, if_false), lambda *_: arm(if_false, if_true)], [], inputs)
-    chosen = iter(torch.ops.higher_order.cond(test, *arms))
+    arms = [lambda *_: arm(if_true, if_false), lambda *_: arm(if_false, if_true)]
+    chosen = iter(_record(lambda *parts: torch.ops.higher_order.cond(test, *parts), arms, [], inputs))
     return pytree.tree_map_only(torch.Tensor, lambda _: next(chosen), results[0])
 
 
@@ -82,18 +88,20 @@ def _loop(turn, start, stop, state, shared, breaks=False):
         torch._check(i >= 0)
         return tuple(pytree.tree_leaves(_tensors([at + 1, turn(i, *state, *shared)])))
 
+    def loop(test, step, rest):
+        return torch.ops.higher_order.while_loop(test, step, tuple(first), rest)
+
     unknown = [torch.empty(x.shape, dtype=x.dtype, device=x.device) for x in first]
-    test, step, rest = _subgraphs([goes_on, body], unknown, [stop, shared])
-    return pytree.tree_unflatten(torch.ops.higher_order.while_loop(test, step, tuple(first), rest), layout)[1:]
+    return pytree.tree_unflatten(_record(loop, [goes_on, body], unknown, [stop, shared]), layout)[1:]
 
 
 def _growing_loop(turn, start, stop, state, shared, breaks=False):
     """A loop whose state changes its shape or type. What starts as None has no value yet, or is an empty list."""
     if not torch._guards.detect_fake_mode():
         return _plain_loop(turn, start, stop, state, shared, breaks)
-    # These two turns only show which axes change. Nothing reads their values.
-    once = _tensors(turn(torch.full((), start).item(), *_tensors(state), *shared))
-    twice = _tensors(turn(torch.full((), start).item(), *_copies(once), *shared))
+    with torch.no_grad():  # These two turns only show which axes change. Nothing reads their values.
+        once = _tensors(turn(torch.full((), start).item(), *_tensors(state), *shared))
+        twice = _tensors(turn(torch.full((), start).item(), *_copies(once), *shared))
 
     def declared(x, shape):  # ONNX lets a shape change between turns, but torch must not see it.
         return torch.onnx.ops.symbolic("Identity", [x], dtype=x.dtype, shape=shape, version=18)

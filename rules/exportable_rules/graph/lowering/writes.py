@@ -2,7 +2,7 @@
 
 The dynamo exporter takes such a number in a read, but not in a write, and it mistranslates such a slice:
 
-    x[i, a:b] = y    ->    x[i][torch.arange(x.shape[1])[a:b]] = _tensors(y)
+    x[i, a:b] = y    ->    x[i][torch.arange(x.shape[1])[a:b]] = y
 
 The TorchScript exporter takes both, but loses `x[a:b].copy_(y)`, so that becomes an assignment on either.
 """
@@ -23,17 +23,10 @@ def respelled(draft: Draft, statement: ast.stmt) -> ast.stmt:
             [statement] = statements_of("{place} = {value}", place=place, value=value)
     if draft.is_torchscript:
         return statement
-    if not isinstance(statement, (ast.Assign, ast.AugAssign)):
-        return statement
-    old = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-    new = [_target(draft, target) for target in old]
-    # The exporter fails to work out the gradient of a write through a view, so the value must need none.
-    if any(isinstance(getattr(b, "value", None), ast.Subscript) for a, b in zip(old, new, strict=True) if a is not b):
-        statement.value = expression_of("{tensors}({x})", x=statement.value)
     if isinstance(statement, ast.Assign):
-        statement.targets = new
-    elif isinstance(new[0], ast.Subscript):
-        statement.target = new[0]
+        statement.targets = [_target(draft, target) for target in statement.targets]
+    elif isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Subscript):
+        statement.target = _place(draft, statement.target)
     return statement
 
 
