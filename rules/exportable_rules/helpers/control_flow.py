@@ -31,10 +31,14 @@ def _record(operator, functions, state, shared):
     table = {aten.item.default: aten._local_scalar_dense.default}  # A subgraph cannot replay `item` itself.
     with torch.no_grad(), tracing.disable_proxy_modes_tracing():
         graphs = [torch._higher_order_ops.utils.reenter_make_fx(each, table)(*state, *given) for each in functions]
-    held = [getattr(graph, node.target) for graph in graphs for node in graph.graph.find_nodes(op="get_attr")]
+    held = []
+    for graph in graphs:  # Weights and constants must be passed in, and must need no gradient.
+        read = {node.target: getattr(graph, node.target) for node in graph.graph.find_nodes(op="get_attr")}
+        vars(graph).update(_copies(read))
+        held += [vars(graph)[name] for name in read if torch.is_tensor(read[name])]
     runs = [lambda *args, graph=graph: torch.fx.Interpreter(graph).run(*args) for graph in graphs]
     with torch.no_grad():
-        results = operator(*runs, (*given, *{id(x): x for x in held if torch.is_tensor(x)}.values()))
+        results = operator(*runs, (*given, *held))
     for graph in tracing.get_proxy_mode().tracer.root.modules():
         if isinstance(graph, torch.fx.GraphModule):  # Or else the exporter drops inner subgraphs at a `no_grad`.
             vars(graph).update(graph._modules)
@@ -146,11 +150,17 @@ def _scripted_loop(turn, start, stop, state, shared, breaks=False):
         at, *state = pytree.tree_unflatten(_copies(values), layout)
         return tuple(pytree.tree_flatten(_tensors([at + 1, turn(at, *state, *shared)]))[0])
 
+    def goes_on(values, stop):
+        if breaks:  # The first value of the state says whether to go on.
+            return (values[0] < stop) & values[1]
+        return values[0] < stop
+
     torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
     try:
         once = (start.clone(), *body(first, held)[1:])
         shapes = [[m if m == n else 0 for m, n in zip(a.shape, b.shape)] for a, b in zip(once, body(once, held))]
         traced = torch.jit._trace.trace(body, (once, held), check_trace=False, strict=False)
+        test = torch.jit._trace.trace(goes_on, (once, stop), check_trace=False)
     finally:
         torch._C._set_tracing_state(tracer)  # type: ignore[attr-defined]
     inputs = [x for x in pytree.tree_flatten([first, stop, shared])[0] if torch.is_tensor(x)]
@@ -164,7 +174,7 @@ def _scripted_loop(turn, start, stop, state, shared, breaks=False):
 
     def loop(values: State, held: Held):  # type: ignore
         values, held = torch.jit.annotate(State, values), torch.jit.annotate(Held, held)
-        while bool((values[0] < held[0]) & values[1] if breaks else values[0] < held[0]):  # type: ignore[index]
+        while bool(test(values, held[0])):  # type: ignore[index]
             values = traced(values, held)
         return values
 
