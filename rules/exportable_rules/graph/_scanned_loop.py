@@ -183,8 +183,9 @@ class _Step:
                 continue
             inside = [loop.holds(found.node) for found in code.definitions(name)]
             if loop.is_counter(name):
-                if isinstance(code.parent(name), ast.Subscript) and not code.value(code.parent(name)).is_tensor:  # type: ignore[arg-type]
-                    raise unsupported(code, code.parent(name) or name)
+                for holder in code.ancestors(name):
+                    if isinstance(holder, ast.Subscript) and not code.value(holder).is_tensor:
+                        raise unsupported(code, holder)
                 self._take_counter()
             elif any(inside) and not all(inside):
                 self._require_tensor(name)

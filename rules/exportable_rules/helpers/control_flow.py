@@ -3,7 +3,7 @@
 `torch.cond` and `torch.while_loop` compile those functions strictly. That refuses much Python, makes the export guard
 false, and fails on a `torch.tensor(...)`. So they are traced like the rest of the model, and handed to the operators.
 """
-# mypy: allow-untyped-defs, allow-untyped-calls
+# mypy: allow-untyped-defs, allow-untyped-calls, allow-incomplete-defs
 
 from typing import Tuple
 
@@ -39,7 +39,7 @@ def _record(operator, functions, state, shared):
     runs = [lambda *args, graph=graph: torch.fx.Interpreter(graph).run(*args) for graph in graphs]
     with torch.no_grad():
         results = operator(*runs, (*given, *held))
-    for graph in tracing.get_proxy_mode().tracer.root.modules():
+    for graph in tracing.get_proxy_mode().tracer.root.modules():  # type: ignore[union-attr]
         if isinstance(graph, torch.fx.GraphModule):  # Or else the exporter drops inner subgraphs at a `no_grad`.
             vars(graph).update(graph._modules)
     return results
@@ -168,7 +168,7 @@ def _scripted_loop(turn, start, stop, state, shared, breaks=False):
     for at, (x, shape) in enumerate(zip(first, shapes)):
         x = torch.zeros(shape, dtype=once[at].dtype, device=once[at].device) if x is None else x.to(once[at].dtype)
         if x.dim() < len(shape) or 0 in shape:
-            x = x.expand([size + zero for size in [1] * (len(shape) - x.dim()) + list(x.shape)])
+            x = x.expand([size + zero for size in [1] * (len(shape) - x.dim()) + list(x.shape)])  # type: ignore[misc]
         first[at] = x
     State, Held = Tuple[(torch.Tensor,) * len(first)], Tuple[(torch.Tensor,) * len(held)]
 

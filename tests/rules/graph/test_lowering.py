@@ -172,16 +172,20 @@ def only(text, *names):
     return module
 
 
-def test_loops_stay_loops_on_torchscript(repo):
-    watched = Watched(repo, LOOPS)
+def test_control_flow_stays_in_the_graph(repo):
+    watched = Watched(repo, LOOPS | BRANCHES)
+    require_loops_on_torchscript(watched)
+    require_all_on_dynamo(watched)
+
+
+def require_loops_on_torchscript(watched):
     after = watched.lowered("torchscript")
     for name in LOOPS:
         fault = export_fault(only(after, name), inputs(), AXES, reference=only(watched.before, name), quiet=True)
         assert fault is None, name
 
 
-def test_control_flow_stays_in_the_graph_on_dynamo(repo):
-    watched = Watched(repo, LOOPS | BRANCHES)
+def require_all_on_dynamo(watched):
     after = watched.lowered("dynamo")
     as_exported = after.replace("torch.onnx.is_in_onnx_export()", "True")
     assert all(f"def _{name}_" in after for name in LOOPS | BRANCHES)
