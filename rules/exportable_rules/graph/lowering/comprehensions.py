@@ -13,7 +13,7 @@ import ast
 from exportable.facts.effects import can_hoist
 from exportable.syntax.nodes import blocks, contains, names_in, walk
 from exportable_rules.graph._loops import copies, length_varies
-from exportable_rules.graph.lowering.draft import Draft, expression_of, original, rewritten, statements_of
+from exportable_rules.graph.lowering.draft import Draft, expression_of, mark, original, rewritten, statements_of
 from exportable_rules.graph.lowering.variables import assigned
 
 
@@ -52,7 +52,7 @@ def _loop(draft: Draft, node: ast.ListComp | ast.GeneratorExp, name: str) -> lis
         for test in reversed(clause.ifs):
             body = [ast.If(test, body, [])]
         loop = ast.For(clause.target, clause.iter, body, [], None)
-        vars(loop)["original"] = original(node) if clause is node.generators[0] else None
+        mark(loop, original=original(node) if clause is node.generators[0] else None)
         body = [loop]
     draft.lists.add(name)
     return [*statements_of("{name} = []", name=name), *body]

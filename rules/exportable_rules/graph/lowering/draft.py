@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from exportable.authoring import Code, Helper, Hole, Import, Kind, Template, joined
 from exportable.facts.dependence import Dependence, dependence, tests_a_type
 from exportable.facts.observed import Seen
-from exportable.syntax.nodes import called, children, last_name, parameters, start, walk
+from exportable.syntax.nodes import called, children, end, last_name, parameters, start, walk
 from exportable_rules.graph._joins import Obstacle
 from exportable_rules.graph.lowering.variables import read
 
@@ -115,6 +115,12 @@ class Draft:
         seen = self._seen(node)
         return seen.dtypes if seen else frozenset()
 
+    def saw_length_follow_values(self) -> bool:
+        """Whether a tensor that is made after the root had a size which no formula of the input's sizes gives."""
+        later = [node for node in walk(self.function) if isinstance(node, ast.expr) and start(node) > end(self.root)]
+        tensors = [seen for node in later if (seen := self.code.seen(node)) and seen.types == {"tensor"}]
+        return any(None in row for seen in tensors if seen.dynamic_axes for row in seen.terms)
+
     def is_cell(self, node: ast.AST) -> bool:
         seen = self._seen(node)
         return seen is not None and any(name.endswith((".GRUCell", ".LSTMCell")) for name in seen.classes)
@@ -155,6 +161,12 @@ def _unused(name: str, taken: set[str]) -> str:
     return next(each for each in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if each not in taken)
 
 
+def mark(node: ast.AST, **marks: object) -> None:
+    """Notes something on a node of the copy. The note goes along when the node is copied again."""
+    for name, value in marks.items():
+        setattr(node, name, value)
+
+
 def copied(node: _Node) -> _Node:
     """A copy whose nodes know their originals."""
     new = copy.copy(node)
@@ -164,7 +176,7 @@ def copied(node: _Node) -> _Node:
         elif isinstance(value, ast.AST):
             setattr(new, field, copied(value))
     if not hasattr(new, "original"):
-        vars(new)["original"] = node
+        mark(new, original=node)
     return new
 
 
@@ -175,7 +187,7 @@ def original(node: ast.AST) -> ast.AST | None:
 
 def standing_for(new: _Node, old: ast.AST, gives_tensor: bool = False) -> _Node:
     """The new node, with what is known of the one that it replaces."""
-    vars(new).update(original=original(old), gives_tensor=gives_tensor)
+    mark(new, original=original(old), gives_tensor=gives_tensor)
     return new
 
 
@@ -192,7 +204,7 @@ def statements_of(text: str, **parts: _Part) -> list[ast.stmt]:
     names = {name: f"__outside_{name}__" for name in _OUTSIDE} | {name: spelled(part) for name, part in parts.items()}
     module = ast.parse(text.format(**names))
     for node in ast.walk(module):
-        vars(node)["original"] = None
+        mark(node, original=None)
     return rewritten(module.body, lambda node: copied(nodes[node.id]) if getattr(node, "id", "") in nodes else node)
 
 

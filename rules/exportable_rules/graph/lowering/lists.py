@@ -18,6 +18,7 @@ from exportable_rules.graph._joins import Obstacle
 from exportable_rules.graph.lowering.draft import (
     Draft,
     expression_of,
+    mark,
     rewritten,
     standing_for,
     statements_of,
@@ -98,7 +99,7 @@ class _List:
             case ast.Subscript(items, ast.Slice(None, None, step)) if self._is_it(items) and integer(step) == -1:
                 return self._still_the_list(expression_of("{x}.flip(0)", x=items), node)
             case ast.Subscript(items, index) if self._is_it(items):
-                vars(node)["gives_tensor"] = True
+                mark(node, gives_tensor=True)
                 return self._still_the_list(node, node) if isinstance(index, ast.Slice) else node
             case ast.Call(ast.Attribute(owner, "pop" | "remove" | "index" | "count")) if self._is_it(owner):
                 raise self._draft.obstacle(node)
@@ -109,7 +110,7 @@ class _List:
         return node
 
     def _still_the_list(self, new: ast.expr, old: ast.expr) -> ast.expr:
-        vars(new)["stands_for_list"] = self._name
+        mark(new, stands_for_list=self._name)
         return standing_for(new, old, gives_tensor=True)
 
     def _made(self, value: ast.expr) -> ast.expr:
@@ -192,5 +193,5 @@ class _List:
 
 def _joined_up(tensor: ast.expr, call: ast.Call) -> ast.expr:
     """What a call makes of a list is a tensor in the original too, though it may now be spelled as the list's name."""
-    vars(tensor)["is_joined"] = True
+    mark(tensor, is_joined=True)
     return standing_for(tensor, call, gives_tensor=True)

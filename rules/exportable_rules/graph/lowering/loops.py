@@ -52,6 +52,10 @@ def lowered(
     unset = [name for name in state if name not in bound]
     is_first_apart = any(name in carried and _starts_empty(draft, loop, name, unset) for name in state)
     helper = _helper(draft, body, state, unset)
+    # The tracer may freeze a length further on, as attention layers do, and only an input that stops early shows that.
+    may_be_cut_short = draft.is_torchscript and loop.going and any(_grows(draft, body, name) for name in state)
+    if may_be_cut_short and not draft.saw_length_follow_values():
+        raise Obstacle("no input stopped early, so a shorter result cannot be checked; export an example that does")
 
     numbers = functions.as_numbers(draft, [name for name in state if name in carried])
     body = [
@@ -97,11 +101,14 @@ def _helper(draft: Draft, body: list[ast.stmt], state: list[str], unset: list[st
 
 
 def _changes_shape(draft: Draft, body: list[ast.stmt], name: str) -> bool:
-    """Whether a variable is a list, starts as a number and becomes a tensor, or is joined to itself."""
-    if name in draft.lists:
-        return True
+    """Whether a variable grows, or starts as a number and becomes a tensor."""
     is_number_at_first = any(draft.types(value) & {"int", "float"} for value in draft.first_values(name))
-    if is_number_at_first and "tensor" in draft.types_of_variable(name):
+    return _grows(draft, body, name) or (is_number_at_first and "tensor" in draft.types_of_variable(name))
+
+
+def _grows(draft: Draft, body: list[ast.stmt], name: str) -> bool:
+    """Whether a variable is a list, or is joined to itself."""
+    if name in draft.lists:
         return True
     assignments = [node for node in walk(*body) if isinstance(node, ast.Assign) and name in names_in(*node.targets)]
     return any(called(node.value) in ("cat", "concat") and name in names_in(node.value) for node in assignments)
