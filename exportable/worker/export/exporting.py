@@ -205,7 +205,7 @@ def _explain(error: BaseException, model: Any) -> tuple[str, tuple[Place, ...]]:
         for trace in (raised_in, _trace_of(node), str(one)):
             if stack_in_text(trace):
                 cause += f", inside {frame}" if (frame := library_frame(trace)) else ""
-                places = [Place.at(stack_in_text(trace), cause), *layer_places(model, trace)]
+                places = [*_wrong_rank(one, node), Place.at(stack_in_text(trace), cause), *layer_places(model, trace)]
                 return message, distinct(places + (_operand_places(node) if "unknown" in message else []))
     return message, distinct([Place.at(_suspect_node(error), cause)])
 
@@ -235,6 +235,31 @@ def _operand_places(node: Any) -> list[Place]:
     makers = [value.node() for value in values if isinstance(value.type(), torch._C.TensorType)]
     cause = "an operand of that operation is made here"
     return [Place.at(stack_in_text(_trace_of(maker)), cause) for maker in makers if maker.kind() != "prim::Param"][:2]
+
+
+def _wrong_rank(error: BaseException, node: Any) -> list[Place]:
+    """The first value on the way to the failing node whose translation has another rank than the tracer saw."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    translations = next((frame.f_locals["env"] for frame in frames if "values_in_env" in frame.f_locals), None)
+    if not isinstance(node, torch._C.Node) or not isinstance(translations, dict):
+        return []
+    sources, pending = set(), list(node.inputs())
+    while pending:
+        value = pending.pop()
+        if value.unique() not in sources:
+            sources.add(value.unique())
+            pending += value.node().inputs()
+    for traced, translated in translations.items():
+        ours, theirs = _rank(traced), _rank(translated)
+        if traced.unique() in sources and ours and theirs and ours != theirs:
+            cause = f"this result has {ours} dimensions, and the exporter gives its translation {theirs}"
+            return [Place.at(stack_in_text(_trace_of(traced.node())), cause)]
+    return []
+
+
+def _rank(value: Any) -> int | None:
+    is_tensor = isinstance(value, torch._C.Value) and isinstance(value.type(), torch._C.TensorType)
+    return value.type().dim() if is_tensor else None
 
 
 def _suspect_node(error: BaseException) -> Stack:

@@ -33,3 +33,14 @@ def test_values_that_the_model_rejects_are_not_blamed_on_an_axis(repo):
     )
     assert all("--samples" in fault.advice and "--axis" not in fault.advice for fault in repo.verify().faults)
     assert not repo.verify().confirmed
+
+
+def test_a_translation_of_another_rank_is_named_before_the_line_that_stops_the_export(repo):
+    forward = """
+        half = x[..., : x.repeat_interleave(2, dim=-1).shape[-1] // 4]
+        pairs = torch.stack((half, -half), dim=-1).flatten(-2)
+        return torch.cat([pairs * 2, x], dim=-1)
+    """
+    repo.model(forward).script(example="(torch.randn(2, 5, 4),)", options="dynamo=False, opset_version=14")
+    first, second = repo.blamed(repo.verify())[:2]
+    assert "flatten" in first and "torch.cat" in second
