@@ -55,7 +55,8 @@ def tried(name: str, index: int, exporters: tuple[str, ...]) -> list[list[str]]:
 def export_untouched(name: str, index: int, exporters: tuple[str, ...]) -> None:
     each = variations(pages.example(rules()[name].page))[index]
     for exporter in exporters:
-        support.export_fault(support.build(each.source), each.inputs, each.axes, exporter, **each.options)
+        for inputs, axes in (each.inputs[:1], [{}] * len(each.axes)), (each.inputs, each.axes):
+            support.export_fault(support.build(each.source), inputs, axes, exporter, **each.options)
 
 
 def judged(name: str, index: int, exporters: tuple[str, ...]) -> list[list[str]]:

@@ -13,14 +13,13 @@ def _deform_attention(
     weights: torch.Tensor,
     im2col_step: Any = None,
 ) -> torch.Tensor:
-    """Sum bilinear samples of each level. Locations are (x, y) in [0, 1], and outside is zero."""
+    """Sum bilinear samples at (x, y) in [0, 1], by index so that the levels' sizes stay dynamic."""
     batch, pixels, heads, depth = value.shape
     height, width = shapes[:, :1].long(), shapes[:, 1:].long()
     exact = locations.to(torch.promote_types(value.dtype, torch.float32))  # half precision cannot hold the positions
     x, y = exact[..., 0] * width - 0.5, exact[..., 1] * height - 0.5
     first = torch.arange(batch, device=value.device).reshape(-1, 1, 1, 1, 1) * pixels + starts.reshape(-1, 1)
     head, terms = torch.arange(heads, device=value.device).reshape(-1, 1, 1), []
-    # Pixels are gathered by index, so the sizes of the levels can differ from run to run.
     for row, share_y in (y.floor().long(), 1 - (y - y.floor())), (y.floor().long() + 1, y - y.floor()):
         for column, share_x in (x.floor().long(), 1 - (x - x.floor())), (x.floor().long() + 1, x - x.floor()):
             inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
