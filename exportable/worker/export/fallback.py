@@ -13,6 +13,8 @@ from ..system.isolation import patched
 
 NEEDS_VALUE = r"DataDependent|[Dd]ata.dependent|unbacked"
 """In the message of a capture that stops where Python needs a tensor's value."""
+_ONLY_STRICT_TAKES_IT = r"numpy\(\) is not supported for tensor subclasses"
+"""The strict capture follows NumPy code, at which the usual one stops."""
 
 
 class Capture(NamedTuple):
@@ -50,9 +52,9 @@ def strict_got_further(captures: list[Capture]) -> bool:
     if strict is None or strict.error is None:
         return strict is not None
     usual = captures[0].error
-    # A line that needs a value stops both captures, so the usual one cannot have come to it.
-    needs_value = re.search(NEEDS_VALUE, describe(strict.error)) is not None
-    return needs_value and usual is not None and _line(usual) != _line(strict.error)
+    if usual is None or not re.search(_ONLY_STRICT_TAKES_IT, describe(usual)):
+        return False  # The two may differ only because a fix acts in the usual capture, and fails there.
+    return re.search(NEEDS_VALUE, describe(strict.error)) is not None and _line(usual) != _line(strict.error)
 
 
 def _line(error: BaseException) -> Line | None:

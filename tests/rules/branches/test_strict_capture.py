@@ -26,3 +26,11 @@ def test_a_strict_capture_that_fails_where_the_usual_one_did_got_no_further():
     assert not strict_got_further([Capture(False, None)])
     assert not strict_got_further([Capture(False, error), Capture(True, error)])
     assert strict_got_further([Capture(False, error), Capture(True, None)])
+
+
+def test_a_fault_behind_code_that_only_the_strict_capture_takes_is_repaired(repo):
+    forward = "y = torch.from_numpy(x.numpy() + 1)\nif y.sum() > 1e9:\n    raise ValueError\nreturn y"
+    repo.write("model.py", model(forward)).script(axes={"x": {1: "length"}}, options="dynamo=True")
+    outcome = repo.fix(select=("data-assert", "strict-capture"))
+    assert outcome.after.confirmed
+    assert b"_is_exporting_flag" in outcome.project.content(repo.root / "model.py")
