@@ -11,6 +11,11 @@ from exportable.report.terminal import Terminal
 from exportable.report.text import counted, printable, shown_path, shown_place
 from exportable.result import Result
 
+_NOTHING_WAS_RUN = (
+    "Nothing was run, so the export may still fail or be wrong. `exportable verify` runs your export script, "
+    "and `exportable init` writes one."
+)
+
 
 def summarise_check(result: Result, err: Terminal, *, hints_listed: bool) -> None:
     skipped = {problem.path for problem in result.problems if is_skip(problem)}
@@ -22,7 +27,7 @@ def summarise_check(result: Result, err: Terminal, *, hints_listed: bool) -> Non
         err.paragraph("", f"No findings in the source of {files}.", "bold")
     _summarise_left(result, err, hints_listed=hints_listed)
     if result.files and not result.findings:
-        err.paragraph("", "Nothing was run, so the export may still fail or be wrong. `exportable verify` runs it.")
+        err.paragraph("", _NOTHING_WAS_RUN)
 
 
 def summarise_fix(result: Result, err: Terminal, *, written: bool, hints_listed: bool) -> None:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Collection, Sequence
 from operator import eq, mod
+from typing import NamedTuple
 
 from exportable.facts.sizes.constraints import Known, bounds, dimension, items
 from exportable.facts.sizes.symbolic import NOTHING, Reader
@@ -22,6 +23,17 @@ _BLANK_FUNCTIONS = ("torch.zeros", "torch.ones", "torch.full")
 _BLANK_METHODS = ("new_zeros", "new_ones", "new_full")
 _MOVES = ("to", "cuda")
 _AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+
+
+class NegativeStop(NamedTuple):
+    """The end of a slice such as `x[:, :-b]`."""
+
+    subscript: ast.Subscript
+    axis: int
+    bound: ast.expr
+    """The `-b`."""
+    amount: Term
+    """What `b` is in general."""
 
 
 class Arm(Reader):
@@ -53,8 +65,8 @@ class Arm(Reader):
         self.resized: list[ast.expr] = []
         self.padded: list[ast.expr] = []
         self.joined_with_float32: list[ast.expr] = []
-        self.stops: list[tuple[ast.Subscript, int, ast.expr, Term]] = []
-        """Each `:-b` with `b` zero: the subscript, the axis, the bound, and what `b` is in general."""
+        self.stops: list[NegativeStop] = []
+        """Each `:-b` whose `b` is 0 here."""
 
     def run(self, block: Sequence[ast.stmt]) -> None:  # type: ignore[override]
         for statement in block:
@@ -204,7 +216,7 @@ class Arm(Reader):
             return True
         stop = self.term(cut.upper)
         if self.known.is_zero(stop) and isinstance(cut.upper, (ast.UnaryOp, ast.BinOp)) and dotted(node.value):
-            self.stops.append((node, axis, cut.upper, -stop))
+            self.stops.append(NegativeStop(node, axis, cut.upper, -stop))
             return True
         return self.known.is_not_negative(stop - dimension(tensor, axis)) or self._is_unpadded_size(stop)
 

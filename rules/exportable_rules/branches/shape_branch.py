@@ -1,4 +1,11 @@
-"""A pad, crop or resize that is skipped where it would change nothing: an export always does it."""
+"""A pad, crop or resize that a branch skips where it would change nothing.
+
+An export keeps only the arm that the example took. So the fix takes the arm at every size during export:
+
+    if n % k: x = pad(x, (0, k - n % k))   ->   if exporting() or n % k: x = pad(x, (0, (k - n % k) % k))
+
+That is safe because `identity` proves that the arm does nothing at the sizes that used to skip it.
+"""
 
 import ast
 
@@ -38,8 +45,10 @@ rule = Rule("shape-branch", Harm.WRONG)
 _MODES_OF_BOTH_EXPORTERS = {"nearest", "linear", "bilinear", "bicubic", "trilinear"}
 
 
+# The higher precedence wins: this goes before `size-branch`, and after the rules for special kinds of branch.
 @rule.on(ast.If, ast.IfExp, precedence=10)
 def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Reports:
+    """Offers, in this order: the arm with rewritten amounts, the arm as it is written, and a choice in the graph."""
     fork = fork_at(code, node)
     if (
         fork is None
@@ -49,9 +58,10 @@ def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Reports:
     ):
         return
     step = found.arm.steps[0]
-    proven = _always_taken(fork, found)
-    is_for_every_type = proven and _type_conditions(fork, found.arm) == []
-    offered = (proven, None if is_for_every_type else _as_written(fork, found), *selections(fork))
+    rewritten = _always_taken(fork, found)
+    # If the first fix needs no test of a dtype, the second adds nothing.
+    is_for_every_type = rewritten and _dtype_tests(fork, found.arm) == []
+    offered = (rewritten, None if is_for_every_type else _as_written(fork, found), *selections(fork))
     fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered if fix]
     if fork.was(True) and fork.was(False):
         fixes += kept_in_graph(code, node).fixes
@@ -66,31 +76,50 @@ def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Reports:
 
 
 def _always_taken(fork: Fork, found: Identity) -> Fix | None:
-    truth, arm = found.truth, found.arm
-    taken = Known(fork.condition(truth), truth, fork.reader.ranks)
-    amounts = [_zero_when_skipped(fork, found, taken, amount) for amount in found.zeroed]
-    conditions = _type_conditions(fork, arm)
-    if conditions is None or None in amounts:
+    """The fix that takes the arm in every export, with its amounts rewritten to be 0 where it used to be skipped."""
+    when_taken = Known(fork.condition(found.truth), found.truth, fork.reader.ranks)
+    amount_edits = [_zero_when_skipped(fork, found, when_taken, amount) for amount in found.zeroed]
+    dtype_tests = _dtype_tests(fork, found.arm)
+    if dtype_tests is None or None in amount_edits:
         return None
-    edits: list[Edit] = [always(edit) for edit in amounts if edit]
-    stops = [(bound, counted_from_start(cut.value, axis, bound)) for cut, axis, bound, _ in arm.stops]
-    statements = fork.arm(truth)
-    is_own_block = not leaves(fork.arm(not truth)) or isinstance(fork.node, ast.IfExp)
-    if stops and not edits and is_own_block and not fork.split(truth)[0]:
+    # An amount needs no guard: wherever the arm runs outside export, its value is as before.
+    edits = _edits(fork, found, [always(edit) for edit in amount_edits if edit], dtype_tests)
+    title = f"Always {found.arm.steps[0]} during export"
+    assumption = _assumption(fork, found, when_taken)
+    return assumed(title, assumption, *edits) if assumption else safe(title, *edits)
+
+
+def _edits(fork: Fork, found: Identity, amount_edits: list[Edit], dtype_tests: list[Hole]) -> list[Edit]:
+    """The edits that force the arm. `x[:, :-p]` is empty where `p` is 0, so it becomes `x[:, : x.shape[1] - p]`."""
+    truth, stops = found.truth, found.arm.stops
+    # After an early return, the arm is the rest of the function, which is too much to copy.
+    is_own_block = isinstance(fork.node, ast.IfExp) or not leaves(fork.arm(not truth))
+    # if p: x = x[:, :-p]
+    # A plain crop gets an arm of its own for export, so that the original stays as it is written.
+    if stops and not amount_edits and is_own_block and not fork.split(truth).fixed:
+        statements = fork.arm(truth)
         original = getattr(statements[0], "value") if isinstance(fork.node, ast.IfExp) else statements  # noqa: B009
-        copy = Edited(original, *(Replace(bound, "{stop}", stop=stop) for bound, stop in stops))
-        edits = [with_export_arm(fork, [copy], *conditions)]
-    else:
-        edits += forced(fork, truth, *conditions)
-        edits += [bound_from_start(cut.value, axis, bound) for cut, axis, bound, _ in arm.stops]
-    title = f"Always {arm.steps[0]} during export"
-    if not all(taken.is_positive(amount) for *_, amount in arm.stops):
-        return assumed(title, "the amount cut from the end is positive wherever the branch is taken", *edits)
-    if doubt := _doubt_about_mode(fork.code, statements):
-        return assumed(title, doubt, *edits)
-    if set(arm.steps) != {"crop"} and write_tells_a_copy(fork):
-        return assumed(title, NO_LATER_WRITE, *edits)
-    return safe(title, *edits)
+        bounds = [
+            Replace(stop.bound, "{new}", new=counted_from_start(stop.subscript.value, stop.axis, stop.bound))
+            for stop in stops
+        ]
+        return [with_export_arm(fork, [Edited(original, *bounds)], *dtype_tests)]
+    # Any other arm is edited in place, and the guard joins its test.
+    bounds = [bound_from_start(stop.subscript.value, stop.axis, stop.bound) for stop in stops]
+    return [*amount_edits, *forced(fork, truth, *dtype_tests), *bounds]
+
+
+def _assumption(fork: Fork, found: Identity, when_taken: Known) -> str | None:
+    """What the forced arm rests on, in words that follow "assumes that". None where the source proves the fix."""
+    if not all(when_taken.is_positive(stop.amount) for stop in found.arm.stops):
+        return "the amount cut from the end is positive wherever the branch is taken"
+    if assumption := _assumption_about_mode(fork.code, fork.arm(found.truth)):
+        return assumption
+    # A pad or a resize gives a new tensor, where the skipped path kept the same one. A later write in place could
+    # notice that. A crop is a view, so it cannot.
+    if set(found.arm.steps) != {"crop"} and write_tells_a_copy(fork):
+        return NO_LATER_WRITE
+    return None
 
 
 def _as_written(fork: Fork, found: Identity) -> Fix | None:
@@ -101,28 +130,28 @@ def _as_written(fork: Fork, found: Identity) -> Fix | None:
     return assumed(title, "it changes nothing where it was skipped", *forced(fork, found.truth))
 
 
-def _zero_when_skipped(fork: Fork, found: Identity, taken: Known, amount: ast.expr) -> Replace | None:
-    """The amount as it was wherever the arm used to run, and 0 elsewhere."""
-    term = found.arm.terms.get(amount, ZERO)
+def _zero_when_skipped(fork: Fork, found: Identity, when_taken: Known, amount: ast.expr) -> Replace | None:
+    """The edit that leaves an amount as it was wherever the arm used to run, and makes it 0 elsewhere."""
+    term, when_skipped = found.arm.terms.get(amount, ZERO), found.arm.known
     # if n % k: pad by k - n % k   ->   (k - n % k) % k
     if isinstance(amount, ast.BinOp) and fills_up(fork, found.truth, lambda n: found.arm.terms.get(n, ZERO), amount):
         return Replace(amount, "{amount} % {modulus}", amount=amount, modulus=amount.left)
     # if n < 16: pad by 16 - n   ->   _sym_max(16 - n, 0)
-    if taken.is_not_negative(term) and found.arm.known.is_not_negative(-term):
+    if when_taken.is_not_negative(term) and when_skipped.is_not_negative(-term):
         return Replace(amount, "{max}({amount}, 0)", max=Helper("size_math", "_sym_max"), amount=amount)
     # if n % 2: pad by 3   ->   _select_size(n % 2 != 0, 3, 0)
-    varying = fork.split(found.truth)[1]
-    condition = joined(fork.code, varying, not found.truth, found.truth)
+    varying = fork.split(found.truth).varying
+    condition = joined(fork.code, varying, is_or=not found.truth, truth=found.truth)
     if condition is None or not all(fork.code.unchanged(operand, amount) for operand in varying):
         return None
     return Replace(amount, "{select}({test}, {amount}, 0)", select=SELECT_SIZE, test=condition, amount=amount)
 
 
-def _type_conditions(fork: Fork, arm: Arm) -> list[Hole] | None:
-    """Tests that keep the arm from the types that its operators lack, which were welcome at the size that skipped it.
+def _dtype_tests(fork: Fork, arm: Arm) -> list[Hole] | None:
+    """The tests of dtypes that must join the guard. Empty if none is needed, and None if one cannot be written.
 
-    A resize refuses most integers, and ONNX Runtime doubles too. Pad lacks truth values before opset 13, and int16.
-    None where a tensor cannot be named at the branch's test.
+    Forcing the arm sends a tensor through a Pad or a Resize that it used to bypass, and those lack some dtypes. A
+    resize refuses most integers, and in ONNX Runtime float64 too. Pad lacks int16, and bool before opset 13.
     """
     code = fork.code
     tests = {
@@ -156,11 +185,13 @@ def _can_be_padded(code: Code, tensor: ast.expr) -> bool:
 
 
 def _was_resizable(code: Code, tensor: ast.expr) -> bool:
+    """Whether a run showed only dtypes that a resize takes. Being floating is not enough, since float64 is refused."""
     seen = code.seen(tensor)
     return bool(seen and seen.dtypes and seen.dtypes <= {"float16", "float32"})
 
 
-def _doubt_about_mode(code: Code, statements: list[ast.stmt]) -> str | None:
+def _assumption_about_mode(code: Code, statements: list[ast.stmt]) -> str | None:
+    """For a mode of padding or resizing that may not export, the words that follow "assumes that"."""
     for call in calls_in(*statements):
         name = code.qualified(call.func) or ""
         if name == PAD and not code.watched:
