@@ -88,6 +88,7 @@ BOTH = [
 DYNAMO = [
     "_cond(x.sum() > 0, torch.sin, torch.cos, x)",
     "_shortcut_or(h == 6, x, x * 2)",
+    "x * _constant_values(torch.arange(3).sum())",
     f"_scan({_RECURRENCE}) if hasattr(torch, 'export') else x",
     (
         "nn.GRU(4, 3)",

@@ -100,6 +100,8 @@ def _compare_and_export(evidence: Evidence, path: str, export: bool, needed: fro
 
 def _examined(evidence: Evidence, path: str, recorded: bool, files: dict[str, FileRun]) -> Examined:
     call = evidence.call
+    if call.arrays:
+        evidence.notes.append("The original fails on the script's tensors, so it was called with NumPy arrays.")
     blamed = evidence.suspects + [place.stack for fault in evidence.faults for place in fault.places]
     return Examined(
         export=_verdict(evidence),

@@ -22,6 +22,7 @@ from exportable.syntax.nodes import (
     walk,
 )
 from exportable_rules.graph._array_calls import Calls
+from exportable_rules.graph._array_inputs import input_arrays
 from exportable_rules.graph._array_terms import (
     OF_TENSOR,
     SIZES,
@@ -67,14 +68,6 @@ def _changed_by(statement: ast.stmt) -> set[str]:
             return {name}
     stores = [node for node in walk(statement) if isinstance(getattr(node, "ctx", None), ast.Store)]
     return {dotted(node.value if isinstance(node, ast.Subscript) else node) or "" for node in stores}
-
-
-def input_arrays(code: Code, function: Function | None) -> set[str]:
-    """In a model that is written for NumPy: the parameters that hold arrays, and during export tensors."""
-    if function is None or not takes_arrays(code):
-        return set()
-    given = [node for node in walk(function.args) if isinstance(node, ast.arg)]
-    return {each.arg for each in given if any(code.value(use).kind is Kind.ARRAY for use in code.uses(each))}
 
 
 def source_of(code: Code, array: ast.expr) -> ast.expr | None:

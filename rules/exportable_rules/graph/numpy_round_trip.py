@@ -17,11 +17,14 @@ from exportable.authoring import (
     Report,
     Reports,
     Rule,
+    Template,
     always,
     block,
+    during_export,
     graded,
 )
 from exportable.syntax.nodes import Function, blocks, same, start
+from exportable_rules.graph._array_inputs import parameter_that_refuses_tensors
 from exportable_rules.graph._array_statements import Translation, source_of
 from exportable_rules.graph._array_terms import Untranslatable, entered, template
 from exportable_rules.graph._numpy_names import ENTRIES
@@ -73,6 +76,10 @@ def _fix(translation: Translation, function: Function) -> Fix:
         doubts = list(dict.fromkeys(translation.doubts))[:3]
     else:
         doubts = ["torch's operators and float32 are close enough to NumPy's and float64"]
+    # A function that raises on tensors may as well take them outside export too.
+    if name := parameter_that_refuses_tensors(code, function):
+        test = Template("{exporting}() or {torch}.is_tensor({x})", x=name)
+        edits = [during_export(edit, test=test) for edit in edits]
     return graded("Compute it with torch during export", doubts, *edits, *map(always, _twins(translation, function)))
 
 

@@ -162,3 +162,18 @@ def test_the_helper_refuses_a_tensor_that_an_input_reaches(read):
 def test_a_loops_counter_is_no_size_to_look_up(repo):
     forward = "for i in range(x.shape[0]):\n    x = x + self.steps[i % 3]\nreturn x"
     assert "size-lookup" not in [finding.rule for finding in findings_of(repo, forward, init="self.steps = [1, 2, 4]")]
+
+
+def test_a_function_that_raised_on_tensors_takes_them_and_one_that_ran_is_unchanged(repo):
+    forward = """
+        order = np.tile(np.arange(x.shape[1]), [x.shape[0], 1])
+        order *= x > 0
+        return shifted(x) * torch.tensor(order)
+    """
+    above = "def shifted(values):\n    return torch.tensor(np.asarray(values) + 0.1)"
+    result = lay_out(repo, Twin("", forward, above=above), dynamo=False).fix()
+    assert result.after.confirmed
+    text = result.project.content(repo.root / "model.py").decode()
+    assert text.count("torch.is_tensor(") == 1
+    x = torch.randn(2, 5)
+    torch.testing.assert_close(build(text)(x), build(text)(x.numpy()), rtol=0, atol=0)
