@@ -27,8 +27,10 @@ _CORRELATION = "types.SimpleNamespace(kernel_size=1, patch_size=3, stride=1, pad
 _CHECKPOINT = "type('Twice', (torch.autograd.Function,), {'forward': staticmethod(lambda ctx, x: x * 2)})"
 _ROIS = "torch.tensor([[0.0, 1, 1, 4, 4]])"
 _RECURRENCE = "lambda state, row: [(state + row).tanh(), state * 2], [x.sum(2)], [x.permute(2, 0, 1, 3)]"
+_ROW_BY_ROW = "lambda i, rows, x: [_extended(rows, x[i].sum(2)[None])], 0, x.shape[0], [None], [x]"
 
 TORCHSCRIPT = [
+    f"_scripted_loop({_ROW_BY_ROW})[0]",
     "(_constant_parts(torch.ones(1)) * torch.fft.rfft(_real_parts(x))).abs()",
     "torch.fft.rfft(_real_parts(x)).abs()",
     "_deepcopy([x])[0]",
@@ -86,7 +88,8 @@ BOTH = [
 ]
 
 DYNAMO = [
-    "_cond(x.sum() > 0, torch.sin, torch.cos, x)",
+    "_cond(x.sum() > 0, torch.sin, torch.cos, [x])",
+    f"_branch(x.sum() > 0, lambda x: _growing_loop({_ROW_BY_ROW})[0], lambda x: x[..., 0] * 2, [x])",
     "_shortcut_or(h == 6, x, x * 2)",
     "x * _constant_values(torch.arange(3).sum())",
     f"_scan({_RECURRENCE}) if hasattr(torch, 'export') else x",

@@ -8,7 +8,7 @@ from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from ..export.graph import Graph, own_stack
+from ..export.graph import Graph, nodes_in, own_stack, subgraphs
 from ..export.rounding import Rounding
 from ..export.runtime import Runner
 from ..model import scripted
@@ -96,6 +96,8 @@ class _Comparison:
         self._limit = _LOOSER * evidence.tolerance
         self._statement = evidence.watch([]).statement
         self._snapshot = Snapshot(self._call.model)
+        loops = [body for node in graph.model.graph.node if node.op_type == "Loop" for body in subgraphs(node)]
+        self._in_loops = {node.op_type for body in loops for node in nodes_in(body)}
         self._opened: tuple[list[tuple[Any, Line | None]], Runner] | None = None
 
     def first_difference(self, numbers: list[int]) -> _Difference | None:
@@ -157,6 +159,8 @@ class _Comparison:
         """An operand that no node has, where the same operation in the graph has one that the model has nowhere."""
         for operation in (operation for operation in operations if operation.hidden):
             family = [node for node in nodes if node.operator in operation.family.nodes]
+            if self._may_be_in_a_loop(operation, operations, family):
+                continue
             for at in operation.hidden:
                 ours = operation.operands[at]
                 own = [node for node in family if node.statement == self._statement(operation.stack[0])]
@@ -172,6 +176,18 @@ class _Comparison:
                 ]
                 if strays:
                     yield operation, at, min(strays, key=lambda one: float(np.median(_errors(one, ours))))
+
+    def _may_be_in_a_loop(self, operation: Operation, operations: list[Operation], family: list[_Node]) -> bool:
+        """Whether its statement ran more often than it has nodes, and a Loop holds such nodes.
+
+        Values in a Loop cannot be read. A node outside it, as for a first turn that runs before the loop, stands for
+        only one of the statement's operations, and must not be held against the others.
+        """
+        if not self._in_loops.intersection(operation.family.nodes):
+            return False
+        statement = self._statement(operation.stack[0])
+        alike = [one for one in operations if one.family is operation.family and one.stack[:1] == operation.stack[:1]]
+        return len(alike) > sum(node.statement == statement for node in family)
 
     def _is_counterpart(self, node: _Node, operation: Operation) -> bool:
         """Whether a node was made from an operation.

@@ -8,26 +8,26 @@ false, and fails on a `torch.tensor(...)`. So they are traced like the rest of t
 from typing import Tuple
 
 import torch
-from torch.utils import _pytree as pytree
+from torch.utils import _pytree
 
 
 def _copies(values):
     """Tensors that share no memory and have one layout, as a subgraph needs."""
     layout = torch.contiguous_format
-    return pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(memory_format=layout), values)
+    return _pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(memory_format=layout), values)
 
 
 def _tensors(values):
     """Copies of the values, with a tensor for each number."""
     numbers = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
-    values = pytree.tree_map_only(bool, lambda flag: torch.ones(()) == int(flag), values)
-    return _copies(pytree.tree_map_only(numbers, lambda number: torch.full((), number), values))
+    values = _pytree.tree_map_only(bool, lambda flag: torch.ones(()) == int(flag), values)
+    return _copies(_pytree.tree_map_only(numbers, lambda number: torch.full((), number), values))
 
 
 def _record(operator, functions, state, shared):
     """Gives the operator a subgraph for each function of `state`, and then all else that those read."""
     tracing, aten = torch.fx.experimental.proxy_tensor, torch.ops.aten
-    given = {id(x): x for x in pytree.tree_leaves(shared) if isinstance(x, (torch.Tensor, torch.SymInt))}.values()
+    given = {id(x): x for x in _pytree.tree_leaves(shared) if isinstance(x, (torch.Tensor, torch.SymInt))}.values()
     table = {aten.item.default: aten._local_scalar_dense.default}  # A subgraph cannot replay `item` itself.
     with torch.no_grad(), tracing.disable_proxy_modes_tracing():
         graphs = [torch._higher_order_ops.utils.reenter_make_fx(each, table)(*state, *given) for each in functions]
@@ -57,13 +57,15 @@ def _branch(test, if_true, if_false, inputs, one_sided=False, inner=False):
         values = _tensors(function(*_copies(inputs)))
         if one_sided:  # Zeros stand for what only the other arm sets.
             for at in [at for at, value in enumerate(values) if value is None]:
-                values[at] = pytree.tree_map_only(torch.Tensor, torch.zeros_like, _tensors(other(*_copies(inputs))[at]))
+                values[at] = _pytree.tree_map_only(
+                    torch.Tensor, torch.zeros_like, _tensors(other(*_copies(inputs))[at])
+                )
         results.append(values)
-        return tuple(filter(torch.is_tensor, pytree.tree_leaves(values)))
+        return tuple(filter(torch.is_tensor, _pytree.tree_leaves(values)))
 
     arms = [lambda *_: arm(if_true, if_false), lambda *_: arm(if_false, if_true)]
     chosen = iter(_record(lambda *parts: torch.ops.higher_order.cond(test, *parts), arms, [], inputs))
-    return pytree.tree_map_only(torch.Tensor, lambda _: next(chosen), results[0])
+    return _pytree.tree_map_only(torch.Tensor, lambda _: next(chosen), results[0])
 
 
 def _plain_loop(turn, start, stop, state, shared, breaks=False):
@@ -79,7 +81,7 @@ def _loop(turn, start, stop, state, shared, breaks=False):
     """`for i in range(start, stop): state = turn(i, *state, *shared)`, as one Loop on dynamo."""
     if not torch._guards.detect_fake_mode():
         return _plain_loop(turn, start, stop, state, shared, breaks)
-    (first, layout), shared = pytree.tree_flatten(_tensors([start, *state])), _copies(shared)
+    (first, layout), shared = _pytree.tree_flatten(_tensors([start, *state])), _copies(shared)
 
     def goes_on(at, *values):
         if breaks:  # The first value says whether to go on.
@@ -87,16 +89,16 @@ def _loop(turn, start, stop, state, shared, breaks=False):
         return at < stop
 
     def body(*values):
-        at, *state = pytree.tree_unflatten(_copies(values[: len(first)]), layout)
+        at, *state = _pytree.tree_unflatten(_copies(values[: len(first)]), layout)
         i = at.item()
         torch._check(i >= 0)
-        return tuple(pytree.tree_leaves(_tensors([at + 1, turn(i, *state, *shared)])))
+        return tuple(_pytree.tree_leaves(_tensors([at + 1, turn(i, *state, *shared)])))
 
     def loop(test, step, rest):
         return torch.ops.higher_order.while_loop(test, step, tuple(first), rest)
 
     unknown = [torch.empty(x.shape, dtype=x.dtype, device=x.device) for x in first]
-    return pytree.tree_unflatten(_record(loop, [goes_on, body], unknown, [stop, shared]), layout)[1:]
+    return _pytree.tree_unflatten(_record(loop, [goes_on, body], unknown, [stop, shared]), layout)[1:]
 
 
 def _growing_loop(turn, start, stop, state, shared, breaks=False):
@@ -120,10 +122,10 @@ def _growing_loop(turn, start, stop, state, shared, breaks=False):
 
     def step(i, *values):
         old = list(values[: len(state)])
-        return pytree.tree_map(lambda x, like: declared(x, like.shape), _tensors(turn(i, *_copies(values))), old)
+        return _pytree.tree_map(lambda x, like: declared(x, like.shape), _tensors(turn(i, *_copies(values))), old)
 
-    last = _loop(step, start, stop, pytree.tree_map(loosened, _tensors(state), once, twice), shared, breaks)
-    return pytree.tree_map(loosened, last, once, twice)
+    last = _loop(step, start, stop, _pytree.tree_map(loosened, _tensors(state), once, twice), shared, breaks)
+    return _pytree.tree_map(loosened, last, once, twice)
 
 
 def _extended(items, more, dim: int = 0):
@@ -141,14 +143,14 @@ def _scripted_loop(turn, start, stop, state, shared, breaks=False):
     if not tracer:
         return _plain_loop(turn, start, stop, state, shared, breaks)
     # The turn is traced once, apart from the model, and a scripted loop calls it. All that it reads must be passed in.
-    (start, stop), read = _tensors([start, stop]), pytree.tree_flatten([getattr(turn, "__self__", None), shared])[0]
+    (start, stop), read = _tensors([start, stop]), _pytree.tree_flatten([getattr(turn, "__self__", None), shared])[0]
     read += [x for layer in read if isinstance(layer, torch.nn.Module) for x in (*layer.parameters(), *layer.buffers())]
     held = tuple({id(x): x for x in (stop, *read) if torch.is_tensor(x)}.values())
-    first, layout = pytree.tree_flatten(_tensors([start, *state]))
+    first, layout = _pytree.tree_flatten(_tensors([start, *state]))
 
     def body(values, held):
-        at, *state = pytree.tree_unflatten(_copies(values), layout)
-        return tuple(pytree.tree_flatten(_tensors([at + 1, turn(at, *state, *shared)]))[0])
+        at, *state = _pytree.tree_unflatten(_copies(values), layout)
+        return tuple(_pytree.tree_flatten(_tensors([at + 1, turn(at, *state, *shared)]))[0])
 
     def goes_on(values, stop):
         if breaks:  # The first value of the state says whether to go on.
@@ -163,7 +165,7 @@ def _scripted_loop(turn, start, stop, state, shared, breaks=False):
         test = torch.jit._trace.trace(goes_on, (once, stop), check_trace=False)
     finally:
         torch._C._set_tracing_state(tracer)  # type: ignore[attr-defined]
-    inputs = [x for x in pytree.tree_flatten([first, stop, shared])[0] if torch.is_tensor(x)]
+    inputs = [x for x in _pytree.tree_flatten([first, stop, shared])[0] if torch.is_tensor(x)]
     zero = sum(x.flatten()[:0].long().sum() for x in inputs)  # Added to a size, it hides that size from the exporter.
     for at, (x, shape) in enumerate(zip(first, shapes)):
         x = torch.zeros(shape, dtype=once[at].dtype, device=once[at].device) if x is None else x.to(once[at].dtype)
@@ -178,4 +180,4 @@ def _scripted_loop(turn, start, stop, state, shared, breaks=False):
             values = traced(values, held)
         return values
 
-    return pytree.tree_unflatten(torch.jit._script.script(loop)(tuple(first), held), layout)[1:]
+    return _pytree.tree_unflatten(torch.jit._script.script(loop)(tuple(first), held), layout)[1:]
