@@ -14,7 +14,7 @@ _MESSAGE = "`squeeze()` also drops a dynamic axis of size 1, and the example dec
 _ADVICE = "Name the axes to drop, as in `flatten(1)` or `squeeze(-1)`, so that the rank is always the same."
 
 
-@rule.on(ast.If, ast.IfExp, precedence=25)
+@rule.on(ast.If, ast.IfExp, precedence=25, mentions=(".squeeze", " squeeze"))
 def branch_on_rank(node: ast.If | ast.IfExp, code: Code) -> Reports:
     if code.scripted(node):
         return

@@ -137,7 +137,8 @@ class Calls(Expressions):
             return term._replace(
                 node=built("{a}." + name.replace("transpose", "permute") + "({sizes})", a=term.node, sizes=sizes)
             )
-        terms = [self.array(argument) for argument in call.args[name == "einsum" :]]
+        operands = call.args[1:] if name == "einsum" else call.args
+        terms = [self.array(argument) for argument in operands]
         dtype = promoted(str(term.dtype) for term in terms)
         if not (same := len({term.dtype for term in terms}) == 1):  # both take one type only
             self.doubts.append("the arrays of a grid or product may share one type")

@@ -227,7 +227,8 @@ class CallBatcher(Batcher):
             rest = rest[0].elts
         if name in ("view", "reshape") and all(self.term(size).rank == 0 or len(rest) > 1 for size in rest):
             is_merged = len(rest) > 1 and integer(rest[0]) == 1
-            sizes = [self.loop.length(), *(self.term(size).hole for size in rest[is_merged:])]
+            kept = rest[1:] if is_merged else rest
+            sizes = [self.loop.length(), *(self.term(size).hole for size in kept)]
             return Batched(Template("{x}.reshape({sizes})", x=term.hole, sizes=sizes), len(rest), merged=is_merged)
         if name in ("flatten", "transpose", "permute") and (not call.keywords or name != "flatten"):
             axes = [axis + (axis >= 0) for axis in [self._axis(call, each) for each in rest] or [0]]

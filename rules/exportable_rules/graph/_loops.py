@@ -341,6 +341,10 @@ def iterated_rows(code: Code, iterated: ast.expr) -> Rows | None:
 
 
 def may_be_tensor(code: Code, node: ast.expr) -> bool:
+    # The value of a list includes that of all that is appended to it, which takes long to work out.
+    definitions = code.definitions(node) if isinstance(node, ast.Name) else []
+    if definitions and all(isinstance(each.expression, (ast.List, ast.ListComp)) for each in definitions):
+        return False
     return code.value(node).kind in (Kind.TENSOR, Kind.UNKNOWN)
 
 

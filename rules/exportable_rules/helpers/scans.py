@@ -100,6 +100,8 @@ def _unique_consecutive(
     starts = is_start.nonzero()[:, 0]
     runs = is_start.long().cumsum(0) - 1
     found = [x[starts] if dim is None else x[starts].transpose(dim, 0)]
-    found += [runs.reshape(input.shape) if dim is None else runs] * return_inverse
-    found += [torch.cat([starts[1:], places[-1:] + 1]) - starts] * return_counts
+    if return_inverse:
+        found.append(runs.reshape(input.shape) if dim is None else runs)
+    if return_counts:
+        found.append(torch.cat([starts[1:], places[-1:] + 1]) - starts)
     return tuple(found) if len(found) > 1 else found[0]

@@ -169,7 +169,8 @@ class Arithmetic(ABC):
             return self.on_each_part(call, given[0])
         if name in ("cat", "concat", "stack") and call.args and isinstance(call.args[0], (ast.List, ast.Tuple)):
             return self.on_each_part(call, *call.args[0].elts)
-        if name in PRODUCTS and len(factors := given[name == "einsum" :]) == 2:
+        factors = given[1:] if name == "einsum" else given
+        if name in PRODUCTS and len(factors) == 2:
             first, second = map(self.pair, factors)
             return self._product(
                 first, second, lambda *parts: substituted(call, dict(zip(factors, parts, strict=True)))

@@ -256,7 +256,7 @@ class RealStatements(Arithmetic):
         if isinstance(node, ast.Attribute) and is_complex(code, node.value):
             if node.attr not in ("real", "imag", *_METADATA):
                 return None
-            part = self.full(self.pair(node.value))[node.attr == "imag"]
+            part = self.full(self.pair(node.value))[1 if node.attr == "imag" else 0]
             return Template("{part}." + node.attr, part=part) if node.attr in _METADATA else part
         name = torch_name(code, node) or (
             "abs" if code.qualified(getattr(node, "func", node)) == "builtins.abs" else None
@@ -277,7 +277,7 @@ class RealStatements(Arithmetic):
         if not (given and is_complex(code, given[0])):
             return None
         if name in ("real", "imag"):
-            return self.full(self.pair(given[0]))[name == "imag"]
+            return self.full(self.pair(given[0]))[1 if name == "imag" else 0]
         if name == "view_as_real":
             parts = self.pair(given[0])
             is_long = isinstance(given[0], ast.BinOp)
