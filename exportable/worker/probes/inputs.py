@@ -143,6 +143,19 @@ def _follow_axis(call: ExportCall, index: int, tensor: torch.Tensor, sizes: Size
                     return (torch.arange(sizes[name]) + 1 - gap).view(shape).expand_as(tensor).to(tensor.dtype).clone()
                 scaled = (tensor.double() * (sizes[name] - gap) / int(tensor.max().clamp(min=1))).round()
                 return torch.where(tensor > 0, scaled.clamp(min=1 - gap).to(tensor.dtype), tensor)
+    return _share_out_axis(call, index, tensor, sizes)
+
+
+def _share_out_axis(call: ExportCall, index: int, tensor: torch.Tensor, sizes: Sizes) -> torch.Tensor | None:
+    """Counts that add up to the size of another input's axis, as those of a split do, go on adding up to it."""
+    example = call.example[index]
+    if example.dim() != 1 or example.min() < 1 or example.max() < 2:
+        return None
+    for name, axis in call.axes.items():
+        is_own = any(use.tensor == index for use in axis.uses)
+        if not is_own and int(example.sum()) == axis.example and sizes[name] != int(tensor.sum()):
+            ends = (tensor.double().cumsum(0) * sizes[name] / int(tensor.sum())).round()
+            return ends.diff(prepend=ends.new_zeros(1)).to(tensor.dtype)
     return None
 
 

@@ -165,3 +165,12 @@ def test_a_mask_of_ones_that_the_model_may_skip_still_follows_its_input(repo):
     verification = repo.model(f"return {masked}", arguments="x, mask").verify()
     assert verification.confirmed
     assert "rows = batch" in verification.exports[0].notes[0]
+
+
+@pytest.mark.parametrize(("sizes", "is_right"), [("[counts[0], counts[1]]", True), ("counts.tolist()", False)])
+def test_counts_go_on_adding_up_to_their_axis(repo, sizes, is_right):
+    repo.script("(torch.randn(7, 3), torch.tensor([3, 4]))", {"x": {0: "tokens"}}, ("x", "counts"))
+    repo.model(f"first, second = x.split({sizes})\nreturn first.sum(0) - second.sum(0)", arguments="x, counts")
+    verification = repo.verify()
+    assert verification.confirmed == is_right
+    assert len({probe.sizes["tokens"] for probe in verification.exports[0].probes if probe.outcome != "rejected"}) > 3
