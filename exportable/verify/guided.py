@@ -1,4 +1,8 @@
-"""`fix --script`: searches for a patch, gives it a last check, and says what became of it. See docs/search.md."""
+"""`fix --script`: searches for a patch, gives it a last check, and says what became of it.
+
+The steps are: find a version that runs (`starting.py`), repair the model (`search.py`, which explains the terms),
+try edits of the export script (`script/`), tidy and prune the patch, and run the whole script once on the result.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ from exportable.verify.thresholds import threshold_notes
 from exportable.verify.trials import CannotRun
 from exportable.verify.versions import Patcher, Version
 
-_STAND_IN = "the rewritten model run eagerly"
+_EAGER_REFERENCE = "the rewritten model run eagerly"
 
 
 class _Outcome(NamedTuple):
@@ -33,38 +37,33 @@ class _Outcome(NamedTuple):
     best: Version
     search: Search
     """The one that `best` came from."""
-    edited: Version | None = None
+    advised: Version | None = None
     """A version with an edited script that is confirmed, but may not be kept without `--fix-script`."""
     closest: Version | None = None
     """Where no edit of the script gave a right graph, the edited version that got furthest."""
     edits_failed: bool = False
-    """Every edit of the export call was tried."""
+    """The edits of the export call were tried up to the last, the other exporter. So none is tried again for advice."""
 
 
 def guided_fix(project: Project, request: Request, progress: Progress | None = None) -> GuidedFix:
     """Writes no source file. Raises `ExportableError` where the script cannot be made to run."""
     with trials_for(project, request, progress) as trials:
+        # model_error: the original model does not run. call_error: torch rejects the export call as it is written.
         first, model_error, call_error = start(trials, project)
         patcher = Patcher(trials)
         outcome = _search(patcher, first)
         if call_error and not request.fix_script:
-            return _left_outdated(project, first, outcome.edited or outcome.best, call_error)
+            return _advice_only(project, first, outcome.advised or outcome.best, call_error)
         outcome = _with_last_check(patcher, first, outcome)
         best, search = outcome.best, outcome.search
         checked, withdrawn = _findings_left(patcher, outcome), search.withdrawn(best)
-        remedy = _remedy(best, outcome.edited) if outcome.edited and not best.confirmed else ""
+        remedy = _remedy(best, outcome.advised) if outcome.advised and not best.confirmed else ""
         after = conclude(trials, best.trial, Advising(checked.findings, withdrawn, remedy, outcome.edits_failed))
-    before, after = first.trial.verification, replace(after, script_changes=_script_changes(best))
-    after = replace(after, notes=(*after.notes, *threshold_notes(first.trial, best.trial, best.fixed)))
-    if outcome.closest and not best.confirmed:
-        after = replace(after, notes=(*after.notes, _how_far(outcome.closest)))
+    before, after = first.trial.verification, _with_notes(after, first, outcome)
     if model_error and request.against is None:
-        note = (
-            f"The model cannot run here as it was ({model_error.message}), so the graph was compared with {_STAND_IN}."
-        )
-        after = replace(after, reference=_STAND_IN, notes=(note, *after.notes))
-    if refusal := call_error or model_error:
-        before = _as_unrunnable(before, refusal, project)
+        after = _with_eager_reference(after, model_error)
+    if original_error := call_error or model_error:
+        before = _as_unrunnable(before, original_error, project)
     return GuidedFix(
         project=best.trial.project,
         before=before,
@@ -76,6 +75,19 @@ def guided_fix(project: Project, request: Request, progress: Progress | None = N
     )
 
 
+def _with_notes(verification: Verification, first: Version, outcome: _Outcome) -> Verification:
+    best = outcome.best
+    notes = [*verification.notes, *threshold_notes(first.trial, best.trial, best.fixed)]
+    if outcome.closest and not best.confirmed:
+        notes.append(_how_far(outcome.closest))
+    return replace(verification, script_changes=_script_changes(best), notes=tuple(notes))
+
+
+def _with_eager_reference(verification: Verification, error: CannotRun) -> Verification:
+    note = f"The model cannot run here as it was ({error.message}), so the graph was compared with {_EAGER_REFERENCE}."
+    return replace(verification, reference=_EAGER_REFERENCE, notes=(note, *verification.notes))
+
+
 def _search(patcher: Patcher, first: Version) -> _Outcome:
     """Fixes in the model, and edits of the script where those are not enough. A bug in this tool loses no patch."""
     request = patcher.trials.request
@@ -83,14 +95,15 @@ def _search(patcher: Patcher, first: Version) -> _Outcome:
     if not patcher.trials.may_fix:
         return _Outcome(first, scripts.best_so_far())
     try:
-        may_edit = request.script and (request.fix_script or has_curable_fault(scripts.repaired(first).best.trial))
-        edited = scripts.with_edits() if may_edit else None
-        if edited and request.fix_script:
-            return _Outcome(edited.finish(), edited)
-        search = scripts.repaired(first)
-        closest = None if edited else scripts.closest(search.best)
-        advised = edited.best if edited and edited is not search else None
-        return _Outcome(search.finish(), search, advised, closest, scripts.has_tried)
+        if request.fix_script and request.script and (solved := scripts.with_edits()):
+            return _Outcome(solved.finish(), solved)
+        in_model = scripts.repaired(first)  # this runs the search in the model, unless `with_edits` has
+        solved = None
+        if request.script and not request.fix_script and has_curable_fault(in_model.best.trial):
+            solved = scripts.with_edits()  # only to advise on them
+        advised = solved.best if solved and solved is not in_model else None
+        closest = None if solved else scripts.closest(in_model.best)
+        return _Outcome(in_model.finish(), in_model, advised=advised, closest=closest, edits_failed=scripts.has_tried)
     except Exception as error:
         _note_bug(patcher, first, error)
         search = scripts.best_so_far()
@@ -98,13 +111,15 @@ def _search(patcher: Patcher, first: Version) -> _Outcome:
 
 
 def _with_last_check(patcher: Patcher, first: Version, outcome: _Outcome) -> _Outcome:
-    """Has the script itself run the final version. If it then gets to a further, faulty export, the search goes on."""
+    """Trials repeat only the export call, so this runs the whole script once on the final patch."""
     best = outcome.best
     checked = replace(best, trial=patcher.trials.last_check(best.trial))
     if checked.confirmed or not best.confirmed:
         return outcome._replace(best=checked)
-    if first.confirmed and not first.trial.held:  # the patch only tidied, and is not worth the verdict
+    # The original passed a whole run and the patch, which only tidies, does not. So the patch is dropped.
+    if first.confirmed and not first.trial.held:
         return outcome._replace(best=first)
+    # The script got to a later export for the first time. The search starts again from here, with no history.
     if len(checked.trial.graphs) > len(best.trial.graphs):
         checked = replace(checked, parent=None)
         return _with_last_check(patcher, checked, _search(patcher, checked))
@@ -140,7 +155,7 @@ def _as_unrunnable(verification: Verification, failure: CannotRun, project: Proj
     return replace(verification, exports=tuple(exports))
 
 
-def _left_outdated(project: Project, first: Version, furthest: Version, refusal: CannotRun) -> GuidedFix:
+def _advice_only(project: Project, first: Version, furthest: Version, refusal: CannotRun) -> GuidedFix:
     """Without `--fix-script`, an export call that torch refuses stays. Nothing is changed, and the edit is advice."""
     advice = _remedy(Version(replace(first.trial, project=project)), furthest)
     verification = _as_unrunnable(replace(first.trial.verification, notes=()), refusal, project, advice)

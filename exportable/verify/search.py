@@ -1,5 +1,10 @@
 """Chooses which fixes to try, and which to keep. docs/search.md tells the same in prose.
 
+A *finding* is what a rule reports in the source, with its fixes. A *fault* is what went wrong in a run.
+A `Trial` is one run of the export. A `Version` is the source with some fixes made, and its trial; the `Patcher` makes
+one version from another. A version *is right* if all its graphs match the model. A fix is *trusted* if it needs no
+evidence from a run: it is safe, or the user allows assumed fixes.
+
 The search goes in rounds. A round makes a batch of fixes and exports again. If that helps, the next round starts from
 the result. If it does harm, the batch is halved until the harmful fix is found, and that fix is withdrawn.
 
@@ -23,8 +28,9 @@ from exportable.verify.versions import Choice, Patcher, Refuted, Version, choice
 
 _MOST_RUNS = 40
 _MOST_FOLLOW_UPS = 5
+"""How often a batch may be extended by the fixes that it makes necessary, before it is judged."""
 _MOST_REPEATS = 3
-"""A finding that comes back after its fix would be fixed for ever."""
+"""How often one finding is fixed. Without a limit, one that comes back after its fix would be fixed for ever."""
 
 Batches = Callable[[Version], list[list[Finding]]]
 """Gives the sets of fixes to try on a version, in order."""
@@ -39,10 +45,10 @@ class Search:
         self.best = start
         """The best version so far. It is there to fall back on whatever stops the search."""
         self._pruner = Pruner(patcher, start)
-        self._last_run = patcher.runs + _MOST_RUNS
+        self._run_limit = patcher.runs + _MOST_RUNS
         self._refuted: dict[Choice, Withdrawn] = {}
         """Fixes that did harm."""
-        self._idle: dict[Choice, Withdrawn] = {}
+        self._unhelpful: dict[Choice, Withdrawn] = {}
         """Fixes that did not help. They get another chance once something else has."""
 
     def repair(self) -> None:
@@ -50,7 +56,7 @@ class Search:
         self.best = self._with_fallbacks(self._after_rounds(self.start, self._repairing_batches))
         # The rules' own fixes are shorter, and cost no search. So other spellings are tried only on what those leave.
         with suppress(Stopped):
-            while not self.best.is_right and self._patcher.runs < self._last_run:
+            while not self.best.is_right and self._runs_left > 0:
                 respelled = self._patcher.with_respellings(self.best)
                 if respelled is None:
                     break
@@ -68,32 +74,40 @@ class Search:
 
     def withdrawn(self, version: Version) -> tuple[Withdrawn, ...]:
         """For each finding that is not fixed in `version`, why the last fix that was tried for it was taken back."""
-        reasons = {one.finding.key: one for one in (*self._idle.values(), *self._refuted.values())}
+        reasons = {one.finding.key: one for one in (*self._unhelpful.values(), *self._refuted.values())}
         fixed = {finding.key for finding in version.fixed}
         return tuple(one for key, one in reasons.items() if key not in fixed)
 
     def without_failed_fixes(self, findings: Iterable[Finding]) -> list[Finding]:
         """The findings, none of which offers a fix that was tried and taken back."""
-        return [self._open_choice(finding) or replace(finding, fix=None, fallbacks=()) for finding in findings]
+        return [self._with_next_fix(finding) or replace(finding, fix=None, fallbacks=()) for finding in findings]
+
+    @property
+    def _runs_left(self) -> int:
+        return self._run_limit - self._patcher.runs
 
     # What to try
 
     def _repairing_batches(self, version: Version) -> list[list[Finding]]:
-        """First the fixes at the lines that a fault leads to. If they do not help, every fix for code that ran."""
+        """A narrow batch of the fixes that the faults point to, and then a wide one of every fix for code that ran."""
         if version.is_right:
             return []
         offered = self._offered(version)
         blamed = [finding for finding in offered if lines_of(finding) & version.blamed]
-        lines_with_sure_fix = {line for finding in blamed if version.trusts(finding) for line in lines_of(finding)}
-        first = [each for each in blamed if version.trusts(each) or not lines_of(each) & lines_with_sure_fix]
+        # Where a line has a trusted fix, its assumed ones are held back.
+        trusted_lines = {line for finding in blamed if version.trusts(finding) for line in lines_of(finding)}
+        narrow = [each for each in blamed if version.trusts(each) or not lines_of(each) & trusted_lines]
         if not version.has_graphs:
-            first = _with_same_rules(first, offered)
-        if self._last_run - self._patcher.runs < _MOST_RUNS // 2:  # at one fault for each run, the rest will not do
-            first += [finding for finding in offered if version.trusts(finding) and finding not in first]
-        if first and not self._minimal:  # here they cost no export of their own
+            narrow = _with_alike(narrow, offered)
+        # With half the runs spent, too few are left to go fault by fault. So every trusted fix is added.
+        if self._runs_left < _MOST_RUNS // 2:
+            narrow += [finding for finding in offered if version.trusts(finding) and finding not in narrow]
+        # The tidying fixes go along now, which saves an export later.
+        if narrow and not self._minimal:
             taken = {line for finding in blamed for line in lines_of(finding)}
-            first += [each for each in self._tidying_fixes(version) if each not in first and not lines_of(each) & taken]
-        return [first] if first == offered else [first, offered]
+            tidying = [each for each in self._tidying_fixes(version) if not lines_of(each) & taken]
+            narrow += [each for each in tidying if each not in narrow]
+        return [narrow] if narrow == offered else [narrow, offered]
 
     def _tidying_fixes(self, version: Version) -> list[Finding]:
         """The fixes at lines where the tracer warns, or which put an If or a ScatterND into the graph."""
@@ -101,7 +115,7 @@ class Search:
         for finding in self._offered(version):
             # A warning alone is no reason to rest a right model on an assumption.
             may_be_made = version.trusts(finding) or not self.start.is_right
-            if (may_be_made and lines_of(finding) & version.trial.frozen) or _makes_awkward_node(finding, version):
+            if (may_be_made and lines_of(finding) & version.trial.frozen) or _may_cause_if_or_scatter(finding, version):
                 fixes.append(finding)
         return fixes
 
@@ -110,12 +124,13 @@ class Search:
         offered = []
         for finding in version.checked.findings:
             repeats = sum(done.key == finding.key for done in version.fixed)
-            if finding.fix and repeats < _MOST_REPEATS and (chosen := self._open_choice(finding)):
+            if finding.fix and repeats < _MOST_REPEATS and (chosen := self._with_next_fix(finding)):
                 offered.append(chosen)
         return [finding for finding in offered if not finding.last_resort] or offered
 
-    def _open_choice(self, finding: Finding) -> Finding | None:
-        failed = self._refuted.keys() | self._idle.keys()
+    def _with_next_fix(self, finding: Finding) -> Finding | None:
+        """The finding with the first of its fixes that has not failed. None if all have."""
+        failed = self._refuted.keys() | self._unhelpful.keys()
         return next((each for each in finding.choices() if choice(each) not in failed), None)
 
     # Trying it
@@ -123,26 +138,29 @@ class Search:
     def _after_rounds(self, version: Version, batches_of: Batches) -> Version:
         """Each round takes a batch that helps, or rules out a fix. One fault hides the next, so rounds repeat."""
         with suppress(Stopped):
-            while self._patcher.runs < self._last_run:
+            while self._runs_left > 0:
                 batches = [batch for batch in batches_of(version) if batch]
                 if not batches:
                     break
                 self._patcher.trials.runs.outlook = _outlook(version, max(map(len, batches)))
                 version = self._after_round(version, batches)
+                # A search that has gone back to an earlier version must catch up before it replaces the best one.
                 if not comparing.harm(version.trial, self.best.trial):
                     self.best = version
         return version
 
     def _after_round(self, version: Version, batches: list[list[Finding]]) -> Version:
+        """The version with the first batch that helps. Otherwise it is unchanged, and some fixes are ruled out."""
         refuted_before = len(self._refuted)
         for batch in batches:
             if better := self._with_what_helps(version, batch):
-                self._idle = {}
+                self._unhelpful = {}
                 return better
-            if len(self._refuted) > refuted_before:  # its fallback comes before a wider batch
+            # A fix was just refuted. The next round tries that finding's next fix before the wider batch.
+            if len(self._refuted) > refuted_before:
                 return version
         for finding in batches[-1]:
-            self._idle[choice(finding)] = Withdrawn(version.as_read(finding), "it did not help the export")
+            self._unhelpful[choice(finding)] = Withdrawn(version.as_read(finding), "it did not help the export")
         return version
 
     def _with_what_helps(self, version: Version, batch: Sequence[Finding]) -> Version | None:
@@ -152,7 +170,7 @@ class Search:
         except Refuted as reason:
             if len(batch) == 1:
                 self._refuted[choice(batch[0])] = Withdrawn(version.as_read(batch[0]), str(reason))
-            elif self._patcher.runs < self._last_run:
+            elif self._runs_left > 0:
                 middle = len(batch) // 2
                 return self._with_what_helps(version, batch[:middle]) or self._with_what_helps(version, batch[middle:])
             return None
@@ -186,13 +204,13 @@ class Search:
         return replace(version, parent=start)
 
     def _follow_ups(self, start: Version, version: Version, is_harmed: bool) -> list[Finding]:
-        """The sure fixes that `start` did not offer. After harm, also those for the fault that has come up."""
+        """The trusted fixes that `start` did not offer. After harm, also those for the fault that has come up."""
         offered, known = self._offered(version), {finding.key for finding in start.checked.findings}
         new = [finding for finding in offered if finding.key not in known]
         chosen = [finding for finding in new if version.trusts(finding)]
         if is_harmed:
             blamed = [finding for finding in offered if lines_of(finding) & version.blamed]
-            chosen += blamed if version.has_graphs else _with_same_rules(blamed, offered)
+            chosen += blamed if version.has_graphs else _with_alike(blamed, offered)
             chosen += [finding for finding in new if finding.harm is Harm.FAILS and not finding.hint]
         return [finding for finding in offered if finding in chosen]
 
@@ -205,25 +223,31 @@ class Search:
             suspects += [finding for finding in untried if comparing.fails_after(version.trial, finding)]
             if not suspects:
                 break
-            suspect = suspects[0]
-            tried.add(choice(suspect))
-            refuted, idle = dict(self._refuted), self._idle
-            self._refuted[choice(suspect)], self._idle = Withdrawn(suspect, "another fix did better"), {}
-            earlier = next((each for each in version.history() if suspect not in each.fixed), None)
-            other = earlier and self._after_rounds(earlier, self._repairing_batches)
-            if other and comparing.is_better(other.trial, version.trial):
-                version = other
-            else:
-                self._refuted, self._idle = refuted, idle
+            tried.add(choice(suspects[0]))
+            version = self._retried_without(suspects[0], version)
+        return version
+
+    def _retried_without(self, suspect: Finding, version: Version) -> Version:
+        """Goes back to before a fix, bans it, and searches again. If that is no better, the ban is lifted."""
+        before_suspect = next((each for each in version.history() if suspect not in each.fixed), None)
+        if before_suspect is None:
+            return version
+        refuted, unhelpful = dict(self._refuted), self._unhelpful
+        self._refuted[choice(suspect)] = Withdrawn(suspect, "another fix did better")  # it stays only if that is so
+        self._unhelpful = {}
+        retried = self._after_rounds(before_suspect, self._repairing_batches)
+        if comparing.is_better(retried.trial, version.trial):
+            return retried
+        self._refuted, self._unhelpful = refuted, unhelpful
         return version
 
     # Finishing
 
     def _tidy(self) -> None:
         """Makes the tidying fixes that no repairing batch took along. A large graph gets one export for that."""
-        self._last_run = self._patcher.runs + max(spare_runs(self.best), 1)
+        self._run_limit = self._patcher.runs + max(spare_runs(self.best), 1)
         self.best = self._after_rounds(self.best, lambda version: [self._tidying_fixes(version)])
-        self._idle = {}  # that an extra did not help is not worth a line in the report
+        self._unhelpful = {}  # that an extra did not help is not worth a line in the report
 
     def _withdraw_false_assumptions(self) -> None:
         """Takes back each assumed fix in whose own code the graph goes wrong. All other fixes stay."""
@@ -238,32 +262,42 @@ class Search:
                 self._refuted[choice(finding)] = Withdrawn(finding, "the graph goes wrong in the code that it adds")
 
 
-def _with_same_rules(chosen: list[Finding], offered: list[Finding]) -> list[Finding]:
-    """Adds the other findings of the rules in `chosen`: an export that fails would stop at each of them in turn."""
-    rules = {finding.rule for finding in chosen if finding.harm is Harm.FAILS}
-    return [
-        finding
-        for finding in offered
-        if finding in chosen or (finding.rule in rules and finding.harm is Harm.FAILS and not finding.hint)
-    ]
+def _with_alike(chosen: list[Finding], offered: list[Finding]) -> list[Finding]:
+    """Adds the findings that have the same rule or fix as a chosen one. A failing export would stop at each in turn.
+
+    Fixes of one title in several files may also work only together, as where one file hands a value to the next.
+    """
+    failing = [finding for finding in chosen if finding.harm is Harm.FAILS]
+    rules, titles = {finding.rule for finding in failing}, {finding.fix.title for finding in failing if finding.fix}
+
+    def is_alike(finding: Finding) -> bool:
+        has_same_title = finding.fix is not None and finding.fix.title in titles
+        return (finding.rule in rules or has_same_title) and finding.harm is Harm.FAILS and not finding.hint
+
+    return [finding for finding in offered if finding in chosen or is_alike(finding)]
 
 
-def _makes_awkward_node(finding: Finding, version: Version) -> bool:
-    """Whether a finding about portability is where the graph gets an If or a ScatterND from."""
+def _may_cause_if_or_scatter(finding: Finding, version: Version) -> bool:
+    """Whether a finding about portability may be where the graph gets an If or a ScatterND from."""
     stacks = version.trial.awkward_nodes
     if finding.harm is not Harm.NOT_PORTABLE or not stacks:
         return False
+    # It cannot be ruled out where a node's line is unknown, or where the finding is at the place that builds a layer.
     if not all(stacks) or not lines_of(finding) & version.ran:
-        return True  # a node whose line is unknown, or a layer that makes its nodes where it is called
+        return True
     if any(lines_of(finding).intersection(stack) for stack in stacks):
         return True
-    # A finding about a canvas is where that is made. The writes to it come later in the same function.
+    # `out = torch.zeros(...)` is reported, but the ScatterND comes from the later `out[:, :n] = x`.
+    end = _end_of_enclosing_function(finding, version)
+    innermost_lines = [stack[0] for stack in stacks]
+    return any(path == finding.path and finding.line <= line <= end for path, line in innermost_lines)
+
+
+def _end_of_enclosing_function(finding: Finding, version: Version) -> int:
+    """The last line of the innermost function around a finding, or 0 if there is none."""
     tree = version.trial.project.source(finding.path).tree
-    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-    end = min(
-        (one.end_lineno or 0 for one in functions if one.lineno <= finding.line <= (one.end_lineno or 0)), default=0
-    )
-    return any(path == finding.path and finding.line <= line <= end for (path, line), *_ in stacks)
+    spans = [(node.lineno, node.end_lineno or 0) for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    return min((last for first, last in spans if first <= finding.line <= last), default=0)
 
 
 def _outlook(version: Version, fixes: int) -> str:

@@ -1,11 +1,19 @@
 """Writes that reach a tensor through shared memory, which a trace does not record.
 
-The write stays. During export a line after it copies the values to the other tensor, which changes nothing in memory,
-and which the trace does record.
+A view and its base share memory, but a trace sees a write only in the tensor that it names. The other one goes stale:
+
+    row = y[0]                row = y[0]
+    row += 1          ->      row += 1
+                              if <exporting>:
+                                  y[0] = row
+
+The added line changes nothing in memory, and the trace records it. There are four cases: a write to a view that has no
+name, to a view that has one, to the base of a named view, and through an index that holds `None`.
 """
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from exportable.authoring import (
     TORCHSCRIPT,
@@ -47,22 +55,39 @@ rule = Rule("view-write", Harm.WRONG, exporters=TORCHSCRIPT)
 _ADVICE = "Compute the new value without writing in place, and use it in place of `{}`."
 
 
+class _Change(NamedTuple):
+    """A tensor that a statement changes."""
+
+    tensor: ast.expr
+    subscript: ast.Subscript | None
+    """The `y[0]` of `y[0] = v`. None where the whole tensor is written."""
+    is_indirect: bool
+    """As in `v.add_(1).mul_(2)` or `F.relu(v, inplace=True)`. The exporter follows neither to the base of `v`."""
+
+
 @rule.on(*STATEMENTS)
 def through_shared_memory(statement: ast.stmt, code: Code) -> Reports:
-    for tensor, part, chained in _changed(code, statement):
-        if view := view_of(code, tensor):
+    for change in _changed(code, statement):
+        written, part = change.tensor, change.subscript
+        if view := view_of(code, change.tensor):
             # y.view(-1).clamp_(0), where the trace misses the change to `y`
-            if chained or not _is_traced(code, view, part):
-                yield from _through_a_temporary(code, statement, view)
+            if change.is_indirect or not _is_traced(code, view, change.subscript):
+                yield from _write_to_unnamed_view(code, statement, view)
                 continue
-            tensor, part = view.base, tensor if isinstance(tensor, ast.Subscript) else None
-        if isinstance(tensor, ast.Name):
+            # The exporter sees this write reach the base, so go on as for a write to the base.
+            written = view.base
+            part = change.tensor if isinstance(change.tensor, ast.Subscript) else None
+        if isinstance(written, ast.Name):
             # row = y[0]; row += 1, where it misses the change to `y`
-            yield from _through_a_name(code, statement, tensor)
+            yield from _write_to_named_view(code, statement, written)
             # row = y[0]; y += 1, where it misses the change to `row`
-            yield from _under_a_view(code, statement, tensor, part)
-    for write in writes_of(code, statement) if not isinstance(statement, ast.Expr) else ():
-        # y[:, None, 0] = value
+            yield from _write_to_base_of_view(code, statement, written, part)
+
+
+@rule.on(ast.Assign, ast.AugAssign)
+def index_with_none(statement: ast.stmt, code: Code) -> Reports:
+    """Report `y[:, None, 0] = value`."""
+    for write in writes_of(code, statement):
         if any(map(is_new_axis, write.parts)):
             fix = with_neighbours(code, rule.name, "Index without `None` during export", statement, _without_new_axes)
             advice = None if fix else "Index without `None`."
@@ -70,6 +95,7 @@ def through_shared_memory(statement: ast.stmt, code: Code) -> Reports:
 
 
 def _without_new_axes(code: Code, statement: ast.stmt) -> Rewrite | None:
+    """`y[:, None, 0] = v` becomes `y[:, 0] = v.expand_as(y[:, None, 0]).reshape_as(y[:, 0])`, and `y[None]` `y[:]`."""
     write = only_write(code, statement)
     if not (write and write.value and any(map(is_new_axis, write.parts))) or isinstance(statement, ast.Expr):
         return None
@@ -81,24 +107,27 @@ def _without_new_axes(code: Code, statement: ast.stmt) -> Rewrite | None:
     return Rewrite([Edited(statement, *edits)], taken_for_tensors(code, write.tensor, write.value))
 
 
-def _changed(code: Code, statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.Subscript | None, bool]]:
-    """Each tensor that a statement changes, the subscript that it assigns to, and whether by a second call."""
+def _changed(code: Code, statement: ast.stmt) -> Iterator[_Change]:
     targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
     for target in targets:
         if isinstance(target, ast.Subscript):
-            yield target.value, target, False
+            yield _Change(target.value, target, is_indirect=False)
         elif isinstance(target, ast.Name) and isinstance(statement, ast.AugAssign):
-            yield target, None, False
+            yield _Change(target, None, is_indirect=False)
     value = getattr(statement, "value", None)
     if tensor := written_by(code, value) if value else None:
-        chained = not (last_name(getattr(value, "func", tensor)) or "").endswith("_")  # `inplace=True`
+        is_indirect = not (last_name(getattr(value, "func", tensor)) or "").endswith("_")  # `inplace=True`
         while inner := written_by(code, tensor):
-            tensor, chained = inner, True
-        yield tensor, None, chained
+            tensor, is_indirect = inner, True
+        yield _Change(tensor, None, is_indirect)
 
 
 def _is_traced(code: Code, view: View, assigned: ast.Subscript | None) -> bool:
-    """The exporter recognises a write to one subscript, after any number of plain integers, in one expression."""
+    """Whether the exporter itself carries this write to the base.
+
+    It does for one subscript after any number of plain integers, as in `y[0][1:3] = v`, and for `select`. It does not
+    for `y[1:3][0] = v` or `y.t()[0] = v`, nor where the last subscript holds a mask or `None`.
+    """
     steps = [taken for _, taken in view.steps] + ([assigned] if assigned else [])
     if all(isinstance(taken, ast.Call) and last_name(taken.func) == "select" for taken in steps):
         return True
@@ -111,8 +140,8 @@ def _is_traced(code: Code, view: View, assigned: ast.Subscript | None) -> bool:
     return not any(is_new_axis(part) or is_mask(code, part) for part in subscripts[-1])
 
 
-def _is_missed(code: Code, view: View, statement: ast.stmt) -> bool:
-    """Whether the view's base, or what that is a view of, is read after the statement where it changed it."""
+def _stale_value_is_read(code: Code, view: View, statement: ast.stmt) -> bool:
+    """Whether later code reads the changed elements through the base, another view of it, or the base's own base."""
     reads = later_reads(code, view.base, statement)
     if reads and is_repair(code, reads[0], view):
         return False
@@ -123,26 +152,31 @@ def _is_missed(code: Code, view: View, statement: ast.stmt) -> bool:
         if is_sibling and later_reads(code, name, statement):
             return True
     outer = named_view(code, view.base)
-    return outer is not None and start(outer.base) < start(view.base) and _is_missed(code, outer, statement)
+    # Each step goes back in the source, which ends the recursion at `y = y[0]`.
+    return outer is not None and start(outer.base) < start(view.base) and _stale_value_is_read(code, outer, statement)
 
 
-def _through_a_temporary(code: Code, statement: ast.stmt, view: View) -> Reports:
+def _write_to_unnamed_view(code: Code, statement: ast.stmt, view: View) -> Reports:
+    """Report `y.t()[0] = 1`, after which `y` is stale."""
     base = dotted(view.base)
-    rebound = any(dotted(node) == base for node in getattr(statement, "targets", ()))
-    if base is None or rebound or last_name(view.base) == "data":  # `data-write` has that.
+    # `y = y.view(-1).clamp_(0)` leaves no stale `y` behind.
+    is_rebound = any(dotted(node) == base for node in getattr(statement, "targets", ()))
+    # A write through `x.data` is reported by the data-write rule.
+    if base is None or is_rebound or last_name(view.base) == "data":
         return
-    # Where the result is dropped, the write is there for the sake of the base, wherever that is read.
-    dropped = not (isinstance(statement, ast.Assign) and view.expression in walk(statement.value))
-    if not (dropped or _is_missed(code, view, statement)):
+    # If the result is not kept, the write can only be meant for the base. So it counts even with no later read here.
+    result_is_kept = isinstance(statement, ast.Assign) and view.expression in walk(statement.value)
+    if result_is_kept and not _stale_value_is_read(code, view, statement):
         return
     edits: list[Edit] = []
     if any(called(taken) == "detach" for _, taken in view.steps) and not is_made_here(code, view.base):
-        pass  # It may be a parameter, which takes no write while autograd watches.
-    # y.view(-1).clamp_(0)   ->   y = y.view(-1).clamp_(0).view_as(y)
+        pass  # No fix: the base may be a parameter, and `copy_` into one raises under autograd.
     elif isinstance(statement, ast.Expr) and _is_reversible(view) and is_only_name(code, view.base):
+        # y.view(-1).clamp_(0)   ->   y = y.view(-1).clamp_(0).view_as(y), during export
         edits = [Replace(statement, "{base} = {call}.view_as({base})", base=base, call=statement.value)]
-    # y.t()[0] = 1   ->   view = y.t(); view[0] = 1; y.copy_(view.t())
     elif code.is_pure(view.expression) and len(getattr(statement, "targets", ())) < 2:
+        # y.t()[0] = 1   ->   view = y.t(); view[0] = 1; y.copy_(view.t())
+        # Naming the view changes nothing, so only the copy needs the export guard.
         name = Fresh("view")
         edits = [
             always(Before(statement, "{name} = {view}", name=name, view=view.expression)),
@@ -157,9 +191,14 @@ def _is_reversible(view: View) -> bool:
     return not may_copy(view) and all(kind is Step.RESHAPE and called(taken) != "detach" for kind, taken in view.steps)
 
 
-def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Reports:
+def _write_to_named_view(code: Code, statement: ast.stmt, name: ast.Name) -> Reports:
+    """Report `row += 1` after `row = y[0]`, where the stale `y` is read later."""
     view = named_view(code, name)
-    if view is None or (base := dotted(view.base)) in (None, name.id) or not _is_missed(code, view, statement):
+    if (
+        view is None
+        or (base := dotted(view.base)) in (None, name.id)
+        or not _stale_value_is_read(code, view, statement)
+    ):
         return
     reads = later_reads(code, view.base, statement)
     if _changed_again(code, statement, name, reads) or _copies_back(code, statement, view.base):
@@ -169,7 +208,7 @@ def _through_a_name(code: Code, statement: ast.stmt, name: ast.Name) -> Reports:
 
 
 def _views_of(code: Code, base: ast.expr, statement: ast.stmt) -> Iterator[tuple[ast.Name, View]]:
-    """The views of a tensor that have been given a name by the time that a statement runs."""
+    """The named views of a tensor that were taken on every path to a statement, are still held, and can be retaken."""
     if not isinstance(base, ast.Name):
         return
     for read in reads_of(code, base):
@@ -191,7 +230,8 @@ def _holds_only(code: Code, target: ast.Name, statement: ast.stmt) -> bool:
     return all(definition.node is target or definition.kind == "augment" for definition in now)
 
 
-def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Subscript | None) -> Reports:
+def _write_to_base_of_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Subscript | None) -> Reports:
+    """Report `y += 1` after `row = y[0]`, where the stale `row` is read later."""
     for name, view in _views_of(code, base, statement):
         if apart(code, view.expression, part) or _copies_back(code, statement, name):
             continue
@@ -200,22 +240,25 @@ def _under_a_view(code: Code, statement: ast.stmt, base: ast.Name, part: ast.Sub
             continue
         edit = refresh(statement, view, name.id)
         message = f"the export does not see this write reach `{name.id}`, a view that was taken before it"
-        # Two parts whose bounds are not literals need not overlap.
+        # Both touch only some elements and may not overlap, so this needs a run's evidence.
         partial = part is not None and any(kind in (Step.SLICE, Step.PART) for kind, _ in view.steps)
         yield _report(code, part or base, message, name.id, [edit], needs_run=partial)
 
 
 def _copies_back(code: Code, statement: ast.stmt, name: ast.expr) -> bool:
-    """Whether the write takes its values from the other side of the view, which is then up to date."""
+    """Whether the write takes its values from the other side of the view, which is then up to date.
+
+    Such are the lines that this rule's own fix writes, as `y.copy_(view.t())`, `y[0] = row` and `y[:] = view`.
+    """
     value = getattr(statement, "value", None)
-    if isinstance(value, ast.Call) and called(value) == "copy_" and _is_added(code, statement):
+    if isinstance(value, ast.Call) and called(value) == "copy_" and _runs_only_during_export(code, statement):
         return dotted(name) in map(dotted, walk(*value.args))
     if pair := synchronised_pair(code, statement):
         return dotted(name) in (dotted(node) for node in walk(statement) if node is not pair[0])
     return value is not None and dotted(value) == dotted(name)
 
 
-def _is_added(code: Code, statement: ast.stmt) -> bool:
+def _runs_only_during_export(code: Code, statement: ast.stmt) -> bool:
     """Whether a statement runs during export with nothing in its place outside, so that it changes no value."""
     branch = code.parent(statement)
     return isinstance(branch, ast.If) and mentions_guard(branch.test) and not branch.orelse
@@ -234,6 +277,7 @@ def _can_repeat(code: Code, view: View, statement: ast.stmt) -> bool:
 
 
 def _same_object(code: Code, base: ast.expr, statement: ast.stmt) -> bool:
+    """Whether the base's name still holds the tensor that the view was taken from. An augment, `+=`, keeps it."""
     if not isinstance(base, ast.Name):
         return code.unchanged(base, statement)
     before = {definition for definition in code.definitions(base) if definition.kind != "augment"}
@@ -243,7 +287,7 @@ def _same_object(code: Code, base: ast.expr, statement: ast.stmt) -> bool:
 
 
 def _changed_again(code: Code, statement: ast.stmt, name: ast.Name, reads: list[ast.expr]) -> bool:
-    """One repair after the last of several writes will do."""
+    """Whether the whole tensor is written again before the next read. That write then gets the repair."""
     for later in code.after(statement):
         if any(read in reads for read in walk(later)):
             return False
@@ -253,5 +297,6 @@ def _changed_again(code: Code, statement: ast.stmt, name: ast.Name, reads: list[
 
 
 def _report(code: Code, node: ast.expr, message: str, stale: str, edits: list[Edit], needs_run: bool = False) -> Report:
+    """The fix is safe, as it copies values that the tensor holds already. Scripted code cannot tell an export."""
     fix = safe("Update the other tensor during export", *edits) if edits and not code.scripted(node) else None
     return Report(node, message, fix, None if fix else _ADVICE.format(stale), needs_run=needs_run)
