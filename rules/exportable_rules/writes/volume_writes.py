@@ -3,8 +3,9 @@
 import ast
 
 from exportable.authoring import (
+    After,
+    Before,
     Code,
-    Edited,
     Fix,
     Fresh,
     Harm,
@@ -14,7 +15,9 @@ from exportable.authoring import (
     Reports,
     Rule,
     Template,
+    always,
     block,
+    during_export,
     graded,
 )
 from exportable.facts.aliases import is_fresh
@@ -54,13 +57,13 @@ def _stacked(code: Code, canvas: Canvas, axis: int) -> Fix | None:
     if not filling or None in planes or not _has_fixed_length(code, canvas, axis) or code.scripted(canvas.statement):
         return None
     holes: dict[str, Hole] = {"planes": _PLANES, "volume": canvas.name.id, "axis": axis}
-    split = Template("{planes} = list({volume}.unbind({axis}))", **holes)
-    join = Template("{volume} = {torch}.stack({planes}, {axis}).contiguous()", **holes)
-    if _may_have_no_planes(code, canvas, axis):
-        join = Template("if len({planes}) > 0:\n    {join}", join=join, **holes)
+    # Each write has a guard of its own, so the loop is not repeated. TorchScript wants the list on both of its paths.
+    split = Before(filling[0], "{planes} = list({volume}.unbind({axis})) if {exporting}() else []", **holes)
+    join = After(filling[-1], "{volume} = {torch}.stack({planes}, {axis}).contiguous()", **holes)
+    has_planes = [Template("len({planes}) > 0", planes=_PLANES)] if _may_have_no_planes(code, canvas, axis) else []
     needed = [assumption for write in canvas.writes for assumption in assumptions(code, write)]
-    edit = Replace(filling, block([split, Edited(filling, *filter(None, planes)), join]))
-    return graded("Stack the planes during export", needed, edit)
+    edits = [always(split), *filter(None, planes), during_export(join, *has_planes)]
+    return graded("Stack the planes during export", needed, *edits)
 
 
 def _may_have_no_planes(code: Code, canvas: Canvas, axis: int) -> bool:
