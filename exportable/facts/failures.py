@@ -13,6 +13,7 @@ class Failure(Enum):
     FUSED_ATTENTION = "_native_multi_head_attention|_transformer_encoder_layer_fwd"
     INCONSISTENT_SIZES = "following inconsistencies were found"
     SYMBOLIC_FLAG = "must be bool, not (SymBool|Tensor)|invalid combination of arguments.*SymBool"
+    UNKNOWN_RANK = "unknown rank"
     UNKNOWN_SIZE = "Could not guard on data-dependent expression"
     UNKNOWN_EMPTINESS = r"data-dependent expression (Eq|Ne)\(.*\bu\d+.*, 0\)"
     UNKNOWN_CHANNELS = "instance_norm for unknown channel size"
