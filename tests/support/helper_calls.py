@@ -98,6 +98,10 @@ DYNAMO = [
         "(_onnx_rnn(layer, x[:, :, 0].permute(2, 0, 1), None, None, False) "
         "if _dynamo_onnx_export() else layer(x[:, :, 0].permute(2, 0, 1)))",
     ),
+    (
+        "nn.GRU(4, 3)",
+        "(_unbatched_onnx_rnn(layer, x[0, :, 0].t(), None) if _dynamo_onnx_export() else layer(x[0, :, 0].t()))",
+    ),
 ]
 
 

@@ -29,3 +29,11 @@ def _onnx_rnn(rnn: Any, x: torch.Tensor, state: Any, lengths: Any, batch_first: 
         x, last = y.transpose(1, 2).flatten(2), [*last, h]
     state = tuple(torch.cat(each) for each in zip(*last))
     return x.transpose(0, 1) if batch_first else x, state if op == "LSTM" else state[0]
+
+
+def _unbatched_onnx_rnn(rnn: Any, x: torch.Tensor, state: Any) -> Any:
+    """Record a recurrent layer as ONNX's own operator, for one sequence that has no batch axis."""
+    if state is not None:
+        state = state.unsqueeze(1) if torch.is_tensor(state) else [each.unsqueeze(1) for each in state]
+    y, state = _onnx_rnn(rnn, x.unsqueeze(1), state, None, False)
+    return y.squeeze(1), state.squeeze(1) if torch.is_tensor(state) else tuple(each.squeeze(1) for each in state)

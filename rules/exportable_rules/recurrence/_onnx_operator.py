@@ -16,3 +16,11 @@ def onnx_operator(code: Code, run: LayerCall, x: Hole, lengths: Hole, batch_firs
         return None
     arguments = [run.layer or "self", x, run.arguments.get("hx", "None"), lengths, batch_first]
     return Template("{f}({arguments})", f=Helper("onnx_rnn", "_onnx_rnn"), arguments=arguments)
+
+
+def unbatched_onnx_operator(code: Code, run: LayerCall, x: Hole) -> Template | None:
+    """A call that returns what the layer does for a single sequence."""
+    if recurrent_option(code, run, "proj_size"):
+        return None
+    arguments = [run.layer or "self", x, run.arguments.get("hx", "None")]
+    return Template("{f}({arguments})", f=Helper("onnx_rnn", "_unbatched_onnx_rnn"), arguments=arguments)

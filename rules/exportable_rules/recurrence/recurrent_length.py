@@ -26,7 +26,7 @@ from exportable.facts.sizes.traced import has_dynamic_axis
 from exportable.facts.torch_layers import LAYER_WORDS, RECURRENT, layer_call, recurrent_option
 from exportable.syntax.guard import mentions_guard
 from exportable.syntax.nodes import integer, names_in
-from exportable_rules.recurrence._onnx_operator import ASSUMES, DYNAMO_ONNX, onnx_operator
+from exportable_rules.recurrence._onnx_operator import ASSUMES, DYNAMO_ONNX, onnx_operator, unbatched_onnx_operator
 
 rule = Rule("recurrent-length", Harm.WRONG, DYNAMO)
 
@@ -54,7 +54,10 @@ def layer(call: ast.Call, code: Code) -> Reports:
     if not stops and axis != 0 and (edits := _slice(code, call)):
         fixes.append(assumed("Slice the output to its own length", "the layer's input is not packed", *edits))
     order = Template("{layer}.batch_first", layer=run.layer or "self")
-    operator = None if unbatched else onnx_operator(code, run, x, "None", order if axis is None else str(batch_first))
+    if unbatched:
+        operator = unbatched_onnx_operator(code, run, x)
+    else:
+        operator = onnx_operator(code, run, x, "None", order if axis is None else str(batch_first))
     if operator:
         edit = during_export(Replace(call, operator), scripts=False, test=DYNAMO_ONNX)
         fixes.append(assumed("Export the layer as ONNX's own operator", f"its input is not packed, {ASSUMES}", edit))

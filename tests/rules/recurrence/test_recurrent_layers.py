@@ -113,6 +113,13 @@ def test_the_output_is_sliced_wherever_it_goes(forward):
     assert broken_promises(before, after, BATCHES, AXES, exporters=()) == []
 
 
+def test_a_single_sequence_keeps_its_length():
+    before = model("y, (h, _) = self.rnn(x.reshape(-1, 3), (x[0, :1, :2], x[0, :1, 1:]))\nreturn y, h", LSTM, "x, n")
+    after = fixed(before, "recurrent-length", unsafe_fixes=True)
+    assert "_unbatched_onnx_rnn" in after
+    assert export_fault(build(after), BATCHES, AXES, "dynamo", reference=build(before)) is None
+
+
 def test_a_layer_with_time_first_keeps_its_length():
     before = model("y, _ = self.rnn(x.transpose(0, 1))\nreturn y.flatten(0, 1)", "self.rnn = nn.LSTM(3, 2)", "x, n")
     after = fixed(before, "recurrent-length", unsafe_fixes=True)
