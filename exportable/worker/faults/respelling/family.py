@@ -184,6 +184,16 @@ def _positive_axes(subject: Subject) -> Iterator[Spelling]:
         yield Spelling("Count the axis from the front", (subject.form.with_operands(new).text,), scripts=True)
 
 
+def _explicit_axes(subject: Subject) -> Iterator[Spelling]:
+    """`x[..., [0, 2]] = y` as `x[:, :, [0, 2]] = y`. Only the right number of colons gives the same results."""
+    ellipses = subject.where(lambda value: value is Ellipsis)
+    if ellipses and subject.form.frame:
+        rank = subject.values[0].dim()
+        for count in range(1, rank):
+            text = subject.wrapped(ellipses, ", ".join([":"] * count))
+            yield Spelling("Name the axis", (text,), (f"{subject.tensor}.dim() == {rank}",), scripts=True)
+
+
 def _explicit_defaults(subject: Subject) -> Iterator[Spelling]:
     """`x.flatten(1)` as `x.flatten(1, end_dim=x.dim() - 1)`, and `x.std()` with all its axes listed."""
     given, tensor = {name for names in _parameter_names(subject) for name in names}, subject.tensor
@@ -326,6 +336,7 @@ def _plain_layout(subject: Subject) -> Iterator[Spelling]:
 
 _CHANGES = (
     _positive_axes,
+    _explicit_axes,
     _explicit_defaults,
     _out_of_place,
     _writes_out_of_place,
