@@ -38,7 +38,7 @@ def _dftn(kind: str, real: Any, imag: Any, s: Any = None, dim: Any = None, norm:
 
 def _overlap_add(frames: torch.Tensor, n_fft: int, hop: int) -> torch.Tensor:
     """The sum of frames, given as columns, that each start `hop` samples after the last."""
-    hops, count = (n_fft + hop - 1) // hop, frames.size(-1)
+    hops, count = len(range(0, n_fft, hop)), frames.size(-1)  # a plain int, even if n_fft comes from a size
     blocks = torch.nn.functional.pad(frames, (0, 0, 0, hops * hop - n_fft)).reshape(-1, hops, hop, count)
     total = torch.conv_transpose2d(blocks, torch.eye(hops).to(frames).view(hops, 1, 1, hops))
     return total.transpose(2, 3).reshape(*frames.shape[:-2], -1)[..., : n_fft + hop * (count - 1)]

@@ -54,6 +54,8 @@ class RealStatements(Arithmetic):
         self.is_native = code.exporter == "dynamo"
         """The exporter has a complex type and `torch.fft`."""
         self.uses_matrices = False
+        self.hands_over_tuples = False
+        """Whether a value passes as a tuple to or from other code, which must then be rewritten too."""
         self._taken = set(re.findall(r"(?<![\w.])\w+", code.text(function)))
         self._names: dict[str, Pair] = {}
 
@@ -176,6 +178,7 @@ class RealStatements(Arithmetic):
         if self._is_packed(node):
             if self.is_native:
                 return self.unpacked(Template("{torch}.view_as_real({z}).unbind(-1)", z=self._packed(node)), stem)
+            self.hands_over_tuples = True
             if isinstance(node, ast.Name):
                 return Pair(f"{node.id}[0]", f"{node.id}[1]")
             return self.unpacked(self._packed(node))
@@ -211,6 +214,7 @@ class RealStatements(Arithmetic):
         if not is_complex(self.code, node):
             return self.real(node)
         if not self._is_packed(node):
+            self.hands_over_tuples |= not self.is_native
             text = "{torch}.complex({parts})" if self.is_native else "({parts})"
             return Template(text, parts=list(self.full(self.pair(node))))
         edits = self._inner_edits(node)
@@ -243,8 +247,9 @@ class RealStatements(Arithmetic):
             is_complex(self.code, each) for each in given_to(self.code, node)
         )
         if not self.is_native and isinstance(node, ast.Call) and (takes_complex or is_complex(self.code, node)):
-            elsewhere = any(other.source.path != self.code.source.path for other, _ in self.code.callees(node))
-            if elsewhere or self.code.qualified(node.func) or torch_name(self.code, node):
+            # Another file of the project gets a fix of its own, with the same tuples. A library does not.
+            is_library = self.code.qualified(node.func) and not self.code.callees(node)
+            if is_library or torch_name(self.code, node):
                 raise Unsupported
         if not self.is_native and isinstance(node, ast.Attribute) and is_complex(self.code, node.value):
             raise Unsupported

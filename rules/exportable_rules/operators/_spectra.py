@@ -81,7 +81,9 @@ def overlap_added(arithmetic: Arithmetic, call: ast.Call, spectrum: Pair | Hole)
     else:
         inverse = Template("{torch}.fft.irfft({arguments})", arguments=[spectrum, *settings])
     frames = arithmetic.named(inverse, "frames")
-    window: Hole = given.get("window") or Template("{x}.new_ones({n})", x=frames, n=given.get("win_length", n_fft))
+    window: Hole = Template("{x}.new_ones({n})", x=frames, n=given.get("win_length", n_fft))
+    if "window" in given:
+        window = arithmetic.real(given["window"])  # it may read the spectrum, as in `window.to(z.real)`
     if "win_length" in given and not code.same_value(given["win_length"], n_fft):
         spare = Template("{n} - {m}", n=n_fft, m=given["win_length"])
         window = Template("{F}.pad({window}, ({spare} // 2, ({spare} + 1) // 2))", window=window, spare=spare)

@@ -3,9 +3,10 @@
 import ast
 
 from exportable.authoring import DYNAMO, TORCHSCRIPT, Code, Failure, Harm, Report, Reports, Rule
-from exportable.facts.complex_values import MAKERS, is_complex, torch_name
-from exportable.syntax.nodes import called
-from exportable_rules.operators._real_statements import is_stored_table, own_nodes
+from exportable.facts.code import once_per_node
+from exportable.facts.complex_values import MAKERS, TRANSFORMS, is_complex, torch_name
+from exportable.syntax.nodes import called, start, walk
+from exportable_rules.operators._real_statements import handles_complex, is_stored_table, own_nodes
 from exportable_rules.operators._spectra import first_operand
 from exportable_rules.operators.pairs import fix_for_dynamo, fixes, is_paired
 
@@ -43,6 +44,32 @@ def check_stored(node: ast.Attribute | ast.Name, code: Code) -> Reports:
         user = code.parent(node)
         if not (is_paired(user) or called(user).startswith("_constant_pair")):
             yield from _report(code, node, node, "_constant_parts")
+
+
+@rule.on(ast.Assign, ast.AugAssign, ast.Return, ast.Expr, watched=True)
+def check_received(statement: ast.stmt, code: Code) -> Reports:
+    """Report a file that only works on complex values which another file makes. The two must change together."""
+    if (
+        code.exporter == "torchscript"
+        and code.failed()
+        and statement is _first_in_a_file_with_no_source(code, code.module)
+    ):
+        for fix in fixes(code, statement, None)[:1]:
+            yield Report(statement, _MESSAGE, fix, exporters=TORCHSCRIPT)
+
+
+@once_per_node
+def _first_in_a_file_with_no_source(code: Code, module: ast.Module) -> ast.stmt | None:
+    """The first statement that handles complex values, unless another check reports where the file makes them."""
+    nodes = [
+        node for node in walk(module) if isinstance(node, ast.expr) and code.seen(node) and handles_complex(code, node)
+    ]
+    for node in nodes:
+        if torch_name(code, node) in (*MAKERS, *TRANSFORMS, "stft", "istft") or is_stored_table(code, node):
+            return None
+        if isinstance(node, ast.BinOp) and any(isinstance(getattr(part, "value", 0), complex) for part in walk(node)):
+            return None
+    return code.statement(min(nodes, key=start)) if nodes else None
 
 
 @rule.on(ast.Assign, ast.AugAssign, ast.Return, ast.Expr, watched=True)

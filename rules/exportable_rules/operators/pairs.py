@@ -20,7 +20,7 @@ def is_paired(operand: ast.AST | None) -> bool:
     return called(operand).startswith(("_real_parts", "_constant_parts"))
 
 
-def fixes(code: Code, node: ast.expr, operand: ast.expr | None, helper: str = "_real_parts") -> list[Fix]:
+def fixes(code: Code, node: ast.AST, operand: ast.expr | None, helper: str = "_real_parts") -> list[Fix]:
     """The fixes of a complex computation for the TorchScript exporter, best first. The last resort wraps `operand`."""
     # A run shows the complex values that pass between functions, and then all of them must change together.
     scope = code.module if code.watched else code.function(node)
@@ -66,8 +66,10 @@ def _rewritten(code: Code, chosen: dict[Function, list[ast.stmt]]) -> Fix | None
         return None
     if not new or any(map(code.scripted, chosen)):
         return None
-    # Dynamo has a transform of its own, which is faster than a matrix product.
-    conditions = [TRACING] if any(rewriter.uses_matrices for rewriter in rewriters) else []
+    # Dynamo has a transform of its own, which is faster than a matrix product. Files that hand each other tuples must
+    # all do so in the same exports, and any of them may hold such a product.
+    only_torchscript = any(rewriter.uses_matrices or rewriter.hands_over_tuples for rewriter in rewriters)
+    conditions = [TRACING] if only_torchscript else []
     edits = [during_export(Replace(each, block(lines)), *conditions, scripts=False) for each, lines in new.items()]
     return assumed(TITLE, _ASSUMES, *edits)
 

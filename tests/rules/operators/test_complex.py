@@ -78,9 +78,16 @@ def test_a_stored_table_that_passes_through_functions(kept, repo):
     assert "_Parts" not in result.project.content(repo.root / "model.py").decode()
 
 
-def test_a_value_that_leaves_the_file_gets_the_last_resort(repo):
+def test_a_file_that_only_receives_a_complex_value_is_rewritten_too(repo):
     repo.write("other.py", "def power(z):\n    return z.abs()\n")
     result = repo.model("return power(torch.fft.rfft(x))", above="from other import power").fix()
+    assert result.confirmed
+    assert {finding.path.name for finding in result.fixed} == {"model.py", "other.py"}
+    assert not any(b"_Parts" in text for text in result.project.changes.values())
+
+
+def test_a_value_that_is_kept_in_a_container_gets_the_last_resort(repo):
+    result = repo.model("kept = {}\nkept['z'] = torch.fft.rfft(x)\nreturn kept['z'].abs()").fix()
     assert result.confirmed
     assert [finding.fix.title[:16] for finding in result.fixed] == ["As a last resort"]
 

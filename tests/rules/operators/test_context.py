@@ -61,3 +61,22 @@ def test_a_convolution_whose_groups_follow_the_batch(repo, convolution):
     repo.script("(torch.randn(2, 4, 6),)", {"x": AXES[0]}).model(f"n = x.shape[0]\nreturn {convolution}")
     guided = repo.fix()
     assert (guided.confirmed, [finding.rule for finding in guided.fixed]) == (True, ["dynamic-kernel"])
+
+
+SPECTRA = """
+import torch
+
+def spectrum(x):
+    return torch.stft(x, 4, 2, window=torch.ones(4), return_complex=True)
+
+def wave(z):
+    return torch.istft(z, 4, 2, window=torch.ones(4).to(z.real))
+"""
+
+
+def test_a_spectrum_passes_between_files(repo):
+    forward = "z = spectrum(x[:, 0])\nreturn wave(F.pad(z[:, 1:], (0, 0, 1, 0)))"
+    repo.script("(torch.randn(2, 4, 12),)", {"x": {0: "batch"}}).write("spectra.py", SPECTRA)
+    guided = repo.model(forward, above="from spectra import spectrum, wave").fix()
+    assert guided.confirmed
+    assert not any(b"class _Parts" in text for text in guided.project.changes.values())
