@@ -13,7 +13,7 @@ def _deform_attention(
     weights: torch.Tensor,
     im2col_step: Any = None,
 ) -> torch.Tensor:
-    """Sum bilinear samples at (x, y) in [0, 1], by index so that the levels' sizes stay dynamic."""
+    """Sum bilinear samples at (x, y) in [0, 1], by index so that each size stays dynamic."""
     batch, pixels, heads, depth = value.shape
     height, width = shapes[:, :1].long(), shapes[:, 1:].long()
     exact = locations.to(torch.promote_types(value.dtype, torch.float32))  # half precision cannot hold the positions
