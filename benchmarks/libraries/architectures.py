@@ -66,7 +66,7 @@ def smp(name: str) -> Blueprint:
 
 def monai() -> dict[str, Blueprint]:
     def net(name: str, *args: Any, inputs: str = image(1), side: int = 0, **options: Any) -> tuple[str, Blueprint]:
-        sizes = ({"height": side, "width": side, "depth": side},) * bool(side)
+        sizes = ({"height": side, "width": side, "depth": side},) if side else ()
         return name, Blueprint(built(f"monai.networks.nets.{name}", *args, **options), inputs, sizes)
 
     ladder, volume = ((4, 8, 16), (2, 2)), "float[batch,1,depth,height,width]"

@@ -12,13 +12,13 @@ from pathlib import Path
 from matplotlib import pyplot
 from population import PACKAGES, QUICK
 
-from report import EXPORTERS, Result, is_right, load
+from report import EXPORTERS, Result, is_repaired, is_right, load
 
 COLOURS = {"right untouched": "#c9ced6", "repaired": "#1f77b4", "left": "#d9541e"}
 
 
 def fate(result: Result) -> str:
-    return "right untouched" if is_right(result, "before") else "repaired" if is_right(result, "after") else "left"
+    return "right untouched" if is_right(result, "before") else "repaired" if is_repaired(result) else "left"
 
 
 def main(folder: Path, picture: Path) -> None:

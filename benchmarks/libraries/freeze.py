@@ -87,7 +87,8 @@ def measured(name: str) -> dict[str, Any]:
         return False
 
     examples = [{axis: {**USUAL, **sizes}[axis] for axis in names} for sizes in (*plan.sizes, {})]
-    examples += [{**examples[0], "batch": 1}] * ("batch" in names)
+    if "batch" in names:
+        examples.append({**examples[0], "batch": 1})
     whole = plan.build().eval()
     example = next((sizes for sizes in examples if takes(whole, sizes)), None)
     if example is None:

@@ -79,7 +79,8 @@ def swept(member: Member) -> Member:
         with contextlib.suppress(Exception):  # the model does not take them
             if sizes not in (*kept, *member.judged) and len(kept) < MOST_SWEPT:
                 inputs = architectures.draw(architectures.blueprint(member.name).inputs, sizes, 1)
-                kept += [sizes] * is_steady(model, inputs)
+                if is_steady(model, inputs):
+                    kept.append(sizes)
     return replace(member, judged=kept)
 
 

@@ -36,11 +36,16 @@ def is_right(result: Result, step: str) -> bool:
     return bool(result.get(step, result["before"])["outcome"] == "right")
 
 
+def is_repaired(result: Result) -> bool:
+    """Counted strictly: the tool may know an input on which a graph fails that the judge passes."""
+    return is_right(result, "after") and bool(result.get("after", {}).get("confirmed"))
+
+
 def figures(by_name: Results) -> dict[str, str]:
     results = list(by_name.values())
     faulty = [result for result in results if not is_right(result, "before")]
     tried = [result for result in results if "after" in result]
-    repaired = [result for result in faulty if is_right(result, "after")]
+    repaired = list(filter(is_repaired, faulty))
 
     def before_and_after(outcome: str) -> str:
         before = sum(result["before"]["outcome"] == outcome for result in results)
@@ -63,8 +68,7 @@ def figures(by_name: Results) -> dict[str, str]:
     return {
         "architectures": str(len(results)),
         **{label: before_and_after(outcome) for label, outcome in OUTCOMES.items()},
-        "**repaired**": share(faulty, lambda result: is_right(result, "after")),
-        "of those, confirmed": share(repaired, is_confirmed),
+        "**repaired**": share(faulty, is_repaired),
         "false confirmations": share([r for r in tried if not is_right(r, "after")], is_confirmed),
         "right graphs refused": share([r for r in tried if is_right(r, "before")], lambda r: not is_confirmed(r)),
         "changed behaviour": share([r for r in tried if r["after"]["added"]], lambda r: not r["after"]["behaves"]),

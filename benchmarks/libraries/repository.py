@@ -61,7 +61,7 @@ class Repository:
     def set_up(self, member: Member, exporter: str) -> None:
         self._git("checkout", ".")
         self._git("clean", "--force", "-d", "-x", "--exclude=.exportable_cache", "--exclude=__pycache__")
-        for module in (architectures, quick_models)[: 1 + (member.library == QUICK)]:
+        for module in (architectures, quick_models) if member.library == QUICK else (architectures,):
             shutil.copy(module.__file__, self.root)
         inputs = architectures.blueprint(member.name).inputs
         axes = {

@@ -110,13 +110,14 @@ def measure(member: Member, exporter: str, arguments: argparse.Namespace) -> dic
 
     def missing_steps() -> list[str]:
         if "before" not in result or arguments.untouched:
-            return ["before"] * ("before" not in result)
+            return [] if "before" in result else ["before"]
         if result["before"]["outcome"] == "timed out":  # The tool starts with that very export.
             return []
         is_faulty = result["before"]["outcome"] != "right"
         is_drawn = random.Random(f"alarm {member.name}").random() < SHARE_OF_RIGHT_ONES
         peers = [name for name, peer in PEERS.items() if exporter == "dynamo" and peer.is_run(member, is_faulty)]
-        return [step for step in ["after"] * (is_faulty or is_drawn) + peers if step not in result]
+        steps = ["after", *peers] if is_faulty or is_drawn else peers
+        return [step for step in steps if step not in result]
 
     if not missing_steps():
         return None

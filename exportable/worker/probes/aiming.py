@@ -234,7 +234,8 @@ class Aiming:
             if not term.axes or term.is_unknown or term in self._settled:
                 continue
             turns = self._turns(term, node, tape, home)
-            enough = min(NOTABLE, max((amount for _, amount in turns), default=0) / 2) * (not node.decides)
+            largest = max((amount for _, amount in turns), default=0)
+            enough = 0 if node.decides else min(NOTABLE, largest / 2)
             point = self._untried([point for point, amount in turns if amount >= enough], home, goal.tries)
             if point and (goal.change == 0 or goal.change < enough):
                 self._reach(goal, term, turns[0][0], point, may_run)
