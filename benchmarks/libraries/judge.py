@@ -47,7 +47,7 @@ def difference(got: Sequence[Any], want: Sequence[Any], share: float = 1) -> str
         return f"shapes {[one.shape for one in got]} for {[one.shape for one in want]}"
     for number, (ours, theirs) in enumerate(zip(got, want, strict=True)):
         largest = np.abs(theirs[np.isfinite(theirs)].astype(float)).max(initial=0)
-        room = share * TOLERANCE * largest * (theirs.dtype.kind == "f")
+        room = share * TOLERANCE * largest if theirs.dtype.kind == "f" else 0
         if not np.allclose(ours, theirs, rtol=0, atol=room, equal_nan=True):
             error = np.abs(ours.astype(float) - theirs).max()
             return f"output {number} is off by {error:.3g} of {largest:.3g}"

@@ -50,7 +50,8 @@ def bfloat16_advice(evidence: Evidence, graph: Graph, message: str) -> str:
     runtime = evidence.call.runtime
     lacks_kernel = "bfloat16" in message or "NOT_IMPLEMENTED" in message
     is_on_cpu = runtime.is_onnxruntime and runtime.provider == CPU
-    return _BFLOAT16_ADVICE * (is_on_cpu and lacks_kernel and onnx.TensorProto.BFLOAT16 in graph.element_types())
+    has_bfloat16 = onnx.TensorProto.BFLOAT16 in graph.element_types()
+    return _BFLOAT16_ADVICE if is_on_cpu and lacks_kernel and has_bfloat16 else ""
 
 
 def check_provider(evidence: Evidence, graph: Graph) -> None:

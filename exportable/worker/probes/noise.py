@@ -56,7 +56,7 @@ def explain(
         return None
     outputs = [_Output(ours, theirs, tolerance) for ours, theirs in zip(got, want)]
     at_first = left = sum(output.unexplained() for output in outputs)
-    for turn, run in enumerate(itertools.islice(runs, MOST_RUNS * bool(left)), 1):
+    for turn, run in enumerate(itertools.islice(runs, MOST_RUNS if left else 0), 1):
         for output, value in zip(outputs, run):
             output.add(compare.as_array(value))
         left = sum(output.unexplained() for output in outputs)
