@@ -42,6 +42,7 @@ _OPPOSITES = {ast.Eq: "!=", ast.NotEq: "==", ast.Lt: ">=", ast.LtE: ">", ast.Gt:
 _SPARE_ROW = "# With a spare row, the exporter knows that this is not empty.\n{padded} = {F}.pad({x}, {amounts})"
 _NOT_TRACING = Template("not {tracing}", tracing=TRACING)
 """`torch._check` takes no traced size. Nor does TorchScript compile it."""
+_NOT_WRITTEN = "nothing is written through this view"
 _REORDERING = ("transpose", "permute", "movedim", "swapaxes", "t")
 _ADVICE = (
     "keep every row and mask the result. If it is never empty, say so with `torch._check(x.size(0) > 0)`; "
@@ -99,31 +100,35 @@ def open_question(statement: ast.stmt, code: Code) -> Reports:
     """An operator asks about a number that was read from a tensor."""
     if not (code.failed(Failure.UNKNOWN_SIZE) and code.blamed(statement)):
         return
-    fixes = list(filter(None, (_with_contiguous_views(code, statement), _with_check(code, statement))))
+    # x.transpose(1, 2).view(b, -1, rows, columns)   ->   x.transpose(1, 2).contiguous().view(b, -1, rows, columns)
+    viewed = _viewed_tensor(code, statement)
+    copy = Replace(viewed, "{x}.contiguous()", x=viewed) if viewed else None
+    fixes = []
+    if viewed and copy and called(code.origin(viewed)) in _REORDERING:
+        fixes.append(assumed("View a contiguous copy during export", _NOT_WRITTEN, copy))
+    if tests := _tests_in_scope(code, statement):
+        checks = Before(statement, block([Template("{torch}._check({test})", test=test) for test in tests]))
+        title, holds = "Tell the exporter what held on every probe", f"`{' and '.join(tests)}` for every input"
+        fixes.append(assumed(title, holds, during_export(checks, _NOT_TRACING, scripts=False)))
+        if copy:
+            both = [during_export(edit, _NOT_TRACING, scripts=False) for edit in (checks, copy)]
+            fixes.append(assumed(f"{title}, and view a contiguous copy", f"{holds}, and that {_NOT_WRITTEN}", *both))
     if fixes:
         message = "an operator here asks about a size that was read from a tensor, and the exporter cannot tell"
         yield Report(statement, message, fixes[0], fallbacks=fixes[1:])
 
 
-def _with_contiguous_views(code: Code, statement: ast.stmt) -> Fix | None:
-    """The strides of a view of a contiguous tensor can be worked out without comparing any sizes."""
-    # x.transpose(1, 2).view(b, -1, rows, columns)   ->   x.transpose(1, 2).contiguous().view(b, -1, rows, columns)
-    for call in calls_in(statement):
-        tensor = code.operand(call) if code.is_torch_call(call, "view", "reshape", "unflatten") else None
-        if tensor and called(code.origin(tensor)) in _REORDERING:
-            edit = Replace(tensor, "{x}.contiguous()", x=tensor)
-            return assumed("View a contiguous copy during export", "nothing is written through this view", edit)
-    return None
+def _viewed_tensor(code: Code, statement: ast.stmt) -> ast.expr | None:
+    """What a statement views. Were that contiguous, the view's strides could be found without comparing sizes."""
+    views = [call for call in calls_in(statement) if code.is_torch_call(call, "view", "reshape", "unflatten")]
+    return next((x for x in map(code.operand, views) if x and called(x) != "contiguous"), None)
 
 
-def _with_check(code: Code, statement: ast.stmt) -> Fix | None:
+def _tests_in_scope(code: Code, statement: ast.stmt) -> list[str]:
+    """The checks that dynamo asked for, unless they name a variable of a comprehension."""
     tests = asked_checks(code, statement)
     names = names_in(*map(ast.parse, tests)) - {"min", "max", "abs"}
-    if not tests or not all(code.definitions_at(name, statement) for name in names):
-        return None
-    checks = block([Template("{torch}._check({test})", test=test) for test in tests])
-    edit = during_export(Before(statement, checks), _NOT_TRACING, scripts=False)
-    return assumed("Tell the exporter what held on every probe", f"`{' and '.join(tests)}` for every input", edit)
+    return tests if all(code.definitions_at(name, statement) for name in names) else []
 
 
 def _torch_name(code: Code, call: ast.Call) -> str:

@@ -58,12 +58,6 @@ TWINS = {
     whole = np.array(x.shape) + model.cell - 1
     return whole // model.cell""",
     ),
-    "a size rounded up by a loop": Twin(
-        "size-formula",
-        "return F.pad(x, (0, rounded_up(x.shape[1], self.step) - x.shape[1]))",
-        init="self.step = 8",
-        above="def rounded_up(n, step):\n    return next(m for m in range(0, 10**9, step) if m >= n)",
-    ),
     "periods that a function returns": Twin(
         "array-to-number",
         """
@@ -127,7 +121,10 @@ def findings_of(repo, forward, dynamo=False, **parts):
 
 
 def test_a_formula_is_used_only_with_the_settings_that_it_was_found_with(repo):
-    result = lay_out(repo, TWINS["a size rounded up by a loop"], dynamo=False).fix()
+    above = "def rounded_up(n, step):\n    return next(m for m in range(0, 10**9, step) if m >= n)"
+    forward = "return F.pad(x, (0, rounded_up(x.shape[1], self.step) - x.shape[1]))"
+    result = lay_out(repo, Twin("size-formula", forward, "self.step = 8", above), dynamo=False).fix()
+    assert (result.after.confirmed, [finding.rule for finding in result.fixed]) == (True, ["size-formula"])
     model = build(result.project.content(repo.root / "model.py").decode())
     model.step = 5
     with mock.patch("torch.onnx.is_in_onnx_export", return_value=True):
