@@ -51,8 +51,15 @@ def exact_fit(seen: Sizes) -> Term | None:
     if len(set(sizes)) == 1:
         return constant(sizes[0])
     term = fit(seen)
-    is_exact = term is not None and is_portable(term) and term.values_at([point for point, _ in seen]) == sizes
-    return term if is_exact else None
+    if term is None or not is_portable(term) or _divides_a_product(term):
+        return None
+    return term if term.values_at([point for point, _ in seen]) == sizes else None
+
+
+def _divides_a_product(term: Term) -> bool:
+    """Flattening gives no such term. One fits almost any few numbers, such as counts that the values decide."""
+    dividends = [part.args[0] for part in term.subterms() if part.function is operator.floordiv]
+    return any(inner.function is product for dividend in dividends for inner in dividend.subterms())
 
 
 @functools.lru_cache(maxsize=4096)

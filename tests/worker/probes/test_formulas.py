@@ -2,7 +2,7 @@
 
 import pytest
 
-from exportable.worker.protocol.formulas import fit
+from exportable.worker.protocol.formulas import exact_fit, fit
 
 SEEN = [(64, 96), *((h, 96) for h in (65, 42, 128, 33, 257)), *((64, w) for w in (97, 63, 192, 35, 385)), (67, 101)]
 SEEN.append((128, 192))
@@ -27,3 +27,8 @@ def test_a_size_is_fitted(size):
 
 def test_a_size_that_values_decide_has_no_formula():
     assert fit((((8,), 3), ((8,), 5), ((9,), 4))) is None
+
+
+def test_a_count_that_only_happens_to_fit_has_no_exact_formula():
+    assert exact_fit((((16, 16), 6), ((24, 16), 8), ((16, 24), 9))) is None
+    assert exact_fit(tuple((point, point[0] // 4 * (point[1] // 4) + 1) for point in SEEN)) is not None
