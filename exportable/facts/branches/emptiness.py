@@ -21,7 +21,7 @@ class Emptiness(NamedTuple):
 
 def emptiness(fork: Fork) -> Emptiness | None:
     for truth in (True, False):
-        counts = [_count(fork.code, operand) for operand in fork.split(truth)[1]]
+        counts = [_count(fork.code, operand) for operand in fork.split(truth).varying]
         if not counts or not all(count and count[1] is truth for count in counts):
             continue
         tensors = [_counted(fork, truth, count[0]) for count in counts if count]

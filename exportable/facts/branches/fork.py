@@ -110,9 +110,9 @@ class Fork:
         inputs can it show that this arm gives the same.
         """
         binds_a_name = any(isinstance(part, ast.NamedExpr) for part in walk(self.test))
-        return not binds_a_name and bool(self.split(truth).varying) and self.was(not truth)
+        return not binds_a_name and bool(self.split(truth).varying) and self.run_took(not truth)
 
-    def was(self, truth: bool) -> bool:
+    def run_took(self, truth: bool) -> bool:
         """Whether a watched run had this outcome."""
         seen = self.code.seen(self.test)
         if seen and seen.values:

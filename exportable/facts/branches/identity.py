@@ -27,7 +27,7 @@ class Identity(NamedTuple):
 
 def identity(fork: Fork) -> Identity | None:
     for truth in (True, False):
-        if not fork.split(truth)[1] or not reshapes(fork, truth):
+        if not fork.split(truth).varying or not reshapes(fork, truth):
             continue
         names = [name for name in walk(fork.test) if isinstance(name, ast.Name) and is_floored(fork.code, name)]
         known = Known(fork.condition(truth), not truth, fork.reader.ranks, [*map(fork.reader.term, names)])

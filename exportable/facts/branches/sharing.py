@@ -27,7 +27,7 @@ _COMPUTING = (
 )
 
 
-def write_tells_a_copy(fork: Fork) -> bool:
+def later_write_would_notice_a_copy(fork: Fork) -> bool:
     """Whether a tensor that one arm hands on has another holder, and either of the two may be changed afterwards."""
     code = fork.code
     arms = [fork.arm(True), fork.arm(False)]

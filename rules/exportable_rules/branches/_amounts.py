@@ -77,7 +77,9 @@ def wherever_it_may_hold(fork: Fork) -> Fix | None:
     """The fix that takes the arm wherever the test follows the input. Layers in which it is always false skip it."""
     match fork.test:
         case ast.Call(func=ast.Name(id="any"), args=[ast.GeneratorExp(elt=test) | ast.ListComp(elt=test)]) | test:
-            if not (isinstance(test, ast.Compare) and len(test.ops) == 1 and fork.was(True) and fork.was(False)):
+            if not (
+                isinstance(test, ast.Compare) and len(test.ops) == 1 and fork.run_took(True) and fork.run_took(False)
+            ):
                 return None
             edit = Replace(test, "{f}({test})", f=Helper("may_hold", "_may_hold"), test=test)
     assumes = "where the test follows the input and is false, its arm changes nothing"

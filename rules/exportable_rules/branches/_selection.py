@@ -34,7 +34,7 @@ from exportable.authoring import (
 )
 from exportable.facts.branches.fork import Fork, binds, is_aside, stored
 from exportable.facts.branches.identity import fills_up
-from exportable.facts.branches.sharing import write_tells_a_copy
+from exportable.facts.branches.sharing import later_write_would_notice_a_copy
 from exportable.facts.branches.speculation import derived, fails_when_empty, is_plain_arithmetic, is_scalar, needs_room
 from exportable.facts.dependence import Dependence, dependence
 from exportable.facts.effects import has_effects, mutates
@@ -77,7 +77,7 @@ def selections(fork: Fork) -> list[Fix]:
                 ways.append(attempt(_Selector(fork, trusts_run=trusts_run)))
         # Choosing at the last return copies nothing.
         fixes += ways[:1] if ways and ways[0].safe else ways[-1:]
-    is_told = any(fix.safe for fix in fixes) and write_tells_a_copy(fork)
+    is_told = any(fix.safe for fix in fixes) and later_write_would_notice_a_copy(fork)
     return [replace(fix, assumes=fix.assumes or NO_LATER_WRITE) if is_told else fix for fix in dict.fromkeys(fixes)]
 
 

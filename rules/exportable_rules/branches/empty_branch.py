@@ -21,7 +21,7 @@ def shortcut_when_empty(node: ast.If | ast.IfExp, code: Code) -> Reports:
     if fork is None or not fork.dependence or (found := emptiness(fork)) is None:
         return
     fixes = [*selections(fork), *kept_in_graph(code, node).fixes]
-    if fork.is_editable and (fork.was(not found.truth) or _looks_like_a_shortcut(fork, found.truth)):
+    if fork.is_editable and (fork.run_took(not found.truth) or _looks_like_a_shortcut(fork, found.truth)):
         assumption = "the general code gives the same result when there are no rows"
         fixes.insert(0, assumed("Skip the shortcut during export", assumption, *forced(fork, found.truth)))
     yield Report(
@@ -29,7 +29,7 @@ def shortcut_when_empty(node: ast.If | ast.IfExp, code: Code) -> Reports:
         "Whether the example has any rows here decides which arm is in the graph",
         next(iter(fixes), None),
         "Keep every row and mask the result, or move the selection out of the exported model.",
-        hint=not (found.selected or fork.was(not found.truth)),
+        hint=not (found.selected or fork.run_took(not found.truth)),
         fallbacks=fixes[1:],
     )
 

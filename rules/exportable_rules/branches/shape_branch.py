@@ -29,7 +29,7 @@ from exportable.authoring import (
 from exportable.facts.branches.fork import Fork, fork_at
 from exportable.facts.branches.identity import Identity, fills_up, identity
 from exportable.facts.branches.no_ops import PAD, RESIZE_PARAMETERS, RESIZES, Arm
-from exportable.facts.branches.sharing import write_tells_a_copy
+from exportable.facts.branches.sharing import later_write_would_notice_a_copy
 from exportable.facts.dependence import Dependence
 from exportable.facts.sizes.constraints import Known
 from exportable.facts.sizes.terms import ZERO
@@ -38,7 +38,7 @@ from exportable_rules.branches._conditions import forced, joined
 from exportable_rules.branches._selection import NO_LATER_WRITE, SELECT_SIZE, selections, with_export_arm
 from exportable_rules.branches._slices import bound_from_start, counted_from_start
 from exportable_rules.graph.lowering.fixes import kept_in_graph
-from exportable_rules.sizes.grading import unless_sizes_are_needed
+from exportable_rules.sizes.grading import assumed_if_sizes_are_needed
 
 rule = Rule("shape-branch", Harm.WRONG)
 
@@ -62,8 +62,8 @@ def skipped_reshaping(node: ast.If | ast.IfExp, code: Code) -> Reports:
     # If the first fix needs no test of a dtype, the second adds nothing.
     is_for_every_type = rewritten and _dtype_tests(fork, found.arm) == []
     offered = (rewritten, None if is_for_every_type else _as_written(fork, found), *selections(fork))
-    fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered if fix]
-    if fork.was(True) and fork.was(False):
+    fixes = [assumed_if_sizes_are_needed(code, node, fix) for fix in offered if fix]
+    if fork.run_took(True) and fork.run_took(False):
         fixes += kept_in_graph(code, node).fixes
     yield Report(
         node,
@@ -117,7 +117,7 @@ def _assumption(fork: Fork, found: Identity, when_taken: Known) -> str | None:
         return assumption
     # A pad or a resize gives a new tensor, where the skipped path kept the same one. A later write in place could
     # notice that. A crop is a view, so it cannot.
-    if set(found.arm.steps) != {"crop"} and write_tells_a_copy(fork):
+    if set(found.arm.steps) != {"crop"} and later_write_would_notice_a_copy(fork):
         return NO_LATER_WRITE
     return None
 

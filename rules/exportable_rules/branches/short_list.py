@@ -43,8 +43,10 @@ def best_or_all(node: ast.If | ast.IfExp, code: Code) -> Reports:
     # Where a short list is sorted too, the order need not be kept.
     in_order = None if _orderings(code, fork.arm(not truth)) else condition_of(fork, not truth)
     [ordering] = orderings
-    is_current = all(code.unchanged(operand, ordering) for operand in fork.split(truth)[1])
-    is_shortcut = _only_picks(code, fork.arm(not truth)) and (fork.was(not truth) or _only_picks(code, fork.arm(truth)))
+    is_current = all(code.unchanged(operand, ordering) for operand in fork.split(truth).varying)
+    is_shortcut = _only_picks(code, fork.arm(not truth)) and (
+        fork.run_took(not truth) or _only_picks(code, fork.arm(truth))
+    )
     if not (is_shortcut and is_current and (select := _selection(code, ordering, in_order))):
         return
     assumes = "selecting every row of a short list gives what the other arm does"
@@ -59,7 +61,7 @@ def best_or_all(node: ast.If | ast.IfExp, code: Code) -> Reports:
 def _when_long(fork: Fork) -> bool | None:
     """The outcome for a list that is longer than some limit other than 0."""
     for truth in (True, False):
-        match fork.split(truth)[1]:
+        match fork.split(truth).varying:
             case [
                 ast.Compare(left=left, ops=[ast.Gt() | ast.GtE() | ast.Lt() | ast.LtE() as order], comparators=[right])
             ]:

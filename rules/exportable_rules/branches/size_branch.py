@@ -19,7 +19,7 @@ from exportable_rules.branches._conditions import forced, recorded, skip_message
 from exportable_rules.branches._selection import selections
 from exportable_rules.branches._slices import bound_from_start, counted_from_start
 from exportable_rules.graph.lowering.fixes import kept_in_graph
-from exportable_rules.sizes.grading import unless_sizes_are_needed
+from exportable_rules.sizes.grading import assumed_if_sizes_are_needed
 
 rule = Rule("size-branch", Harm.WRONG)
 
@@ -41,9 +41,11 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
         yield Report(node, "This message tests a size", skip_message(fork), hint=True)
         return
     if isinstance(node, ast.IfExp) and (fix := _open_end(code, node)):
-        yield Report(node, "The example's size decides where this slice ends", unless_sizes_are_needed(code, node, fix))
+        yield Report(
+            node, "The example's size decides where this slice ends", assumed_if_sizes_are_needed(code, node, fix)
+        )
         return
-    flipped = fork.was(True) and fork.was(False)
+    flipped = fork.run_took(True) and fork.run_took(False)
     # A run that took one arm shows nothing of how the arms do on each other's sizes.
     may_run_both = flipped or not code.watched or _is_unseen_shortcut(fork)
     chosen = [fix for fix in selections(fork) if fix.safe or may_run_both]
@@ -54,7 +56,7 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
     amounts = [without_shortfall(fork), None if chosen else overrides(fork)] if may_run_both else []
     last = [None if is_amount else wherever_it_may_hold(fork)] if flipped else []
     offered = [*filter(None, [*amounts, *offered, *last])]
-    fixes = [unless_sizes_are_needed(code, node, fix) for fix in offered]
+    fixes = [assumed_if_sizes_are_needed(code, node, fix) for fix in offered]
     # A size that follows values stops the dynamo exporter, though every probe took one arm.
     stops_export = code.failed(Failure.UNKNOWN_SIZE) and code.blamed(fork.test)
     if flipped or stops_export:
@@ -66,7 +68,7 @@ def branch_on_size(node: ast.If | ast.IfExp, code: Code) -> Reports:
 def _is_unseen_shortcut(fork: Fork) -> bool:
     """Whether the run took the general arm, and the other gives a tensor that no size of the input goes into."""
     code, general = fork.code, fork.general_outcome
-    if general is None or not fork.was(general):
+    if general is None or not fork.run_took(general):
         return False
     values = [getattr(statement, "value", None) for statement in fork.arm(not general)]
     names = [part for part in walk(*filter(None, values)) if isinstance(part, ast.Name) and not code.is_self(part)]
@@ -90,7 +92,7 @@ def _one_arm(fork: Fork) -> Iterator[Fix]:
     """
     general = fork.general_outcome
     for truth in (True, False) if general is None else (general,):
-        if fork.can_force(truth) and (general is not None or (fork.arm(truth) and fork.was(truth))):
+        if fork.can_force(truth) and (general is not None or (fork.arm(truth) and fork.run_took(truth))):
             yield assumed(
                 "Always take the general arm during export",
                 "the arm that is skipped is only a shortcut",
@@ -171,7 +173,7 @@ def short_circuit(node: ast.BoolOp, code: Code) -> Reports:
     if isinstance(holder, ast.Slice):
         if fix := _open_end(code, node):
             yield Report(
-                node, "The example's size decides where this slice ends", unless_sizes_are_needed(code, node, fix)
+                node, "The example's size decides where this slice ends", assumed_if_sizes_are_needed(code, node, fix)
             )
         return
     operands = [part for part in walk(node) if isinstance(code.parent(part), ast.BoolOp) and isinstance(part, ast.expr)]

@@ -59,7 +59,7 @@ def rebuilt_when_stale(node: ast.If, code: Code) -> Reports:
     if any(isinstance(part, ast.Compare) and _is_ordering(part) for part in walk(node.test)):
         # A table that was built large enough is right, and cheaper than one that is built in the graph.
         fix = assumed(_TITLE, "a table built for this size is the start of a longer one", *edits)
-        yield Report(node, _MESSAGE, fix, hint=not fork.was(found.truth) and _is_prebuilt(fork, found))
+        yield Report(node, _MESSAGE, fix, hint=not fork.run_took(found.truth) and _is_prebuilt(fork, found))
     else:
         yield Report(node, _MESSAGE, assumed(_TITLE, _ASSUMES, *edits))
 

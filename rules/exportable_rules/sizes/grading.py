@@ -16,11 +16,13 @@ def keeping_dynamic(code: Code, node: ast.expr, title: str, *edits: Edit, assume
     if assumes is None and not takes_dynamic(code, node):
         assumes = "the code that uses the result can take a dynamic size"
     return (
-        unless_sizes_are_needed(code, node, safe(title, *edits)) if assumes is None else assumed(title, assumes, *edits)
+        assumed_if_sizes_are_needed(code, node, safe(title, *edits))
+        if assumes is None
+        else assumed(title, assumes, *edits)
     )
 
 
-def unless_sizes_are_needed(code: Code, node: ast.AST, fix: Fix) -> Fix:
+def assumed_if_sizes_are_needed(code: Code, node: ast.AST, fix: Fix) -> Fix:
     """A dynamic size hides later sizes from the exporter, even in an export whose axes are all fixed."""
     need = fix.safe and later_need_for_sizes(code, node)
     return replace(fix, assumes=f"{need} exports without knowing the size") if need else fix

@@ -24,7 +24,7 @@ from exportable.facts.dependence import evidence
 from exportable.facts.sizes.ranges import counted
 from exportable.facts.values import Value
 from exportable.syntax.nodes import bind, last_name
-from exportable_rules.sizes.grading import ranked, unless_sizes_are_needed
+from exportable_rules.sizes.grading import assumed_if_sizes_are_needed, ranked
 
 rule = Rule("tensor-from-sizes", Harm.WRONG)
 
@@ -99,7 +99,7 @@ def legacy_blank(call: ast.Call, code: Code) -> Reports:
     title = "Make it with `empty`"
     fix = safe(title, always(edit)) if proven else assumed(title, "this makes a blank tensor of these sizes", edit)
     message = "the export keeps the example's shape for this blank tensor"
-    yield ranked(code, Report(call, message, unless_sizes_are_needed(code, call, fix)), call.args)
+    yield ranked(code, Report(call, message, assumed_if_sizes_are_needed(code, call, fix)), call.args)
 
 
 def _is_plain_sequence(code: Code, node: ast.expr) -> bool:
@@ -138,7 +138,7 @@ def _report(
     message = "the export cannot make a tensor of this number" if value.is_number else _MESSAGE
     fix = _stacked(code, call, data, options)
     advice = None if fix else "give the `dtype`"
-    fix = fix and unless_sizes_are_needed(code, call, fix)
+    fix = fix and assumed_if_sizes_are_needed(code, call, fix)
     exporters = EXPORTERS if blamed or value.is_number else exporters
     yield ranked(code, Report(call, message, fix, advice, exporters=exporters), [data])
 

@@ -83,7 +83,7 @@ def _must_be_decided(draft: Draft, branch: ast.If | ast.IfExp | ast.While) -> bo
     if not draft.depth:
         return False
     if isinstance(found, (ast.If, ast.IfExp)) and draft.dependence(branch.test) is Dependence.SIZE:
-        return Fork(draft.code, found).was(True) and Fork(draft.code, found).was(False)
+        return Fork(draft.code, found).run_took(True) and Fork(draft.code, found).run_took(False)
     return bool(draft.dependence(branch.test))
 
 
