@@ -101,7 +101,11 @@ class Fork:
     @cached_property
     def is_editable(self) -> bool:
         """Whether a fix may skip the test or repeat it: it has no side effect, and is in no long chain of `elif`s."""
-        return self.code.is_pure(self.test) and _chain_length(self.node, self.code) <= _LONGEST_CHAIN
+        return self.code.is_pure(self.test) and not self.is_in_long_chain
+
+    @property
+    def is_in_long_chain(self) -> bool:
+        return _chain_length(self.node, self.code) > _LONGEST_CHAIN
 
     def can_force(self, truth: bool) -> bool:
         """Whether a run can try a fix that always takes this arm.

@@ -19,6 +19,7 @@ from exportable.authoring import (
     assumed,
     during_export,
 )
+from exportable.facts.branches.fork import Fork
 from exportable.syntax.nodes import leaves
 from exportable_rules.graph._joins import Obstacle
 from exportable_rules.graph.lowering import comprehensions, headers, lists, numbers
@@ -44,6 +45,9 @@ def kept_in_graph(code: Code, root: Root) -> Lowered:
     """Only a run tells what the variables hold. Without one, just a branch that gives plain tensors gets a fix."""
     is_branch = isinstance(root, (ast.If, ast.IfExp))
     if not code.may_run(root) or not (code.watched or is_branch):
+        return Lowered([])
+    # Each arm's fix holds all the later arms, which would make a plain check of a long chain take cubic time.
+    if not code.watched and isinstance(root, ast.If) and Fork(code, root).is_in_long_chain:
         return Lowered([])
     try:
         region = Region(code, root)
