@@ -40,7 +40,7 @@ def fixed(repo, forward, options="dynamo=False", request=ONLY, **parts):
         ("return [F.leaky_relu(part, 1 / x.shape[2]) for part in (x, x[0])]", "", "torch.where(part > 0"),
         ("return F.pad(x, (1, 2), value=x.size(2))", "", "base = F.pad(x, (1, 2), value=0.0)"),
         ("y = x * 2\ny[x[:, :, 0] > 0] = x[0, :1]\nreturn y", "", ".expand_as(y["),
-        ("y = x * 2\ny[..., [0, -1]] = x[..., :2]\nreturn y", "", "y[:, :, [0, -1]]"),
+        ("y = x * 2\ny[..., [0, 2]] = x[..., :2]\nreturn y", "", "y[:, :, [0, 2]]"),
         ("return x * self.gain", "self.gain = torch.ones(4, 1, requires_grad=True)", "self.gain.data"),
         ("return self.cut(x)", "self.cut = nn.Threshold(0.5, 2.0)", "type(self.cut) is nn.Threshold"),
     ],
