@@ -18,8 +18,9 @@ from exportable.syntax.nodes import called, dotted
 
 rule = Rule("scripted-resize", Harm.FAILS, exporters=TORCHSCRIPT)
 
+# Autocast can give a resize a wider type than its input. The test keeps the cast from changing that.
 _RESTATED = """\
-if {torch}.jit.is_scripting():  # The ONNX exporter has lost the rank and type of the resize.
+if {torch}.jit.is_scripting() and {name}.dtype == {source}.dtype:  # ONNX export has lost the rank and type.
     {name} = {name}.reshape({sizes}).type_as({source})"""
 
 
@@ -44,9 +45,7 @@ def check(statement: ast.Assign, code: Code) -> Reports:
     if isinstance(source, ast.Name) and source.id != target.id and code.unchanged(source, statement):
         sizes = ", ".join(f"{target.id}.shape[{axis}]" for axis in range(min(seen.ranks)))
         edit = always(After(statement, _RESTATED, name=target.id, sizes=sizes, source=source.id))
-        fix = assumed(
-            "Restate the rank and type", "the result always has this rank, and no scripted run uses autocast", edit
-        )
+        fix = assumed("Restate the rank and type", "the result always has this rank", edit)
     message = "in scripted code the exporter loses the rank and type of a resize's result"
     yield Report(
         statement, message, fix, None if fix else "Reshape it with each size listed, and add `.type_as(input)`."
@@ -74,6 +73,6 @@ def _is_reshaped_next(target: ast.Name, code: Code) -> bool:
             case ast.Assign(targets=[again], value=value):
                 reshaped = _before_reshaping(value, code, through_names=False)
                 return dotted(again) == dotted(reshaped) == target.id
-            case ast.If(test=test):
+            case ast.If(test=ast.BoolOp(values=[test, *_]) | test):
                 return called(test) == "is_scripting"
     return False
