@@ -55,7 +55,7 @@ def _pairs(new: Trial, old: Trial) -> list[tuple[Export, Export]]:
     return list(zip(new.verification.exports, old.verification.exports, strict=False))
 
 
-def harm(new: Trial, old: Trial) -> str:
+def why_worse(new: Trial, old: Trial) -> str:
     """Says in what way an export is worse in the new trial. Empty where none is."""
     for after, before in _pairs(new, old):
         new_score, old_score = _scores(after, before)

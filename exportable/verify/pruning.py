@@ -83,9 +83,14 @@ class Pruner:
         return bypassed
 
     def _no_longer_run(self, version: Version) -> list[Finding]:
-        """The fixes in code that the export ran at first, and that another fix has since led it around."""
-        skipped = comparing.as_read(self._start.trial, self._start.ran) - comparing.as_read(version.trial, version.ran)
-        return [finding for finding in self._made(version) if (finding.path, finding.line) in skipped]
+        """The fixes in functions that the export called at first, and that another fix has since led it around."""
+        at_first, now = _functions_called(self._start), _functions_called(version)
+        skipped = []
+        for finding in self._made(version):
+            above = [(path, line) for path, line in at_first if path == finding.path and line <= finding.line]
+            if above and max(above) not in now:
+                skipped.append(finding)
+        return skipped
 
     def _assumed_without_cause(self, version: Version) -> list[Finding]:
         """The assumed fixes in doubt whose rule has made no fix at a line that a fault pointed to."""
@@ -105,9 +110,15 @@ class Pruner:
         """The version without these fixes, or the version itself if a probe that was right then goes wrong."""
         self._patcher.trials.runs.outlook = "shortening the patch"
         try:
-            return self._patcher.without(version, dropped, baseline=version.trial)
+            return self._patcher.drop_fixes(version, dropped, baseline=version.trial)
         except (Refuted, Stopped):
             return version
+
+
+def _functions_called(version: Version) -> set[Line]:
+    """The line of each `def`, in the original."""
+    runs = [run for seen in version.trial.observations for run in seen.files.items()]
+    return comparing.as_read(version.trial, [(path, line) for path, run in runs for line in run.functions])
 
 
 def _is_near(inner: Finding, fault: Line, outer: Finding) -> bool:

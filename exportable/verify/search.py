@@ -145,7 +145,7 @@ class Search:
                 self._patcher.trials.runs.outlook = _outlook(version, max(map(len, batches)))
                 version = self._after_round(version, batches)
                 # A search that has gone back to an earlier version must catch up before it replaces the best one.
-                if not comparing.harm(version.trial, self.best.trial):
+                if not comparing.why_worse(version.trial, self.best.trial):
                     self.best = version
         return version
 
@@ -184,22 +184,22 @@ class Search:
 
         One fix can hand a dynamic size to a line that then needs a fix of its own, and only the two together help.
         """
-        version = self._patcher.fixed(start, batch)
+        version = self._patcher.apply_fixes(start, batch)
         for _ in range(_MOST_FOLLOW_UPS):
-            is_harmed = bool(comparing.harm(version.trial, start.trial))
+            is_harmed = bool(comparing.why_worse(version.trial, start.trial))
             if not is_harmed and comparing.helps(version.trial, start.trial):
                 break
             if not (follow_ups := self._follow_ups(start, version, is_harmed)):
                 break
             try:
-                version = self._patcher.fixed(version, follow_ups)
+                version = self._patcher.apply_fixes(version, follow_ups)
             except Refuted:
                 break
             except Stopped:
                 if is_harmed:
                     raise
                 break
-        if harm := comparing.harm(version.trial, start.trial):
+        if harm := comparing.why_worse(version.trial, start.trial):
             raise Refuted(harm)
         return replace(version, parent=start)
 
@@ -257,7 +257,7 @@ class Search:
         assumed = [each for each in version.fixed[len(self.start.fixed) :] if each.fix and not each.fix.safe]
         false = [finding for finding in assumed if comparing.fails_in(version.trial, finding)]
         with suppress(Refuted, Stopped):
-            self.best = self._patcher.without(version, false)
+            self.best = self._patcher.drop_fixes(version, false)
             for finding in false:
                 self._refuted[choice(finding)] = Withdrawn(finding, "the graph goes wrong in the code that it adds")
 

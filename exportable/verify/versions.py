@@ -129,7 +129,7 @@ class Patcher:
         trial = self._respeller.informed(version.trial)
         return version if trial.observations == version.trial.observations else replace(version, trial=trial)
 
-    def fixed(self, start: Version, batch: Sequence[Finding], baseline: Trial | None = None) -> Version:
+    def apply_fixes(self, start: Version, batch: Sequence[Finding], baseline: Trial | None = None) -> Version:
         """`start` with the fixes of some of its findings.
 
         Fixes that overlap cannot be made together. So some are made, a run without an export finds the others again,
@@ -154,7 +154,7 @@ class Patcher:
             version, trial=self._run(version.trial.project, len(version.fixed), export=True, baseline=baseline)
         )
 
-    def edited(self, base: Version, project: Project, edits: Sequence[Finding], stage: str) -> Version:
+    def edit_script(self, base: Version, project: Project, edits: Sequence[Finding], stage: str) -> Version:
         """`base` with the script edited. It has no parent: fixes cannot be replayed across that. Raises `Refuted`."""
         applied = engine.apply(project, edits)
         if not applied.fixed:
@@ -167,7 +167,7 @@ class Patcher:
             raise Refuted("it changes what is exported")
         return Version(trial, (*base.fixed, *(engine.as_read(project, edit) for edit in applied.fixed)))
 
-    def without(self, version: Version, dropped: Collection[Finding], baseline: Trial | None = None) -> Version:
+    def drop_fixes(self, version: Version, dropped: Collection[Finding], baseline: Trial | None = None) -> Version:
         """`version` without some fixes: the others are made again on the last version that had none of those.
 
         Raises `Refuted`.
@@ -187,7 +187,7 @@ class Patcher:
             if not batch:
                 break
             is_last = {finding.key for finding in missing} <= {finding.key for finding in batch}
-            version = self.fixed(version, batch, baseline if is_last else None)
+            version = self.apply_fixes(version, batch, baseline if is_last else None)
         return start if version is start else replace(version, parent=start)
 
     def _run(self, project: Project, count: int, export: bool, baseline: Trial | None) -> Trial:

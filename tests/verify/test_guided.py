@@ -226,6 +226,15 @@ def test_needless_assumed_fixes_are_left_out_where_the_blame_misses(repo, offer)
     assert "y = x * 3" in text(guided)
 
 
+def test_a_fix_in_a_function_that_another_fix_leads_around_is_dropped(repo, offer):
+    offer("slow(x) if self.old else x * x.shape[1]", "x * x.shape[1]")
+    offer("len(x.t())", "x.shape[1]")
+    above = "def slow(x):\n    return x * len(x.t())"
+    guided = repo.model("return slow(x) if self.old else x * x.shape[1]", init="self.old = True", above=above).fix()
+    assert guided.confirmed
+    assert len(guided.fixed) == 1
+
+
 def test_a_statement_that_did_not_run_is_not_edited(repo, offer):
     offer("x * 3", "x + x + x", sure=True)
     guided = repo.model("if self.spare:\n    return x * 3\nreturn x + 1", init="self.spare = False").fix()

@@ -71,7 +71,7 @@ class ScriptSearch:
         for version in (search.best for search in self._searches.values() if not search.start.borrowed):
             if version.trial.verification.faults and any(each.rule == RULE for each in version.fixed):
                 new, old = version.trial, best.trial
-                is_no_worse = comparing.is_better(new, old) or not comparing.harm(new, old)
+                is_no_worse = comparing.is_better(new, old) or not comparing.why_worse(new, old)
                 adds_module = not all(map(new.project.original, new.project.changes))
                 if (is_no_worse and comparing.helps(new, old)) or (adds_module and best is unedited):
                     best = version
@@ -129,7 +129,7 @@ class ScriptSearch:
     def _run(self, base: Version, project: Project, findings: Sequence[Finding], title: str) -> Version | None:
         self._tries += 1
         try:
-            return self._patcher.edited(base, project, findings, f"with {title}")
+            return self._patcher.edit_script(base, project, findings, f"with {title}")
         except Refuted:
             return None
 
