@@ -87,7 +87,8 @@ def _foreign_draws(evidence: Evidence) -> list[Stack]:
 def _unreached(evidence: Evidence) -> list[Unreached]:
     """What the exporter froze and no probe made vary, at its lines in the source that was run."""
     found, statement = evidence.reference.unreached, evidence.watch([]).statement
-    if not evidence.is_original and any(one.bars for one in found):
+    # The tracer fails on an original that takes only arrays, so the first search could not tell what it freezes.
+    if not evidence.is_original and (evidence.call.arrays or any(one.bars for one in found)):
         found = find_unreached(evidence.call, evidence.reference)
     elif not evidence.is_original:  # a warning is not worth another search
         frozen = evidence.frozen | {guard.stack[0] for guard in evidence.guards if guard.stack}

@@ -90,6 +90,19 @@ def _shape(tape: Tape, tensor: torch.Tensor) -> Any:
     return tape.read(_SHAPE.__get__(tensor))  # type: ignore[attr-defined]
 
 
+def array_sizes(name: str, value: Any) -> Any:
+    """What an attribute or function of this name gave, followed if it may be an array's `shape`, `size` or `len`.
+
+    NumPy's readers cannot be replaced as torch's are, so their results are taken up afterwards.
+    """
+    tape = Tape.current
+    if tape is None or name not in ("shape", "size", "len"):
+        return value
+    if type(value) is int:
+        return tape.read([value])[0]
+    return tuple(tape.read(value)) if type(value) is tuple else value
+
+
 def _is_in(item: Any, container: Any) -> bool:
     return item in container
 

@@ -252,6 +252,8 @@ class Watcher:
         if self.intercept and site.span is not None and not scripted.depth:
             with torch._C.DisableTorchFunction():  # what it does with tensors is none of the model's doing
                 given = self.intercept(number, given)
+        if self._call.arrays and not run.exporting:
+            given = following.array_sizes(site.name, given)
         samples = run.samples.get(number)
         if samples is None:
             samples = run.samples[number] = []
