@@ -88,7 +88,7 @@ def _flattened(curves: Sequence[_Curve], base: int, extra: int) -> Term:
     sides, scale = [], 1
     for curve in curves:
         offset = curve.offset - extra
-        if offset % curve.scale == 0:
+        if curve.scale > 0 and offset % curve.scale == 0:  # each side must stay positive, as a size is
             sides.append(_plus(curve.steps, offset // curve.scale))
             scale *= curve.scale
         else:
