@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import keyword
 import re
 from types import FrameType
 from typing import Any, Callable, Collection, Iterator, Mapping, NamedTuple
@@ -12,7 +11,7 @@ import torch
 
 from ...model import trees
 from ...protocol.demos import Spelled
-from .spelling import Speller, Unspellable
+from .spelling import Speller, Unspellable, is_name, keyword_argument
 
 _TAKEN = ("self", "torch", "output")
 """The names that the script's wrapper uses itself."""
@@ -57,12 +56,7 @@ def arguments_of(function: Callable[..., Any], values: Mapping[str, Any], spelle
         except Unspellable as error:
             raise Unspellable(f"its argument {parameter} holds a {error}, which is no tensor or constant") from None
         imports.update(spelled.imports)
-        if not is_keyword:
-            texts.append(spelled.text)
-        elif _is_name(parameter):
-            texts.append(f"{parameter}={spelled.text}")
-        else:
-            texts.append(f"**{{{parameter!r}: {spelled.text}}}")
+        texts.append(keyword_argument(parameter, spelled.text) if is_keyword else spelled.text)
         is_plain = is_plain and not is_keyword and spelled.text == parameter and parameter in values
     return Arguments(Spelled(", ".join(texts), sorted(imports)), inputs, is_plain)
 
@@ -92,16 +86,12 @@ def _is_default(value: Any, default: Any) -> bool:
     return value is default or (type(value) is type(default) and type(value) in (int, float, str) and value == default)
 
 
-def _is_name(text: str) -> bool:
-    return text.isidentifier() and not keyword.iskeyword(text)
-
-
 def free_name(wishes: list[str], taken: Collection[str]) -> str:
     """The first wish that is a Python name and not taken, or else the last with a number."""
     wishes = [re.sub(r"\W", "_", wish) for wish in wishes]
     stem = wishes[-1] if wishes[-1].isidentifier() else f"_{wishes[-1]}"
     numbered = [f"{stem}_{number}" for number in range(1, len(taken) + 2)]
-    return next(name for name in (*wishes, *numbered) if _is_name(name) and name not in taken)
+    return next(name for name in (*wishes, *numbered) if is_name(name) and name not in taken)
 
 
 def output_names(result: Any, inputs: Collection[str]) -> list[str]:

@@ -17,7 +17,7 @@ import torch
 from ...protocol.demos import Origin, Step, Value
 from ...system import overlay
 from ...system.frames import is_installed, user_path
-from .spelling import Speller
+from .spelling import Speller, is_name
 
 _MAIN_GUARD = re.compile(rb"if\s*\(?\s*(__name__\s*==\s*.__main__.|.__main__.\s*==\s*__name__)")
 _MOST_IDLE_RUNS = 50  # a function that has built no model in so many runs is no longer followed
@@ -150,7 +150,7 @@ def _importable_name(main: types.FrameType) -> str:
     spec = main.f_globals.get("__spec__")
     name: str = spec.name if spec else os.path.splitext(os.path.basename(main.f_code.co_filename))[0]
     is_guarded = any(map(_MAIN_GUARD.match, lines))
-    return name if is_guarded and all(part.isidentifier() for part in name.split(".")) else ""
+    return name if is_guarded and all(map(is_name, name.split("."))) else ""
 
 
 def _path_to(model: torch.nn.Module, frame: types.FrameType) -> str | None:
@@ -174,7 +174,7 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     """What an object holds, each with the attribute or subscript that gives it."""
     if isinstance(value, torch.nn.Module):
         for name, child in value.named_children():
-            yield (f".{name}" if name.isidentifier() else f".get_submodule({name!r})"), child
+            yield (f".{name}" if is_name(name) else f".get_submodule({name!r})"), child
     if isinstance(value, (list, tuple)):
         yield from ((f"[{at}]", item) for at, item in enumerate(value[:32]))
     elif isinstance(value, dict) and len(value) <= 64:
@@ -185,7 +185,7 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
         except (AttributeError, TypeError):
             return
         for name, item in attributes.items():
-            if isinstance(name, str) and name.isidentifier() and not name.startswith("__") and name != "_modules":
+            if isinstance(name, str) and is_name(name) and not name.startswith("__") and name != "_modules":
                 yield f".{name}", item
 
 

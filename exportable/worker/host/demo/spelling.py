@@ -8,6 +8,7 @@ import enum
 import functools
 import inspect
 import json
+import keyword
 import math
 import os
 import re
@@ -75,6 +76,15 @@ class Speller:
         return text
 
 
+def is_name(text: str) -> bool:
+    return text.isidentifier() and not keyword.iskeyword(text)
+
+
+def keyword_argument(name: str, expression: str) -> str:
+    """It is passed in a dict where Python does not allow its name, as for the option `--lambda`."""
+    return f"{name}={expression}" if is_name(name) else f"**{{{name!r}: {expression}}}"
+
+
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False) if text.isprintable() else repr(text)
 
@@ -94,7 +104,7 @@ class _Spelling:
         if self._parts > _MOST_PARTS or len(keys) > 20:
             raise Unspellable("long sequence")
         if isinstance(value, enum.Enum):
-            return f"{self._imported(type(value))}.{value.name}"
+            return self._member(value, keys)
         if isinstance(value, _SCALARS):
             return self._scalar(value)
         if isinstance(value, types.ModuleType):
@@ -136,10 +146,13 @@ class _Spelling:
             return f'float("{value}")'
         return repr(value)
 
+    def _member(self, value: enum.Enum, keys: list[Any]) -> str:
+        """A member's name may be any text, such as a label from a file, or `A|B` for combined flags."""
+        kind = self._imported(type(value))
+        return f"{kind}.{value.name}" if is_name(value.name or "") else f"{kind}({self.text(value.value, keys)})"
+
     def _record(self, value: Any, fields: dict[str, Any], keys: list[Any]) -> str:
-        if not all(name.isidentifier() for name in fields):
-            raise Unspellable(type(value).__name__)
-        arguments = [f"{name}={self.text(item, [*keys, name])}" for name, item in fields.items()]
+        arguments = [keyword_argument(name, self.text(item, [*keys, name])) for name, item in fields.items()]
         return f"{self._imported(type(value))}({', '.join(arguments)})"
 
     def _imported(self, definition: Any) -> str:
