@@ -61,7 +61,7 @@ def _is_plain_guard(source: Source, statement: ast.stmt) -> bool:
     # `_exporting() or x` is true in every export too, but at other times the first arm could change `x`.
     if _reads_state(statement.test):
         return False
-    has_short_header = statement.test.end_lineno == statement.lineno
+    has_short_header = source.lines[statement.lineno - 1].strip() == f"if {ast.unparse(statement.test)}:"
     return has_short_header and (not statement.orelse or source.lines[_end_of_body(statement)].strip() == "else:")
 
 
@@ -81,9 +81,15 @@ def _can_join(source: Source, first: ast.If, second: ast.If) -> bool:
     between = source.lines[first.end_lineno : second.lineno - 1]
     if not same(first.test, second.test) or any(line.strip() for line in between):
         return False
+    if _indents(first) != _indents(second):
+        return False
     # Rules know what they have inserted after a statement by its being the only one under its guard.
     only_skip = during_export(first.test) is False and not first.orelse and not second.orelse
     return only_skip or bool(first.orelse and second.orelse)
+
+
+def _indents(branch: ast.If) -> list[int]:
+    return [arm[0].col_offset for arm in (branch.body, branch.orelse) if arm]
 
 
 def _joined(source: Source, run: list[ast.If]) -> list[str]:

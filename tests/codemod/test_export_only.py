@@ -154,3 +154,11 @@ def test_the_guard_is_inline_just_where_torchscript_refuses_the_function(argumen
     else:
         with pytest.raises(Exception, match=r"default value|not supported"):
             torch.jit.script(build(source))
+
+
+def test_joining_guards_loses_no_statement_that_shares_a_line_with_its_test(rewritten):
+    def wrapped(call, code):
+        return [always(Replace(code.statement(call), "with new():\n    {body}", body=code.statement(call).body))]
+
+    guards = "    if not _exporting():\n        a = 1\n    if not _exporting(): b = 2"
+    assert "b = 2" in rewritten(f"with old():\n{guards}", wrapped)
