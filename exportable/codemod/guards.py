@@ -16,6 +16,7 @@ from exportable.codemod import library
 from exportable.codemod.imports import Imports
 from exportable.codemod.layout import Layout
 from exportable.facts.code import Code
+from exportable.facts.export_paths import SHARED_GUARD_MODULE
 from exportable.facts.scripting import may_script
 from exportable.finding import Finding
 from exportable.index.names import Names, Symbol
@@ -26,7 +27,6 @@ from exportable.syntax.guard import is_guard_name, serves_any_export, serves_as_
 from exportable.syntax.nodes import imported, names_in
 from exportable.syntax.source import Source, Splice
 
-_SHARED = "_exportable_guard"
 _CALLS_TORCH_EXPORT = re.compile(rb"\bexport\.export\w*\(|from torch\.export import[^\n]*\bexport")
 
 
@@ -90,9 +90,9 @@ def with_shared_guards(project: Project, names: Names, helpers: Path) -> Project
     contents = {}
     counts = Counter(folder for folders in homes.values() for folder in folders)
     for folder in sorted(
-        counts, key=lambda folder: (not project.holds(folder / f"{_SHARED}.py"), -counts[folder], folder)
+        counts, key=lambda folder: (not project.holds(folder / f"{SHARED_GUARD_MODULE}.py"), -counts[folder], folder)
     ):
-        shared = folder / f"{_SHARED}.py"
+        shared = folder / f"{SHARED_GUARD_MODULE}.py"
         users = [path for path in homes if folder in homes[path] and path not in contents]
         if project.holds(shared):
             if not (guard := _guard_in(project.source(shared))):
@@ -152,7 +152,7 @@ def _importing(project: Project, path: Path, prefix: str, after: ast.stmt) -> by
     body, guard, starts = source.tree.body, _guard_in(source), source.line_starts
     assert guard and guard.end_lineno and after.end_lineno
     last = source.lines[after.end_lineno - 1]
-    line = f"from {prefix}{_SHARED} import {GUARD.name}" + last[len(last.rstrip("\r\n")) :]
+    line = f"from {prefix}{SHARED_GUARD_MODULE} import {GUARD.name}" + last[len(last.rstrip("\r\n")) :]
     splices = [Splice(starts[after.end_lineno], starts[after.end_lineno], line)]
     splices.append(Splice(starts[guard.lineno - 1], starts[guard.end_lineno + 2], ""))
     had = (project.original(path) or b"").splitlines()

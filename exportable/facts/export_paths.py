@@ -9,6 +9,9 @@ from exportable.syntax.guard import implies_export, mentions_guard
 from exportable.syntax.liveness import live_arms, live_statements
 from exportable.syntax.nodes import FUNCTIONS
 
+SHARED_GUARD_MODULE = "_exportable_guard"
+"""The module that holds the guard for the files of one package."""
+
 
 def enclosing_guards(code: Code, node: ast.AST) -> Iterator[ast.expr]:
     """The tests around a node that keep it from running outside export."""

@@ -4,7 +4,9 @@ import ast
 from dataclasses import replace
 
 from exportable.authoring import DYNAMO, EXPORTING, Code, Harm, Replace, Report, Reports, Rule, always, safe
-from exportable.syntax.guard import is_written_guard, serves_any_export
+from exportable.facts.export_paths import SHARED_GUARD_MODULE
+from exportable.index.summary import is_helper
+from exportable.syntax.guard import is_written_guard, serves_any_export, serves_as_guard
 
 rule = Rule("strict-capture", Harm.WRONG, DYNAMO)
 
@@ -14,8 +16,26 @@ def guard(call: ast.Call, code: Code) -> Reports:
     # torch.onnx.is_in_onnx_export(), or the `_exporting()` of an earlier fix
     if not (code.captured_strictly and is_written_guard(call)):
         return
-    if any(serves_any_export(function) for _, function in code.callees(call)):
+    if not (_is_torchs_own(call, code) or _is_short_helper(call, code)):
+        return
+    # The repository's own guard may be the very test that the fix would call.
+    function = code.function(call)
+    if function and serves_as_guard(function) and serves_any_export(function):
         return
     fix = safe("Use a test that is true in every export", always(Replace(call, EXPORTING)))
     message = "the exporter fell back on its strict capture, which takes this test for false"
     yield Report(call, message, replace(fix, beyond_onnx_flag=True))
+
+
+def _is_torchs_own(call: ast.Call, code: Code) -> bool:
+    return (code.qualified(call.func) or "").startswith("torch.onnx.")
+
+
+def _is_short_helper(call: ast.Call, code: Code) -> bool:
+    """A function of the user's may have the same name as the helper, and be true outside export."""
+    if not isinstance(call.func, ast.Name):
+        return False
+    if definitions := code.defined(call.func.id):
+        return all(is_helper(each) and not serves_any_export(each) for each in definitions)
+    imports = code.names.summaries[code.path]["imports"]
+    return SHARED_GUARD_MODULE in imports.get(call.func.id, "").split(".")

@@ -1,7 +1,8 @@
 """A model that only the dynamo exporter's strict capture takes still gets its repair."""
 
+from exportable import engine
 from exportable.worker.export.fallback import Capture, strict_got_further
-from support import fixed, model
+from support import fixed, load, model
 
 PADS = "if x.shape[1] % 4:\n    x = F.pad(x, (0, -x.shape[1] % 4))\nreturn x * 2"
 
@@ -34,3 +35,28 @@ def test_a_fault_behind_code_that_only_the_strict_capture_takes_is_repaired(repo
     outcome = repo.fix(select=("data-assert", "strict-capture"))
     assert outcome.after.confirmed
     assert b"_is_exporting_flag" in outcome.project.content(repo.root / "model.py")
+
+
+def widened(repo, above, test):
+    """The text after the rule has acted on a run that needed the strict capture."""
+    repo.model(f"return x * 2 if {test} else x + x", above=above)
+    project, _ = repo._arguments("onnxruntime", {"select": ("strict-capture",)})
+    observations = repo.observe()._replace(exporter="dynamo", captured_strictly=True)
+    applied = engine.apply(project, engine.check(project, observations).findings)
+    assert applied.problems == []
+    return applied.project.source(repo.root / "model.py").text
+
+
+def test_a_function_that_is_only_named_like_the_guard_stays(repo):
+    above = "DEPLOYED = True\n\n\ndef _exporting():\n    return DEPLOYED"
+    assert "x * 2 if _exporting() else" in widened(repo, above, "_exporting()")
+
+
+def test_the_repositorys_own_wide_guard_is_not_made_to_call_itself(repo):
+    above = """
+    def in_export():
+        if torch.jit.is_scripting():
+            return False
+        return torch.onnx.is_in_onnx_export() or torch.compiler.is_exporting()
+    """
+    assert load(widened(repo, above, "in_export()")).in_export() is False
