@@ -80,6 +80,7 @@ def _call(
     both = [draft.define(role, names, body) for role, body in zip(("if", "else"), bodies, strict=True)]
     draft.has_general_form |= not draft.depth
     arguments: list[ast.expr | str] = [condition, *both, f"[{', '.join(names)}]"]
+    is_plain = is_plain and "self" not in names  # `torch.cond` takes only tensors and numbers.
     if is_plain and is_outermost and len(draft.functions) == len(both) and not draft.is_general:
         draft.is_plain = True
         return expression_of("{cond}({arguments})", arguments=arguments)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from exportable.authoring import Code, Helper, Hole, Import, Kind, Template, joined
 from exportable.facts.dependence import Dependence, dependence, tests_a_type
 from exportable.facts.observed import Seen
-from exportable.syntax.nodes import called, children, end, last_name, parameters, start, walk
+from exportable.syntax.nodes import FUNCTIONS, called, children, end, index_parts, last_name, parameters, start, walk
 from exportable_rules.graph._joins import Obstacle
 from exportable_rules.graph.lowering.variables import read
 
@@ -44,7 +44,8 @@ class Draft:
         self.code, self.root, self.function, self.is_general = code, root, function, is_general
         self.statements = [copied(statement) for statement in statements]
         self.is_torchscript = code.exporter == "torchscript"
-        self.is_method = isinstance(code.parent(function), ast.ClassDef) and "self" in parameters(function.args)
+        self.is_method = _can_take_methods(code.parent(function)) and "self" in parameters(function.args)
+        """Whether the new functions are methods too. Otherwise they stand in the module."""
         self.has_general_form = False
         """Whether a draft with `is_general` would differ."""
         self.is_plain = False
@@ -71,9 +72,9 @@ class Draft:
     def define(self, role: str, names: Sequence[str], body: list[ast.stmt]) -> str:
         """Adds a function, and gives the code that names it."""
         code = self.code
-        # Two fixes in one function may be made at once, so each takes its names from its place among the others.
-        number = sum(isinstance(node, Root) and start(node) < start(self.root) for node in walk(self.function))
-        stem = f"_{self.function.name.strip('_')}_{role}"
+        # Several fixes may be made at once, so each takes its names from its place among the others.
+        number = sum(isinstance(node, Root) and start(node) < start(self.root) for node in walk(*self._namesakes()))
+        stem = f"{self._prefix()}_{self.function.name.strip('_')}_{role}"
         taken = {*re.findall(r"\w+", code.source.text), *(each.name for each in self.functions)}
         name = _unused(f"{stem}{number + 1}" if number else stem, taken)
         [function] = statements_of(f"def {name}({', '.join(['self', *names] if self.is_method else names)}): pass")
@@ -81,6 +82,22 @@ class Draft:
         function.body = body
         self.functions.append(function)
         return f"self.{name}" if self.is_method else name
+
+    def _namesakes(self) -> list[ast.AST]:
+        """The functions whose new functions could get the same names in the same scope, as `run` and `_run`."""
+        scope = self.code.parent(self.function) if self.is_method else None
+        name = self.function.name.strip("_")
+        functions = [node for node in walk(scope or self.code.module) if isinstance(node, FUNCTIONS)]
+        return [function for function in functions if function.name.strip("_") == name]
+
+    def _prefix(self) -> str:
+        """A subclass puts its name before its new methods, or they would override those that its base was given."""
+        cls = self.code.parent(self.function)
+        if not (self.is_method and isinstance(cls, ast.ClassDef)):
+            return ""
+        if all((self.code.qualified(base) or "").startswith("torch.") for base in cls.bases):
+            return ""
+        return f"_{cls.name.strip('_').lower()}"
 
     def types(self, node: ast.AST) -> frozenset[str]:
         """What an expression was in the run, or else what the source shows. Empty where neither tells."""
@@ -157,6 +174,11 @@ class Draft:
         return Obstacle("of `" + text.partition("\n")[0][:60] + "`")
 
 
+def _can_take_methods(holder: ast.AST | None) -> bool:
+    """TorchScript compiles every method of a class that has no base, and could not compile the new ones."""
+    return isinstance(holder, ast.ClassDef) and any(last_name(base) != "object" for base in holder.bases)
+
+
 def _unused(name: str, taken: set[str]) -> str:
     return next(each for each in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if each not in taken)
 
@@ -230,7 +252,10 @@ def rewritten(nodes: list[_Node], change: Callable[[Any], Any]) -> list[_Node]:
 
 
 def as_template(statements: list[ast.stmt]) -> Template:
-    for node in ast.walk(ast.Module(statements, [])):
+    for node in reversed(list(ast.walk(ast.Module(statements, [])))):
+        # `unparse` would write `x[..., *index]`, which is a syntax error before Python 3.11.
+        if isinstance(node, ast.Subscript) and any(isinstance(part, ast.Starred) for part in index_parts(node)):
+            node.slice = ast.Name(ast.unparse(node.slice))
         if isinstance(node, (ast.If, ast.For, ast.While, ast.With)) and not node.body:
             node.body = [ast.Pass()]
     text = ast.unparse(ast.fix_missing_locations(ast.Module(statements, [])))
