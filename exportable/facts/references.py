@@ -43,7 +43,7 @@ def exact_type_test(code: Code, layer: str) -> str | None:
     name = layer.rpartition(".")[2]
     for path, content in code.session.project.contents.items():
         if (
-            name.encode() in content
+            (name.encode() in content or (b".__name__" in content and b".startswith(" in content))
             and path in code.names.summaries
             and (test := _compared(code.session.code(path), name))
         ):
@@ -60,6 +60,8 @@ def _compared(code: Code, name: str) -> ast.expr | None:
             operands = [item for side in sides for item in getattr(side, "elts", [side])]
         elif isinstance(node, ast.Dict):
             operands = [key for key in node.keys if key and not isinstance(key, ast.Constant)]
+        elif isinstance(node, ast.Call) and _tests_start_of_name(node, name) and ".__name__" in code.source.text:
+            return node
         else:
             continue
         for operand in operands:
@@ -68,6 +70,14 @@ def _compared(code: Code, name: str) -> ast.expr | None:
             if (code.qualified(operand) or "").endswith(f".{name}"):
                 return operand
     return None
+
+
+def _tests_start_of_name(call: ast.Call, name: str) -> bool:
+    """Whether this is `text.startswith("Instance")`. The name of a helper's subclass starts with an underscore."""
+    if last_name(call.func) != "startswith":
+        return False
+    starts = [part.value for part in walk(*call.args) if isinstance(part, ast.Constant)]
+    return any(isinstance(text, str) and text and name.startswith(text) for text in starts)
 
 
 def is_folding_off(code: Code) -> bool | None:

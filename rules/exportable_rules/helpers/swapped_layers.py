@@ -1,6 +1,8 @@
 """Layers that compute as torch's own do, except during export."""
 # mypy: disable-error-code="attr-defined, no-any-return, return-value, arg-type, assignment, no-untyped-call"
 
+from typing import Any
+
 import torch
 
 from .guard import _exporting
@@ -105,6 +107,11 @@ class _Conv3d(torch.nn.Conv3d):
 class _InstanceNorm1d(torch.nn.InstanceNorm1d):
     """nn.InstanceNorm1d, as the batch norm that it is with running statistics during export."""
 
+    def __call__(self, input: Any) -> Any:
+        if isinstance(input, torch.fx.Proxy):  # torch.fx cannot trace the checks of the input, so this stays a leaf
+            return input.tracer.create_proxy("call_module", input.tracer.path_of_module(self), (input,), {})
+        return super().__call__(input)
+
     def _apply_instance_norm(self, input: torch.Tensor) -> torch.Tensor:
         by_input = self.training or not self.track_running_stats
         mean, variance = self.running_mean, self.running_var
@@ -119,6 +126,11 @@ class _InstanceNorm1d(torch.nn.InstanceNorm1d):
 class _InstanceNorm2d(torch.nn.InstanceNorm2d):
     """nn.InstanceNorm2d, as the batch norm that it is with running statistics during export."""
 
+    def __call__(self, input: Any) -> Any:
+        if isinstance(input, torch.fx.Proxy):  # torch.fx cannot trace the checks of the input, so this stays a leaf
+            return input.tracer.create_proxy("call_module", input.tracer.path_of_module(self), (input,), {})
+        return super().__call__(input)
+
     def _apply_instance_norm(self, input: torch.Tensor) -> torch.Tensor:
         by_input = self.training or not self.track_running_stats
         mean, variance = self.running_mean, self.running_var
@@ -132,6 +144,11 @@ class _InstanceNorm2d(torch.nn.InstanceNorm2d):
 
 class _InstanceNorm3d(torch.nn.InstanceNorm3d):
     """nn.InstanceNorm3d, as the batch norm that it is with running statistics during export."""
+
+    def __call__(self, input: Any) -> Any:
+        if isinstance(input, torch.fx.Proxy):  # torch.fx cannot trace the checks of the input, so this stays a leaf
+            return input.tracer.create_proxy("call_module", input.tracer.path_of_module(self), (input,), {})
+        return super().__call__(input)
 
     def _apply_instance_norm(self, input: torch.Tensor) -> torch.Tensor:
         by_input = self.training or not self.track_running_stats

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import support
-from support import findings, fixed, model
+from support import build, findings, fixed, model
 from support.exports import export_fault
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -80,3 +80,12 @@ def test_a_spectrum_passes_between_files(repo):
     guided = repo.model(forward, above="from spectra import spectrum, wave").fix()
     assert guided.confirmed
     assert not any(b"class _Parts" in text for text in guided.project.changes.values())
+
+
+def test_an_instance_norm_stays_a_leaf_for_fx_and_still_scripts():
+    source = model("return self.norm(x)", init="self.norm = nn.InstanceNorm1d(4, track_running_stats=True)")
+    after = fixed(source, "operators", unsafe_fixes=True)
+    assert "_InstanceNorm1d(4" in after
+    x = torch.randn(2, 4, 6)
+    for convert in (torch.fx.symbolic_trace, torch.jit.script):
+        assert torch.equal(convert(build(after))(x), build(source)(x))

@@ -129,6 +129,7 @@ def test_local_response_norm_is_only_for_tensorrt_7():
         ("type(m) in (nn.Conv2d, nn.LocalResponseNorm)", False),
         ("{nn.LocalResponseNorm: 1}[type(m)]", False),
         ("type(m).__name__ == 'LocalResponseNorm'", False),
+        ("type(m).__name__.startswith('LocalResponse')", False),
     ],
 )
 def test_a_subclass_is_held_back_where_it_would_be_missed(test, fixable):
