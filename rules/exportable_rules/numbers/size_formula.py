@@ -54,7 +54,10 @@ def lost_size(statement: ast.Assign | ast.AnnAssign | ast.Return, code: Code) ->
     # A formula holds for the settings that it was found with. With others the original code runs.
     conditions = [Template("{test}", test=f"{name} == {value!r}") for name, value in settings.items()]
     assumes = "the formula, which gave this number on every probe, gives it at all other sizes too"
-    fix = assumed("Work it out from the sizes during export", assumes, *(during_export(e, *conditions) for e in edits))
+    # TorchScript would refuse a variable that only one arm of the guard sets, and a list in the place of a tuple.
+    scripts = not skipped and not any(formula.text.startswith("[") for formula in formulas.values())
+    guarded = [during_export(edit, *conditions, scripts=scripts) for edit in edits]
+    fix = assumed("Work it out from the sizes during export", assumes, *guarded)
     message = "this number follows the input's sizes by a way that the export cannot keep"
     yield Report(statement, message, fix, last_resort=True)
 

@@ -52,7 +52,8 @@ def _results(node: ast.expr) -> list[ast.expr]:
 def _copied(node: ast.expr, code: Code) -> list[Edit]:
     seen = code.seen(node)
     if seen and seen.types == {"tensor"}:
-        return [Replace(node, "{x}.clone()", x=node)]
+        # To TorchScript it may be an Optional, which has no `clone`.
+        return [during_export(Replace(node, "{x}.clone()", x=node), scripts=False)]
     if seen and seen.types == {"sequence"}:
         copies = Replace(node, "[{item}.clone() for {item} in {x}]", x=node, item=Fresh("item"))
         return [during_export(copies, scripts=False)]
