@@ -85,7 +85,7 @@ class OtherArms:
         example = self._watched.paths.get(0)
         is_branch = example is not None and statement in example.tests  # or else a truth value that is only kept
         errors = []
-        numbers, constants = self._behind(test.escape)
+        numbers, constants = self._behind(self._step_of(test.escape))
         for number in numbers:
             was_compared = False
             for alter in _alterations(self._steps.steps[number].dtype, [*test.constants, *constants]):
@@ -105,14 +105,30 @@ class OtherArms:
     def of_selections(self) -> Iterator[Place]:
         """A mask decides how many items it selects. Python may test that number, or compute with it."""
         masks = list(dict.fromkeys(step.sizing_mask for step in self._steps.steps if step.sizing_mask is not None))
-        for number in masks[-_MOST_MASKS:]:
-            for alter in (torch.zeros_like, torch.ones_like, filled_with(True)[0]):
-                run = self._run(number, alter)
-                held = [line for line in run.departures if not self._watched.went_both_ways(line)]
-                if held and run.error is None and self._differs(run, self._run(number, alter, set(held))):
+        for mask in masks[-_MOST_MASKS:]:
+            flips = [(mask, alter) for alter in (torch.zeros_like, torch.ones_like, filled_with(True)[0])]
+            reaches_python, place = self._first_frozen_count(flips)
+            if reaches_python and place is None:
+                # The other arm may make the mask anew, as `where(x > 9, -x, x)` does. Then only other values tell.
+                numbers, constants = self._behind(mask)
+                sources = [(number, self._steps.steps[number].dtype) for number in numbers if number != mask]
+                trials = [(number, alter) for number, dtype in sources for alter in _alterations(dtype, constants)]
+                _, place = self._first_frozen_count(trials)
+            if place:
+                yield place
+
+    def _first_frozen_count(self, trials: Sequence[tuple[int, Alteration]]) -> tuple[bool, Place | None]:
+        """Whether Python does something else in any of these altered runs, and where that changes an output."""
+        has_departed = False
+        for number, alter in trials:
+            run = self._run(number, alter)
+            held = [line for line in run.departures if not self._watched.went_both_ways(line)]
+            if held and run.error is None:
+                has_departed = True
+                if self._differs(run, self._run(number, alter, set(held))):
                     first = run.departures[held[0]]
-                    yield Place.at(first.stack, _CHANGES_OUTPUT if first.role == "test" else _FROZEN_COUNT)
-                    break
+                    return True, Place.at(first.stack, _CHANGES_OUTPUT if first.role == "test" else _FROZEN_COUNT)
+        return has_departed, None
 
     def _run(self, number: int, alter: Alteration, held: set[Line] | None = None) -> HeldRun:
         return self._holding.run(self._inputs, held or (), Steps(self._inputs, (number, alter)))
@@ -120,14 +136,18 @@ class OtherArms:
     def _differs(self, run: HeldRun, held: HeldRun) -> bool:
         return held.error is not None or compare.difference(held.outputs, run.outputs).error > self._evidence.tolerance
 
-    def _behind(self, escape: Escape) -> tuple[list[int], list[float]]:
-        """The steps to alter, and the numbers on their way to the test.
+    def _step_of(self, escape: Escape) -> int | None:
+        name, line = escape.how.strip("_"), escape.stack[:1]
+        found = (n for n, step in enumerate(self._steps.steps) if step.operator == name and step.stack[:1] == line)
+        return next(found, None)
+
+    def _behind(self, last: int | None) -> tuple[list[int], list[float]]:
+        """The steps to alter so that step `last` gives another result, and the numbers on their way to it.
 
         First come the tensors that the outputs are made of too, since what follows from those is consistent. Then come
-        the steps that only serve the test, from the earliest to the conversion itself.
+        the steps that only serve the test, from the earliest to `last` itself.
         """
-        steps, name = self._steps.steps, escape.how.strip("_")
-        own = [n for n, step in enumerate(steps) if step.operator == name and step.stack[:1] == escape.stack[:1]][:1]
+        steps, own = self._steps.steps, [] if last is None else [last]
         shared: list[int] = []
         for number in own:
             for parent in steps[number].parents:

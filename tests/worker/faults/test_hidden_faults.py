@@ -39,6 +39,13 @@ def test_an_arm_that_the_graph_does_not_need(repo, forward):
     assert verification.confirmed, verification.faults
 
 
+def test_a_count_whose_other_arm_makes_the_mask_anew(repo):
+    line = "if y[y > 1e18].numel() > 0:"
+    verification = repo.model(f"y = x * 2\n{line}\n    y = torch.where(y > 1e18, -y, y)\nreturn y").verify()
+    assert [fault.kind for fault in verification.faults] == ["frozen-branch"]
+    assert repo.blamed(verification) == [line]
+
+
 @pytest.mark.parametrize(
     ("comment", "is_confirmed"),
     [("ignore", True), ("ignore[frozen-branch]", True), ("ignore[fft]", False), ("ignore-file", False)],
