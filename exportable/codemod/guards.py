@@ -20,10 +20,10 @@ from exportable.facts.export_paths import SHARED_GUARD_MODULE
 from exportable.facts.scripting import may_script
 from exportable.finding import Finding
 from exportable.index.names import Names, Symbol
-from exportable.index.summary import HELPER_MARK, is_helper
 from exportable.project import Project
 from exportable.syntax.edits import GUARD
 from exportable.syntax.guard import is_guard_name, serves_any_export, serves_as_guard
+from exportable.syntax.helpers import HELPER_MARK, is_helper
 from exportable.syntax.nodes import imported, names_in
 from exportable.syntax.source import Source, Splice
 

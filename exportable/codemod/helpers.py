@@ -15,10 +15,10 @@ from exportable.codemod.specialising import Calls, shared_constants, specialised
 from exportable.facts.code import Code
 from exportable.facts.scripting import may_script
 from exportable.index.names import Symbol
-from exportable.index.summary import HELPER_MARK, is_helper
 from exportable.syntax.cells import CELL_START
 from exportable.syntax.edits import GUARD, Helper
 from exportable.syntax.guard import serves_any_export
+from exportable.syntax.helpers import HELPER_MARK, is_helper
 from exportable.syntax.nodes import Function, parameters
 from exportable.syntax.source import Splice
 

@@ -25,10 +25,10 @@ from exportable.codemod.templates import Renderer
 from exportable.codemod.wrapping import wrapped
 from exportable.facts.code import Code, Session
 from exportable.finding import Finding, Problem
-from exportable.index.summary import is_helper
 from exportable.project import Project
 from exportable.syntax.cells import is_notebook
 from exportable.syntax.edits import Edit, Fresh, Helper, Replace
+from exportable.syntax.helpers import is_helper
 from exportable.syntax.nodes import FUNCTIONS
 from exportable.syntax.source import Source, Splice, Unreadable, split_lines
 

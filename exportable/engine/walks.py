@@ -7,7 +7,7 @@ from typing import Any
 
 from exportable.facts.code import Code
 from exportable.finding import Problem
-from exportable.index.summary import is_helper
+from exportable.syntax.helpers import is_helper
 from exportable.syntax.liveness import live_parts, live_statements
 from exportable.syntax.nodes import FUNCTIONS, Function, blocks, children, first_line, walk
 

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 
 from exportable.index.export_calls import EXPORT_CALL, model_builders
 from exportable.syntax.guard import during_export
+from exportable.syntax.helpers import is_helper
 from exportable.syntax.liveness import live_parts, live_statements
 from exportable.syntax.nodes import (
     CHILD_FIELDS,
@@ -24,7 +25,6 @@ from exportable.syntax.nodes import (
 )
 from exportable.syntax.source import MAX_DEPTH, TOO_DEEP, Unreadable
 
-HELPER_MARK = "Added by exportable."
 _CHANGING = (".append", ".add_module", ".extend", ".insert", ".pop")
 REGISTERS = ("register_buffer", "register_parameter", "add_module", "setattr")
 _NEVER_FOLLOWED = {"torch", "numpy", "math", "typing", "functools", "collections", "itertools"}
@@ -90,11 +90,6 @@ def same_meanings(first: Mapping[Path, Summary], second: Mapping[Path, Summary])
         summary is second[path] or without_places(summary) == without_places(second[path])
         for path, summary in first.items()
     )
-
-
-def is_helper(definition: Function | ast.ClassDef) -> bool:
-    """Whether an earlier fix wrote this."""
-    return definition.name.startswith("_") and HELPER_MARK in (ast.get_docstring(definition, clean=False) or "")
 
 
 def summarise(tree: ast.Module) -> Summary:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 
 import support
-from exportable.index.summary import is_helper
+from exportable.syntax.helpers import is_helper
 from exportable.syntax.nodes import first_line
 from support.exports import Fault, UsedLater, export_fault
 

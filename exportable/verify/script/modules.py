@@ -11,8 +11,8 @@ from typing import Any
 
 from exportable.codemod import CannotEdit
 from exportable.codemod.tokens import reindented
-from exportable.index.summary import is_helper
 from exportable.project import Project
+from exportable.syntax.helpers import is_helper
 from exportable.syntax.nodes import FUNCTIONS, Function, blocks, first_line, imported, names_in, statements
 from exportable.syntax.source import Source, Splice
 from exportable.verify.installed import Installed

@@ -11,9 +11,9 @@ from exportable.facts.code import Code, Session
 from exportable.facts.export_options import assignments, entries_of, origins
 from exportable.finding import Finding, Fix, Harm
 from exportable.index.export_calls import EXPORT_CALL
-from exportable.index.summary import HELPER_MARK
 from exportable.project import Project
 from exportable.syntax.edits import Edit
+from exportable.syntax.helpers import HELPER_MARK
 from exportable.syntax.nodes import called, dotted
 from exportable.verify.results import EXPORT_CALL_RULE
 from exportable.worker.protocol.verdicts import CallEdit

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from exportable.authoring import DYNAMO, EXPORTING, Code, Harm, Replace, Report, Reports, Rule, always, safe
 from exportable.facts.export_paths import SHARED_GUARD_MODULE
-from exportable.index.summary import is_helper
 from exportable.syntax.guard import is_written_guard, serves_any_export, serves_as_guard
+from exportable.syntax.helpers import is_helper
 
 rule = Rule("strict-capture", Harm.WRONG, DYNAMO)
 
