@@ -162,7 +162,7 @@ class Worker:
                         )
                     if result is not None or is_gone:
                         break
-                    folders.pause(since)
+                    folders.pause(time.monotonic() - since)
         except BaseException:
             self._stop()
             raise

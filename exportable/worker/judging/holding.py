@@ -107,7 +107,7 @@ def _requests(hold_folders: list[str]) -> Iterator[tuple[str, str, int]]:
                 os.remove(path)
                 yield folder, request[0], request[1]
                 since = time.monotonic()
-        folders.pause(since)
+        folders.pause(time.monotonic() - since)
 
 
 def _try_in_fork(intercepted: Intercepted, job_folder: str, number: int, place: int) -> None:

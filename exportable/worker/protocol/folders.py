@@ -28,9 +28,9 @@ LONGEST_PAUSE = 0.2
 """Seconds between two looks for a file."""
 
 
-def pause(waiting_since: float) -> None:
+def pause(seconds_waited: float) -> None:
     """Sleeps between two looks for a file: briefly at first, and longer once a long wait would cost processor time."""
-    time.sleep(min(0.005 + (time.monotonic() - waiting_since) / 30, LONGEST_PAUSE))
+    time.sleep(min(0.005 + seconds_waited / 30, LONGEST_PAUSE))
 
 
 def post(path: str, value: object) -> None:

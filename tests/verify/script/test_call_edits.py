@@ -5,6 +5,7 @@ import torch
 from exportable.verify import trials
 from support.scripts import changed_lines, run_alone
 
+NEEDS_OPSET_14 = "return x.triu()  # exportable: ignore[awkward-spelling]"
 IN_A_FUNCTION = """\
 import argparse
 import torch
@@ -21,7 +22,7 @@ export(Model().eval(), torch.randn(2, 8), parser.parse_args().opset)
 
 
 def triangle(repo):
-    return repo.write("export.py", IN_A_FUNCTION).model("return x.triu()")
+    return repo.write("export.py", IN_A_FUNCTION).model(NEEDS_OPSET_14)
 
 
 def test_the_opset_is_changed_where_it_comes_from(repo, monkeypatch):
@@ -59,7 +60,7 @@ def test_each_of_several_exports_gets_its_own_edit(repo):
     torch.onnx.export(torch.nn.ReLU(), x, "b.onnx", dynamo=False, opset_version=12)
     torch.onnx.export(torch.nn.DataParallel(torch.nn.ReLU()), x, "c.onnx", dynamo=False)
     """
-    fixed = repo.write("export.py", script).model("return x.triu()").fix(fix_script=True)
+    fixed = repo.write("export.py", script).model(NEEDS_OPSET_14).fix(fix_script=True)
     assert fixed.confirmed
     assert changed_lines(repo, fixed) == [
         'torch.onnx.export(Model().eval(), x, "a.onnx", dynamo=False, opset_version=14)',
