@@ -4,9 +4,8 @@ import ast
 from dataclasses import replace
 
 from exportable.authoring import DYNAMO, EXPORTING, Code, Harm, Replace, Report, Reports, Rule, always, safe
-from exportable.facts.export_paths import SHARED_GUARD_MODULE
+from exportable.facts.written_guards import is_short_guard
 from exportable.syntax.guard import is_written_guard, serves_any_export, serves_as_guard
-from exportable.syntax.helpers import is_helper
 
 rule = Rule("strict-capture", Harm.WRONG, DYNAMO)
 
@@ -16,7 +15,7 @@ def guard(call: ast.Call, code: Code) -> Reports:
     # torch.onnx.is_in_onnx_export(), or the `_exporting()` of an earlier fix
     if not (code.captured_strictly and is_written_guard(call)):
         return
-    if not (_is_torchs_own(call, code) or _is_short_helper(call, code)):
+    if not (_is_torchs_own(call, code) or is_short_guard(call, code)):
         return
     # The repository's own guard may be the very test that the fix would call.
     function = code.function(call)
@@ -29,13 +28,3 @@ def guard(call: ast.Call, code: Code) -> Reports:
 
 def _is_torchs_own(call: ast.Call, code: Code) -> bool:
     return (code.qualified(call.func) or "").startswith("torch.onnx.")
-
-
-def _is_short_helper(call: ast.Call, code: Code) -> bool:
-    """A function of the user's may have the same name as the helper, and be true outside export."""
-    if not isinstance(call.func, ast.Name):
-        return False
-    if definitions := code.defined(call.func.id):
-        return all(is_helper(each) and not serves_any_export(each) for each in definitions)
-    imports = code.names.summaries[code.path]["imports"]
-    return SHARED_GUARD_MODULE in imports.get(call.func.id, "").split(".")
