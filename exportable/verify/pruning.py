@@ -84,7 +84,8 @@ class Pruner:
 
     def _no_longer_run(self, version: Version) -> list[Finding]:
         """The fixes in functions that the export called at first, and that another fix has since led it around."""
-        at_first, now = _functions_called(self._start), _functions_called(version)
+        at_first = comparing.as_read(self._start.trial, self._start.called)
+        now = comparing.as_read(version.trial, version.called)
         skipped = []
         for finding in self._made(version):
             above = [(path, line) for path, line in at_first if path == finding.path and line <= finding.line]
@@ -113,12 +114,6 @@ class Pruner:
             return self._patcher.drop_fixes(version, dropped, baseline=version.trial)
         except (Refuted, Stopped):
             return version
-
-
-def _functions_called(version: Version) -> set[Line]:
-    """The line of each `def`, in the original."""
-    runs = [run for seen in version.trial.observations for run in seen.files.items()]
-    return comparing.as_read(version.trial, [(path, line) for path, run in runs for line in run.functions])
 
 
 def _is_near(inner: Finding, fault: Line, outer: Finding) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from exportable import engine
+from exportable.facts.observed import FileRun
 from exportable.finding import Checked, Finding, Problem
 from exportable.project import Project
 from exportable.verify.comparing import is_right
@@ -70,11 +71,18 @@ class Version:
             return False
         return finding.fix.safe or self.trial.project.settings.unsafe_fixes
 
+    def _file_runs(self) -> list[tuple[Path, FileRun]]:
+        return [run for seen in self.trial.observations for run in seen.files.items()]
+
+    @cached_property
+    def called(self) -> set[Line]:
+        """The `def` line of each function that ran while the model was called."""
+        return {(path, line) for path, run in self._file_runs() for line in run.functions}
+
     @cached_property
     def ran(self) -> set[Line]:
         """The first lines of the functions and statements that ran while the model was called."""
-        runs = [run for seen in self.trial.observations for run in seen.files.items()]
-        return {(path, line) for path, run in runs for line in run.functions | run.lines}
+        return {(path, line) for path, run in self._file_runs() for line in run.functions | run.lines}
 
     @cached_property
     def checked(self) -> Checked:
@@ -96,8 +104,7 @@ class Version:
     @cached_property
     def blamed(self) -> set[Line]:
         """The lines that a fault leads to, at any depth of the stack."""
-        runs = [run for seen in self.trial.observations for run in seen.files.items()]
-        return {(path, line) for path, run in runs for line in run.blamed}
+        return {(path, line) for path, run in self._file_runs() for line in run.blamed}
 
     def history(self) -> Iterator[Version]:
         """This version and those that it came from, latest first."""
