@@ -11,8 +11,9 @@ from pathlib import Path
 
 from matplotlib import pyplot
 from population import PACKAGES, QUICK
+from results import Result
 
-from report import EXPORTERS, Result, is_repaired, is_right, load
+from report import EXPORTERS, is_repaired, is_right, load
 
 COLOURS = {"right untouched": "#c9ced6", "repaired": "#1f77b4", "left": "#d9541e"}
 

@@ -5,16 +5,14 @@ python benchmarks/libraries/report.py FOLDER
 
 from __future__ import annotations
 
-import json
 import statistics
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from population import QUICK, Member, members
+from results import Result, read
 
-Result = dict[str, Any]
 Results = dict[str, Result]
 """By name."""
 EXPORTERS = {"torchscript": "TorchScript", "dynamo": "dynamo"}
@@ -27,8 +25,8 @@ OUTCOMES = {"right": "right", "silently wrong": "wrong", "fails": "fails", "time
 
 
 def load(folder: Path, exporter: str, is_wanted: Callable[[Member], bool]) -> Results:
-    paths = {member.name: folder / exporter / f"{member.name}.json" for member in members() if is_wanted(member)}
-    return {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
+    found = read(folder, exporter)
+    return {member.name: found[member.name] for member in members() if is_wanted(member) and member.name in found}
 
 
 def is_right(result: Result, step: str) -> bool:
@@ -70,7 +68,6 @@ def figures(by_name: Results) -> dict[str, str]:
         **{label: before_and_after(outcome) for label, outcome in OUTCOMES.items()},
         "**repaired**": share(faulty, is_repaired),
         "false confirmations": share([r for r in tried if not is_right(r, "after")], is_confirmed),
-        "right graphs refused": share([r for r in tried if is_right(r, "before")], lambda r: not is_confirmed(r)),
         "changed behaviour": share([r for r in tried if r["after"]["added"]], lambda r: not r["after"]["behaves"]),
         "lines added, median": median([result["after"]["added"] for result in repaired]),
         "times the script, median": median([result["after"]["cost"] for result in tried]),

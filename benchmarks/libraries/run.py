@@ -2,15 +2,14 @@
 
     python benchmarks/libraries/run.py FOLDER [--exporter torchscript] [--part 1/4] [PATTERN ...]
 
-The pattern 'quick/*' gives the quick subset. Each result is a file in FOLDER, and one that is there is not made again.
-report.py sums them up. POSIX only.
+The pattern 'quick/*' gives the quick subset. Each result is a line of results.jsonl in FOLDER, and one that is there is
+not made again. report.py sums them up. POSIX only.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-import random
 import sys
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -20,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import onnxscript  # noqa: F401  (imported once, for every fork)
+import results
 import torch
 import torch._dynamo
 from forks import Failed, TimedOut, forked
@@ -32,8 +32,6 @@ EXPORTERS = ("torchscript", "dynamo")
 MOST_SECONDS = 300
 """Of processor time, for one export."""
 BUDGET = 600
-SHARE_OF_RIGHT_ONES = 0.25
-"""On a right graph the tool can only show a false alarm, so it is run on a seeded part of those."""
 
 
 def inside(repository: Repository, function: Any) -> Any:
@@ -66,10 +64,12 @@ def behaves_as(repository: Repository, member: Member, recording: Recording) -> 
 
 def fixed(repository: Repository, member: Member, recording: Recording, kept: Path) -> dict[str, Any]:
     flags = ["--script", "export.py", "--python", sys.executable, "--budget", str(BUDGET), "--diff"]
-    tool = repository.python("-m", "exportable", "fix", ".", *flags)
+    tool = repository.python("-m", "exportable", "fix", ".", *flags, "--output-format", "json")
+    kept.parent.mkdir(parents=True, exist_ok=True)
     kept.with_suffix(".patch").write_bytes(tool.out)
     kept.with_suffix(".log").write_text(tool.err)
-    confirmed = any(line.startswith("Confirmed") for line in tool.err.splitlines())
+    report = report_in(tool.err)
+    confirmed = report.get("confirmed", False)
     verdict, seconds = patched(repository, member, recording, tool.out, confirmed)
     added = [line for line in tool.out.split(b"\n") if line[:1] == b"+" and line[:3] != b"+++" and line[1:].strip()]
     return {
@@ -77,8 +77,15 @@ def fixed(repository: Repository, member: Member, recording: Recording, kept: Pa
         "confirmed": confirmed,
         "behaves": not tool.out or behaves_as(repository, member, recording),
         "added": len(added),
+        "rules": sorted({finding["rule"] for finding in report.get("fixed", ())}),
         "cost": round(tool.seconds / seconds, 2),
     }
+
+
+def report_in(stderr: str) -> dict[str, Any]:
+    """The JSON report, which stands between the progress and the summary. Empty after exit status 2."""
+    start = stderr.find("\n{")
+    return json.JSONDecoder().raw_decode(stderr, start + 1)[0] if start >= 0 else {}
 
 
 def patched(
@@ -103,10 +110,9 @@ def by_peer(repository: Repository, member: Member, recording: Recording, peer: 
     return exported(repository, member, recording, partial(PEERS[peer].export, member))
 
 
-def measure(member: Member, exporter: str, arguments: argparse.Namespace) -> dict[str, Any] | None:
-    """`before` is the untouched export, `after` the tool's, and any other step a peer's."""
-    path = arguments.folder / exporter / f"{member.name}.json"
-    result = json.loads(path.read_text()) if path.exists() else {}
+def measure(member: Member, exporter: str, arguments: argparse.Namespace) -> results.Result | None:
+    """Runs the steps of one architecture that have no result yet. None if there were none."""
+    result = results.read(arguments.folder, exporter).get(member.name, {})
 
     def missing_steps() -> list[str]:
         if "before" not in result or arguments.untouched:
@@ -114,21 +120,21 @@ def measure(member: Member, exporter: str, arguments: argparse.Namespace) -> dic
         if result["before"]["outcome"] == "timed out":  # The tool starts with that very export.
             return []
         is_faulty = result["before"]["outcome"] != "right"
-        is_drawn = random.Random(f"alarm {member.name}").random() < SHARE_OF_RIGHT_ONES
-        peers = [name for name, peer in PEERS.items() if exporter == "dynamo" and peer.is_run(member, is_faulty)]
-        steps = ["after", *peers] if is_faulty or is_drawn else peers
+        steps = ["after"] if is_faulty else []
+        if arguments.peers and exporter == "dynamo":
+            steps += [name for name, peer in PEERS.items() if peer.is_run(member, is_faulty)]
         return [step for step in steps if step not in result]
 
     if not missing_steps():
         return None
-    path.parent.mkdir(parents=True, exist_ok=True)
     repository = Repository(arguments.folder / "repositories" / str(arguments.part[0]), member)
     repository.set_up(member, exporter)
     recording = inside(repository, partial(record, member))
-    steps = {"before": exported, "after": partial(fixed, kept=path)}
+    steps = {"before": exported, "after": partial(fixed, kept=arguments.folder / exporter / f"{member.name}.log")}
     while missing := missing_steps():
-        result[missing[0]] = steps.get(missing[0], partial(by_peer, peer=missing[0]))(repository, member, recording)
-        path.write_text(json.dumps(result))
+        step = missing[0]
+        result[step] = steps.get(step, partial(by_peer, peer=step))(repository, member, recording)
+        results.append(arguments.folder, exporter, member.name, step, result[step])
     return result
 
 
@@ -139,14 +145,10 @@ def main() -> None:
     parser.add_argument("--exporter", choices=EXPORTERS, help="default: both")
     parser.add_argument("--part", type=lambda text: [int(n) for n in text.split("/")], default=[1, 1], metavar="K/N")
     parser.add_argument("--untouched", action="store_true", help="only export; do not run the tool")
-    parser.add_argument("--set-aside", action="store_true", help="run the third that is set aside, not the rest")
+    parser.add_argument("--peers", action="store_true", help="also run other ways to a graph, on dynamo")
     arguments = parser.parse_intermixed_args()
     torch.set_num_threads(1)
-    chosen = [
-        member
-        for member in members()
-        if member.set_aside == arguments.set_aside and any(fnmatch(member.name, p) for p in arguments.patterns or "*")
-    ]
+    chosen = [member for member in members() if any(fnmatch(member.name, p) for p in arguments.patterns or "*")]
     if not chosen:
         parser.error("no architecture has such a name")
     for exporter in [arguments.exporter] if arguments.exporter else EXPORTERS:
