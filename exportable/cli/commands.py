@@ -110,11 +110,7 @@ def fix(arguments: Namespace, streams: Streams) -> int:
 def verify(arguments: Namespace, streams: Streams) -> int:
     options = _options(arguments)
     request = request_from(arguments, options)
-    if request is None:
-        raise ExportableError(
-            "nothing to run: give --script, or --model with --input, or --verify for the config's. "
-            '`exportable init --run "demo.py ARGS"` writes a script from a demo'
-        )
+    assert request is not None  # this command always asks for a run
     with running(arguments, streams.err) as run:
         verification = api.verify_export(request, *arguments.paths, progress=run.progress, **options)
     formats.show(Result(()), verification, arguments.output_format, streams.out, hints=False)

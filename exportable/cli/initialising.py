@@ -32,9 +32,7 @@ def show_initialised(result: Initialised, out: Terminal) -> None:
     for note in result.notes:
         out.paragraph(("note: ", "bold"), note, indent=2)
     if result.config is None:
-        out.paragraph(
-            ("note: ", "bold"), "The config already says what --verify runs, and was left as it is.", indent=2
-        )
+        out.paragraph(("note: ", "bold"), "The config already says what to run, and was left as it is.", indent=2)
     out.paragraph("", "Nothing has been exported yet. To export, fix and confirm:")
     out.line(("  " + command_text(_next_command(result)), "cyan"))
 

@@ -50,7 +50,7 @@ _EXAMPLES = {
   exportable fix - --stdin-filename net.py --line 42 < net.py""",
     "verify": """\
   exportable verify --script export.py
-  exportable verify --script export.py --against HEAD
+  exportable verify --against HEAD      with the script that the config names
   exportable verify --script export.py --axis height=64:1024:32""",
     "rule": """\
   exportable rule          list the rules
@@ -192,7 +192,9 @@ def _running(parser: argparse.ArgumentParser) -> None:
     source.add_argument(
         "--model", metavar="SPEC", help='with no script: "nets.unet:UNet(3, 2)", or "net:Tagger().predict"'
     )
-    source.add_argument("--verify", action="store_true", help="use the script or model that the config names")
+    source.add_argument(
+        "--verify", action="store_true", help="use the script or model that the config names (the default of `verify`)"
+    )
     group.add_argument(
         "--against",
         metavar="REV",
@@ -276,7 +278,7 @@ _COMMANDS = {
         "apply the safe fixes; with a script, fix and re-export until confirmed",
         (_fixing, _unsafe, _static, _sources, _running, _output),
     ),
-    "verify": ("export the source as it is and judge the graph", (_running, _sources, _output)),
+    "verify": ("run the export of the source as it is, and judge the graph", (_running, _sources, _output)),
     "rule": ("list the rules, or show one rule's page", (_rule,)),
     "skill": ("print the SKILL.md that teaches a coding assistant to use this tool", ()),
     "server": ("start the language server on stdin and stdout", (_server,)),

@@ -1,4 +1,4 @@
-"""What the flags ask to have run. Besides `init`, only `--script`, `--model` and `--verify` ever run a user's code."""
+"""What the flags ask to have run. A user's code runs only under `init`, `verify`, and `fix` with a flag for it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ _NEED_A_RUN = (
 
 def request_from(arguments: Namespace, options: Options) -> Request | None:
     """None if nothing is to be run."""
-    if arguments.script is None and arguments.model is None and not arguments.verify:
+    is_named = arguments.script is not None or arguments.model is not None
+    if not (is_named or arguments.verify or arguments.command == "verify"):
         for flag in _NEED_A_RUN:
             if getattr(arguments, flag.replace("-", "_"), None) is not None:
                 raise ExportableError(f"--{flag} needs --script, --model or --verify")
@@ -34,10 +35,11 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
     script, model, directory = arguments.script, arguments.model, Path.cwd()
     inputs, axes = arguments.input, arguments.axis
     samples = [os.path.abspath(spec) if os.path.isfile(spec) else spec for spec in arguments.samples or ()]
-    if arguments.verify:
+    if not is_named:
         if not (settings.script or settings.model):
+            lack = "--verify needs" if arguments.verify else "nothing to run: give --script or --model, or put"
             raise ExportableError(
-                "--verify needs `script` or `model` in [tool.exportable] or exportable.toml. "
+                f"{lack} `script` or `model` in [tool.exportable] or exportable.toml. "
                 '`exportable init --run "demo.py ARGS"` writes a script and names it there'
             )
         script, model, directory = settings.script, settings.model, settings.root
@@ -47,7 +49,7 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
         raise ExportableError("--exporter and --opset go with --model; a script chooses its own")
     against = arguments.against
     if against and os.path.isdir(against) and directory.resolve() != Path.cwd().resolve():
-        against = os.path.abspath(against)  # `--verify` runs in the root
+        against = os.path.abspath(against)  # the config's script runs in the root
     return Request(
         script=script,
         model=model,

@@ -32,7 +32,7 @@ class Settings:
     cache: bool = True
     entry_points: tuple[str, ...] = ()
     """The classes and functions that are exported, as `Name` or `module:Name`. Code beyond them gives only hints."""
-    # What `--verify` runs. Naming it here never runs it.
+    # What `verify` and `fix --verify` run. Naming it here never runs it.
     script: str | None = None
     model: str | None = None
     inputs: tuple[str, ...] = ()

@@ -54,7 +54,7 @@ def test_a_script_in_the_config_is_not_run_unasked(checkout, run):
     lay(checkout, {"net.py": SAFE, "export.py": "open('ran', 'w')", "exportable.toml": 'script = "export.py"'})
     assert run("check").status == 1
     assert "exportable fix . --verify" in run("fix").err
-    assert run("verify").status == 2
+    assert run("fix", "--against", "HEAD").status == 2
     assert not (checkout / "ran").exists()
 
 
@@ -120,6 +120,7 @@ def test_each_path_follows_its_own_project(checkout, run):
         ("fix --line 3", "--line needs exactly one file"),
         ("fix net.py --line 0", "a whole number from 1"),
         ("fix --verify", "--verify needs `script` or `model`"),
+        ("verify --against HEAD", "nothing to run: give --script or --model, or put `script` or `model` in"),
         ("fix --script net.py --model a:b", "not allowed with"),
         ("fix --script net.py --exit-zero", "0 means confirmed"),
         ("verify --script net.py --timeout nan", "a positive number"),

@@ -92,3 +92,15 @@ def test_verify_runs_the_config_from_the_root(checkout, monkeypatch):
     assert request.python == str(checkout / "env/bin/python")
     other = request_from(parse(["fix", "--script", "other.py"]), {})
     assert (other.script, other.directory, other.axes) == ("other.py", checkout / "src", ())
+
+
+def test_the_verify_command_needs_no_flag_to_run_the_config(checkout, monkeypatch):
+    lay(checkout, {"src/net.py": SAFE, "exportable.toml": CONFIG})
+    monkeypatch.chdir(checkout / "src")
+    request = request_from(parse(["verify", "--against", "HEAD"]), {})
+    assert (request.script, request.directory, request.against) == ("export.py --small", checkout, "HEAD")
+    assert request == request_from(parse(["verify", "--verify", "--against", "HEAD"]), {})
+    other = request_from(parse(["verify", "--model", "net:Net()"]), {})
+    assert (other.script, other.directory, other.axes) == (None, checkout / "src", ())
+    with pytest.raises(ExportableError, match="nothing to run"):
+        request_from(parse(["verify"]), {"isolated": True})
