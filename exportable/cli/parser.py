@@ -155,7 +155,7 @@ def _sources(parser: argparse.ArgumentParser) -> None:
     _list(group, "--entry-points", "NAMES", "the models and functions that you export, such as nets.unet:UNet")
     _choice(group, "--asserts", ASSERTS, "what a fix does with a data-dependent assert", metavar="HOW")
     group.add_argument("--isolated", action="store_true", help="read no config file")
-    group.add_argument("--no-cache", action="store_true", help="neither read nor write the index cache")
+    group.add_argument("--no-cache", action="store_true", help="neither read nor write .exportable_cache")
 
 
 def _unsafe(parser: argparse.ArgumentParser) -> None:
@@ -206,8 +206,8 @@ def _running(parser: argparse.ArgumentParser) -> None:
         metavar="SPEC",
         help='one for each input of --model: "x:float32[batch=2,3,h=64,w=64]", or a constant: "beam=4"',
     )
-    _choice(group, "--exporter", ("torchscript", "dynamo"), "with --model (default: torch's)", metavar="NAME")
-    group.add_argument("--opset", type=_natural, metavar="N", help="with --model (default: torch's)")
+    _choice(group, "--exporter", ("torchscript", "dynamo"), "with --model, the exporter", metavar="NAME")
+    group.add_argument("--opset", type=_natural, metavar="N", help="with --model, the opset (default: torch's)")
     group.add_argument(
         "--axis", action="append", metavar="NAME=MIN:MAX[:STEP]", help="the sizes of a dynamic axis that you will serve"
     )
@@ -220,9 +220,9 @@ def _running(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--python", metavar="EXE", help="the interpreter that has your torch (default: the active one)")
     group.add_argument("--provider", metavar="NAME", help="ONNX Runtime's execution provider, such as cuda")
     _choice(group, "--optimization", OPTIMIZATIONS, "ONNX Runtime's level of graph optimisation", metavar="LEVEL")
-    group.add_argument("--tolerance", type=_positive, metavar="X", help="how far outputs may be from the model's")
-    group.add_argument("--timeout", type=_positive, metavar="SECONDS", help="give up on a script that takes longer")
-    group.add_argument("--budget", type=_positive, metavar="SECONDS", help="stop by then, with the best result so far")
+    group.add_argument("--tolerance", type=_positive, metavar="X", help="relative error allowed (default: 1e-3)")
+    group.add_argument("--timeout", type=_positive, metavar="SECONDS", help="limit for one run (default: 1800)")
+    group.add_argument("--budget", type=_positive, metavar="SECONDS", help="limit for all runs; keeps the best so far")
     group.add_argument("--output", type=Path, metavar="FILE", help="keep the confirmed graph here")
     group.add_argument(
         "--keep-unconfirmed", action="store_true", default=None, help="with --output, keep any graph, marked as such"
