@@ -177,6 +177,7 @@ def _request(script: str | Request, settings: Settings) -> Request:
     from exportable.verify import Request
 
     request = Request(script=script) if isinstance(script, str) else script
+    request = replace(request, python=request.python or settings.interpreter)
     if request.against is not None or settings.against is None:
         return request
     folder = settings.root / settings.against  # the config's paths start at the root

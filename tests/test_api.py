@@ -57,3 +57,10 @@ def test_verify_refuses_and_fix_confirms(checkout, run, advised_repo):
     assert (status, report["confirmed"], report["verification"]["before"]["confirmed"]) == (0, True, False)
     assert (checkout / "kept.onnx").exists()
     assert exportable.verify_export("export.py").confirmed
+
+
+@pytest.mark.parametrize("command", [exportable.verify_export, lambda script: exportable.fix(script=script)])
+def test_a_run_takes_the_interpreter_of_the_config(checkout, command):
+    lay(checkout, {"net.py": SAFE, "export.py": EXPORT, "exportable.toml": 'python = "no/such/python"\n'})
+    with pytest.raises(exportable.ExportableError, match="no/such/python"):
+        command("export.py")

@@ -56,7 +56,7 @@ def request_from(arguments: Namespace, options: Options) -> Request | None:
         inputs=tuple(inputs or ()),
         axes=tuple(axes or ()),
         samples=tuple(samples),
-        python=arguments.python or settings.interpreter,
+        python=arguments.python,
         timeout=arguments.timeout,
         tolerance=arguments.tolerance,
         output=arguments.output and arguments.output.absolute(),

@@ -39,7 +39,7 @@ def settings_for(root: Path, options: Options, selectors: Selectors) -> Settings
         one_of(name, Options.__annotations__, "option")
         if isinstance(value, str) and name not in ("target", "asserts"):
             raise ExportableError(f"`{name}` does not take a string, such as {value!r}")
-    settings = Settings(root=root) if options.get("isolated") else read_settings(root, selectors)
+    settings = Settings(root=root, isolated=True) if options.get("isolated") else read_settings(root, selectors)
     select, ignore = settings.select, settings.ignore
     if (chosen := options.get("select")) is not None:  # As in ruff, a new selection starts afresh.
         select, ignore = selectors(chosen), ()

@@ -40,6 +40,8 @@ class Settings:
     samples: tuple[str, ...] = ()
     python: str | None = None
     against: str | None = None
+    isolated: bool = False
+    """Whether the config file was passed over on request."""
 
     @property
     def interpreter(self) -> str | None:

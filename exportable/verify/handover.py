@@ -69,7 +69,7 @@ def _saved_input(trial: Trial, number: int) -> Path | None:
 def _replay(request: Request, settings: Settings, failing: Path) -> str:
     """The run that was asked for, as a `verify` command to be given in the working folder."""
     here = Path(os.path.realpath(request.directory))
-    words = ["exportable", "verify"]
+    words = ["exportable", "verify", *(["--isolated"] if settings.isolated else [])]
     for flag, values in (
         ("script", [request.script]),
         ("model", [request.model]),
@@ -82,6 +82,7 @@ def _replay(request: Request, settings: Settings, failing: Path) -> str:
         ("optimization", [request.optimization]),
         ("tolerance", [request.tolerance]),
         ("target", [] if settings.target == Settings.target else [settings.target]),
+        ("asserts", [] if settings.asserts == Settings.asserts else [settings.asserts]),
         ("against", [request.against]),
         ("samples", [failing.relative_to(here) if failing.is_relative_to(here) else failing]),
     ):

@@ -13,7 +13,7 @@ from rich.console import Console
 
 import exportable
 from exportable.report import verdict as render
-from exportable.verify import Fault, Operand, Place
+from exportable.verify import Fault, Operand, Place, Request
 from exportable.verify.cures import cure_for, cures
 from support import model
 
@@ -99,3 +99,10 @@ def test_the_skill_names_only_flags_that_exist(run):
     assert (status, skill.startswith("---\nname: exportable\n")) == (0, True)
     parser = (Path(exportable.__file__).parent / "cli" / "parser.py").read_text()
     assert [flag for flag in re.findall(r"(?<![-\w])--[a-z-]*[a-z]", skill) if f'"{flag}"' not in parser] == ["--short"]
+
+
+def test_the_replay_keeps_the_flags_that_decide_a_verdict(repo):
+    repo.script("(torch.randn(2, 3),)", {"x": {0: "batch"}}).model("return x.reshape(int(x.shape[0]), 3)")
+    request = Request(script="export.py", directory=repo.root)
+    (handover, *_) = exportable.verify_export(request, repo.root, asserts="delete", isolated=True).handovers
+    assert "exportable verify --isolated --script export.py --asserts delete --samples " in handover.replay
