@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import collections
 import itertools
 import operator
@@ -65,7 +66,8 @@ class Snapshot:
         self._attributes: list[tuple[Any, str, Any]] = []
         self._addresses: dict[int, int] = {}
         pending = [model, plain_version(model)]
-        seen: set[int] = set()
+        # The interpreter's own tables are no state of a model, though a library may hold a name for them.
+        seen = {id(vars(builtins)), id(sys.modules)}
         while pending and len(seen) < _MOST_OBJECTS:
             value = pending.pop()
             if id(value) not in seen:

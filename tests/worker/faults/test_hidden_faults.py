@@ -109,3 +109,8 @@ def test_a_parameter_that_each_call_changes(repo):
     init = "self.table = nn.Parameter(torch.ones(5000))"
     verification = repo.model("self.table.data.mul_(1.00001)\nreturn x * self.table[0]", init=init).verify()
     assert "carried-state" in kinds(verification)
+
+
+def test_a_name_for_the_builtins_is_not_taken_for_the_models_state(repo):
+    above = "import builtins\n\nNAMES = vars(builtins)"
+    assert repo.model("return x * NAMES['abs'](-2)", above=above).verify().confirmed
