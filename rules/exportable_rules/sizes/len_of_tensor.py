@@ -1,6 +1,6 @@
 import ast
 
-from exportable.authoring import Code, Harm, Replace, Report, Reports, Rule, always
+from exportable.authoring import TORCHSCRIPT, Code, Harm, Replace, Report, Reports, Rule, always
 from exportable.facts.dependence import evidence
 from exportable.facts.sizes.consumers import only_steers
 from exportable.syntax.nodes import last_name
@@ -28,6 +28,19 @@ def length(call: ast.Call, code: Code) -> Reports:
     fix = keeping_dynamic(code, call, "Read the size from the shape", edit, assumes=assumes)
     message = "`len()` gives a plain number, so the export cannot keep this size dynamic"
     yield Report(call, message, fix, needs_run=not value.proven)
+
+
+@rule.on_call("numel")
+def number_of_elements(call: ast.Call, code: Code) -> Reports:
+    # torch.numel(x)   ->   x.numel()
+    if code.qualified(call.func) != "torch.numel" or len(call.args) != 1 or isinstance(call.args[0], ast.Starred):
+        return
+    if evidence(code, call) and not (code.scripted(call) or only_steers(code, call)):
+        x = call.args[0]
+        edit = always(Replace(call, "{x}.numel()", x=x), code.value(x).proven)
+        fix = keeping_dynamic(code, call, "Ask the tensor itself", edit)
+        message = "`torch.numel` gives a plain number, so the export cannot keep this size dynamic"
+        yield Report(call, message, fix, exporters=TORCHSCRIPT)
 
 
 def _is_fallback(code: Code, call: ast.Call) -> bool:

@@ -56,6 +56,7 @@ NUMBERS = {
     "-(-h // 8)": "(h + 7) // 8",
     "-h // self.stride": "(-h - -h % self.stride) // self.stride",
     "len(x.relu())": "x.relu().shape[0]",
+    "torch.numel(x.relu())": "x.relu().numel()",
 }
 
 
