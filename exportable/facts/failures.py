@@ -10,6 +10,7 @@ class Failure(Enum):
     ANY = r"(?s)."
     CHANGED_STRIDES = "Cannot view a tensor with shape|view size is not compatible with input tensor"
     DUPLICATE_NAME = "Duplicate definition of name"
+    FUNCTION_NOT_INLINED = r"Argument passed to at\(\) was not in the map"
     FUSED_ATTENTION = "_native_multi_head_attention|_transformer_encoder_layer_fwd"
     INCONSISTENT_SIZES = "following inconsistencies were found"
     SYMBOLIC_FLAG = "must be bool, not (SymBool|Tensor)|invalid combination of arguments.*SymBool"

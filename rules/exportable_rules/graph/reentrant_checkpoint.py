@@ -7,7 +7,6 @@ from exportable.authoring import (
     Code,
     Edit,
     Harm,
-    Helper,
     Replace,
     Report,
     Reports,
@@ -20,10 +19,10 @@ from exportable.authoring import (
 from exportable.facts.extensions.kernels import autograd_forwards
 from exportable.syntax.nodes import Function, dotted, parameters, walk
 from exportable_rules.calls import with_keywords
+from exportable_rules.graph._direct_call import direct_call
 
 rule = Rule("reentrant-checkpoint", Harm.FAILS, exporters=TORCHSCRIPT)
 _OPTIONS = ("use_reentrant", "preserve_rng_state", "determinism_check", "debug")
-_PLAIN_CONTEXT = ("save_for_backward", "mark_non_differentiable", "set_materialize_grads")
 
 
 @rule.on_call("checkpoint", "checkpoint_sequential")
@@ -54,10 +53,7 @@ def home_made(call: ast.Call, code: Code) -> Reports:
         return
     for forward, takes_context in autograd_forwards(code, call.func.value):
         if _runs_its_argument(forward):
-            apply = Helper("recompute", "_apply")
-            edit = Replace(call, "{apply}({function}, {args})", apply=apply, function=call.func.value, args=call.args)
-            has_own_context = takes_context and _needs_no_real_context(forward)
-            yield _report(code, call, always(edit) if has_own_context else None)
+            yield _report(code, call, direct_call(call, forward, takes_context))
 
 
 def _runs_its_argument(forward: Function) -> bool:
@@ -67,14 +63,6 @@ def _runs_its_argument(forward: Function) -> bool:
         if isinstance(node, ast.Assign) and dotted(node.value) in callables:
             callables.update(filter(None, map(dotted, node.targets)))
     return any(isinstance(node, ast.Call) and dotted(node.func) in callables for node in walk(forward))
-
-
-def _needs_no_real_context(forward: Function) -> bool:
-    """Whether `forward` reads from its context only what it has put there."""
-    context = next(iter(parameters(forward.args)))
-    used = [node for node in walk(forward) if isinstance(node, ast.Attribute) and dotted(node.value) == context]
-    stored = {node.attr for node in used if isinstance(node.ctx, ast.Store)}
-    return all(node.attr in stored or node.attr in _PLAIN_CONTEXT for node in used)
 
 
 def _report(code: Code, call: ast.Call, edit: Edit | None, hint: bool = False) -> Report:
