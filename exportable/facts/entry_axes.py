@@ -1,4 +1,4 @@
-"""Dynamic axes that a watched export had trouble with, as the exported model's own `forward` gets them."""
+"""Dynamic axes and defaults that a watched export had trouble with, as the exported model's `forward` gets them."""
 
 from collections.abc import Mapping
 
@@ -22,6 +22,14 @@ def unsolved(code: Code, function: Function) -> Axes:
 def starred_inputs(code: Code, function: Function) -> list[str]:
     """A name for each input that `*args` takes, where the exporter could not match `dynamic_axes` to those."""
     return [name for names in _with_trouble(code, function, "starred").values() for name in names]
+
+
+def traced_defaults(code: Code, function: Function) -> dict[str, str]:
+    """The parameters whose defaults the exporter made inputs of, each with `int`, `float`, `bool` or their plural."""
+    wanted = first_line(function), "default"
+    return {
+        name: kind for line, trouble, kind, names in code.run.entry_axes if (line, trouble) == wanted for name in names
+    }
 
 
 def _with_trouble(code: Code, function: Function, trouble: str) -> Axes:

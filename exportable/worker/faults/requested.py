@@ -5,13 +5,11 @@ from __future__ import annotations
 import re
 from typing import Iterator
 
-import torch
-
 from ..export.graph import Graph
 from ..model.call import ExportCall
 from ..protocol.verdicts import Fault, Place
 from ..system.frames import distinct
-from . import targets
+from . import defaults, targets
 from .evidence import MOST_PLACES, Evidence
 from .pooling import check_pooling
 
@@ -26,11 +24,7 @@ def check_graph(evidence: Evidence, graph: Graph) -> None:
         evidence.add(Fault("wrong-opset", message, advice=advice))
     _name_custom_operators(evidence, graph)
     evidence.add(*_stray_axes(evidence.call, graph))
-    if unnamed := _inputs_for_numbers(evidence.call, graph):
-        evidence.notes.append(
-            f"The exporter made inputs of numbers in the call or among forward's defaults: {', '.join(unnamed)}. "
-            "Whoever runs the graph must feed them."
-        )
+    defaults.check_inputs(evidence, graph)
     found = list(targets.check(graph, evidence.setup.target, evidence.call))
     if evidence.setup.target != "onnxruntime":
         found += check_pooling(evidence.call, graph, evidence.reference, evidence.probes("right"))
@@ -53,18 +47,6 @@ def _name_custom_operators(evidence: Evidence, graph: Graph) -> None:
             advice = "To have it confirmed, export these lines as standard operators."
             evidence.faults[number] = Fault(fault.kind, message, places[:MOST_PLACES], advice)
             evidence.suspects += [place.stack for place in places]
-
-
-def _inputs_for_numbers(call: ExportCall, graph: Graph) -> list[str]:
-    """The graph's inputs for Python numbers that the script does not name, and so may not expect."""
-    names, body = call.feed.names, graph.model.graph
-    if call.dynamo or any(
-        torch.is_tensor(one) and not one.dim() for one in call.graph_inputs(call.example)[len(names) :]
-    ):
-        return []
-    known = {*names, *(weight.name for weight in body.initializer)}
-    scalars = [one for one in body.input if one.type.HasField("tensor_type") and not one.type.tensor_type.shape.dim]
-    return [one.name for one in scalars if one.name not in known]
 
 
 def _stray_axes(call: ExportCall, graph: Graph) -> Iterator[Fault]:

@@ -10,7 +10,7 @@ import torch
 from ..export.exporting import attempt_export
 from ..export.graph import Graph
 from ..export.runtime import DoesNotLoad, Outcome, run_probes
-from ..faults import entry_axes, failures
+from ..faults import defaults, entry_axes, failures
 from ..faults.blame import without_idle_layers
 from ..faults.carried_state import check_state
 from ..faults.coverage import check_coverage
@@ -138,6 +138,7 @@ def _export_and_run(evidence: Evidence, path: str, needed: frozenset[str], pertu
             _insist(evidence, needed, reference.accepted(perturbed))
             failures.explain_export_error(evidence, attempt)
             entry_axes.unsolved(evidence, attempt)
+            defaults.explain_failure(evidence, attempt.error)
             explain_numbers(evidence, attempt)
             return
         graph = Graph(path)

@@ -48,9 +48,9 @@ class Fault:
 
     kind: str
     """One of cannot-run, export-fails, does-not-load, runtime-error, wrong-output, wrong-inside, pinned-axis,
-    wrong-opset, lost-write, frozen-value, frozen-size, frozen-branch, carried-state, random-model, untested,
-    spoiled-later, script-fails, changed-behaviour, narrowed-axis and target-refuses. Warnings are ignored,
-    target-warning, untested-branch, untested-output, untested-file and unknown-axis."""
+    wrong-opset, extra-input, lost-write, frozen-value, frozen-size, frozen-branch, carried-state, random-model,
+    untested, spoiled-later, script-fails, changed-behaviour, narrowed-axis and target-refuses. Warnings are
+    ignored, target-warning, untested-branch, untested-output, untested-file and unknown-axis."""
     message: str
     places: tuple[Place, ...] = ()
     """The likeliest first. Empty where the line is unknown."""
@@ -147,7 +147,9 @@ class FileRun(NamedTuple):
 
 class EntryAxis(NamedTuple):
     entry: Line  # where the exported model's `forward` starts
-    trouble: str  # `taken-for-one`, `unsolved`, or `starred`, whose `arguments` name what `*args` takes
+    # `taken-for-one` or `unsolved`; `starred`, whose `arguments` name what `*args` takes; or `default`, whose one
+    # argument has a default of the type in `name`
+    trouble: str
     name: str
     arguments: dict[str, int]
 

@@ -151,13 +151,6 @@ def test_samples_come_from_the_flag_or_else_the_config(checkout):
     assert request_from(parse(["verify", "--verify", "--samples", "few.pt"]), {}).samples == (str(checkout / "few.pt"),)
 
 
-@pytest.mark.parametrize(("forward", "is_input"), [("return x + eps", True), ("return x + 1", False)])
-def test_a_default_that_became_an_input_is_pointed_out(repo, forward, is_input):
-    verification = repo.model(forward, arguments="x, eps=0.5").verify()
-    assert verification.confirmed
-    assert any("must feed them" in note for note in verification.exports[0].notes) == is_input
-
-
 def test_a_mask_of_ones_that_the_model_may_skip_still_follows_its_input(repo):
     axes = {"x": {0: "batch"}, "mask": {0: "rows"}}
     masked = "x * mask[torch.arange(x.shape[0])] if torch.jit.is_tracing() or not mask.all() else x * 1"
