@@ -185,7 +185,9 @@ def _module_names(tree: ast.Module, summary: Summary) -> None:
             for name, meaning in imported(statement):
                 if name == "*":
                     summary["stars"].append(meaning[:-2] if meaning[:-1].strip(".") else meaning[:-1])
-                else:
+                elif statement.col_offset == 0:
+                    summary["imports"][name] = meaning
+                else:  # One under `except` or `else` is a fallback for the first.
                     summary["imports"].setdefault(name, meaning)
         elif isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.For)):
             plain = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None

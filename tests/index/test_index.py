@@ -12,6 +12,18 @@ def places(files):
 
 
 @pytest.mark.parametrize(
+    ("imports", "file"),
+    [
+        ("from first import check\nfrom second import check", "second.py"),
+        ("try:\n    from first import check\nexcept ImportError:\n    from second import check", "first.py"),
+    ],
+)
+def test_a_later_import_of_a_name_wins_unless_it_is_a_fallback(imports, file):
+    files = {"first.py": CHECK, "second.py": CHECK, "model.py": model("check(x)\nreturn x", above=imports)}
+    assert places(files) == [(file, 2)]
+
+
+@pytest.mark.parametrize(
     ("imports", "call"),
     [
         ("from pkg.util import check", "check(x)"),
