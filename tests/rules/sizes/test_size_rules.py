@@ -55,6 +55,9 @@ NUMBERS = {
     "max(math.ceil(h / 2), 4)": "_sym_max((h + 1) // 2, 4)",
     "-(-h // 8)": "(h + 7) // 8",
     "-h // self.stride": "(-h - -h % self.stride) // self.stride",
+    "(h - 1 | 15) + 1": "(h - 1 - (h - 1) % 16 + 15) + 1",
+    "h + 7 & ~7": "h + 7 - (h + 7) % 8",
+    "h - 20 & 3": "(h - 20) % 4",
     "len(x.relu())": "x.relu().shape[0]",
     "torch.numel(x.relu())": "x.relu().numel()",
 }
