@@ -126,9 +126,10 @@ class Code(Evaluator):
         function = node if isinstance(node, FUNCTIONS) else self.function(node)
         if function is None:
             return False
-        return (
-            function.lineno in self.run.scripted or self.symbol(function) in self.session.project.index.reach.scripted
-        )
+        if function.lineno in self.run.scripted:
+            return True
+        # The source also counts `script_if_tracing`, which compiles nothing on dynamo. There the run alone tells.
+        return self.exporter != "dynamo" and self.symbol(function) in self.session.project.index.reach.scripted
 
     @cached_property
     def suppressions(self) -> Suppressions:

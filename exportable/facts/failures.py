@@ -13,6 +13,7 @@ class Failure(Enum):
     FUNCTION_NOT_INLINED = r"Argument passed to at\(\) was not in the map"
     FUSED_ATTENTION = "_native_multi_head_attention|_transformer_encoder_layer_fwd"
     INCONSISTENT_SIZES = "following inconsistencies were found"
+    NEEDS_CONSTANT = "onnx::Constant|not constant|kernel of unknown shape|unknown channel size"
     SYMBOLIC_FLAG = "must be bool, not (SymBool|Tensor)|invalid combination of arguments.*SymBool"
     UNKNOWN_RANK = "unknown rank"
     UNKNOWN_SIZE = "Could not guard on data-dependent expression"

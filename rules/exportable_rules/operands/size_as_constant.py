@@ -1,9 +1,25 @@
 import ast
 
-from exportable.authoring import TORCHSCRIPT, Code, Fresh, Harm, Helper, Replace, Report, Reports, Rule, always, assumed
+from exportable.authoring import (
+    TORCHSCRIPT,
+    After,
+    Code,
+    Edit,
+    Failure,
+    Fresh,
+    Harm,
+    Helper,
+    Kind,
+    Replace,
+    Report,
+    Reports,
+    Rule,
+    always,
+    assumed,
+)
 from exportable.facts.dependence import Evidence, evidence
 from exportable.facts.sizes.traced import is_fixed_size
-from exportable.syntax.nodes import last_name
+from exportable.syntax.nodes import called, last_name, statements, walk
 
 rule = Rule("size-as-constant", Harm.FAILS)
 
@@ -41,6 +57,50 @@ def operator(call: ast.Call, code: Code) -> Reports:
             advice = "use a value that does not depend on the input, or export with that axis fixed"
             message = f"`{name}` needs a constant here, and this comes from a size"
             yield Report(argument, message, advice=advice, hint=strength is not Evidence.SEEN)
+
+
+@rule.on(ast.FunctionDef, watched=True)
+def fixed_sizes(function: ast.FunctionDef, code: Code) -> Reports:
+    """However a size travels to the operator, it can be made a constant where it is read."""
+    body = [node for node in statements(function.body) if code.ran(node)]
+    if not (code.failed(Failure.NEEDS_CONSTANT) and any(map(code.blamed, body))) or code.scripted(function):
+        return
+    reads = [node for node in walk(*function.body) if isinstance(node, ast.expr) and _is_size_read(code, node)]
+    edits: list[Edit] = [always(Replace(node, "{f}({size})", f=_HELPER, size=node)) for node in reads]
+    for statement in body:
+        # b, c, h, w = x.shape   ->   c = _constant(c)
+        for name in _unpacked_sizes(code, statement):
+            edits.append(always(After(statement, "{name} = {f}({name})", f=_HELPER, name=name.id)))
+    if edits:
+        fix = assumed(
+            "Make the fixed sizes constants", "the sizes that no probe changed are the same for every input", *edits
+        )
+        message = "an operator needs a constant, and may get it from a size that this function reads"
+        yield Report(function, message, fix, hint=True, exporters=TORCHSCRIPT, last_resort=True)
+
+
+def _is_size_read(code: Code, node: ast.expr) -> bool:
+    """`x.size(1)` or `x.shape[1]`, where the run showed one value and nothing makes it a constant yet."""
+    is_read = called(node) == "size" or (isinstance(node, ast.Subscript) and code.value(node.value).kind is Kind.SHAPE)
+    seen = code.seen(node) if is_read else None
+    return bool(seen and seen.types == {"int"} and is_fixed_size(code, node) and not _is_pinned(code, node))
+
+
+def _unpacked_sizes(code: Code, statement: ast.stmt) -> list[ast.Name]:
+    """The variables that a shape is unpacked into, that are read, and that never changed."""
+    if not (isinstance(statement, ast.Assign) and code.value(statement.value).kind is Kind.SHAPE):
+        return []
+    names = [each for each in getattr(statement.targets[0], "elts", ()) if isinstance(each, ast.Name)]
+    uses = {name: [use for use in code.uses(name) if code.seen(use)] for name in names}
+    return [
+        name
+        for name, reads in uses.items()
+        if reads and all(is_fixed_size(code, read) and not _is_pinned(code, read) for read in reads)
+    ]
+
+
+def _is_pinned(code: Code, size: ast.expr) -> bool:
+    return called(code.parent(size)).rstrip("_0123456789") == _HELPER.name
 
 
 def _constants(call: ast.Call, name: str) -> list[ast.expr]:

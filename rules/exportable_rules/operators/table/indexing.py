@@ -130,6 +130,17 @@ SWAPS = [
         rare=True,
     ),
     Swap(
+        "squeeze",
+        "input, dim",
+        "input",
+        needed="isinstance(dim, int) and watched() and dynamic_axis(input, dim)",
+        serves="input.shape[dim] != 1",
+        case="of a dynamic axis",
+        wrong="torchscript",
+        assumes="the axis is never 1",
+        rare=True,
+    ),
+    Swap(
         "narrow",
         "input, dim, start, length",
         "input.index_select(dim, torch.arange(length, device=input.device) + start "
