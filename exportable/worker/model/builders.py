@@ -17,7 +17,7 @@ import torch
 
 from ..protocol.verdicts import Place, Span
 from ..system import overlay
-from ..system.frames import is_installed, user_path
+from ..system.frames import is_installed, is_workers, user_path
 from ..system.isolation import patched
 from .scripted import plain_version
 
@@ -29,7 +29,11 @@ _built: dict[int, tuple[weakref.ref[torch.nn.Module], CodeType, int, int]] = {}
 
 
 def remember_builders() -> None:
-    plain = torch.nn.Module.__init__
+    torch.nn.Module.__init__ = _remembering(torch.nn.Module.__init__)  # type: ignore[method-assign]
+
+
+def _remembering(plain: Any, is_watched: bool = False) -> Any:
+    """In a watched call, one frame of the worker's may stand between the user's line and the constructor."""
 
     @functools.wraps(plain)
     def remembering(self: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
@@ -37,15 +41,22 @@ def remember_builders() -> None:
         frame: FrameType | None = sys._getframe(1)
         while frame and frame.f_code.co_name == "__init__" and _first_argument(frame) is self:
             frame = frame.f_back
+        if frame and is_watched and is_workers(frame.f_code.co_filename):
+            frame = frame.f_back
         if frame and user_path(frame.f_code.co_filename):
             _built[id(self)] = (weakref.ref(self), frame.f_code, frame.f_lasti, frame.f_lineno)
 
-    torch.nn.Module.__init__ = remembering  # type: ignore[method-assign]
+    return remembering
 
 
 def paused() -> ContextManager[None]:
     """The exporters must meet torch's own constructor."""
     return patched(torch.nn.Module, "__init__", lambda current: getattr(current, "__wrapped__", current))
+
+
+def resumed() -> ContextManager[None]:
+    """Undoes `paused` for an eager call, since a `forward` may build a layer each time that it runs."""
+    return patched(torch.nn.Module, "__init__", functools.partial(_remembering, is_watched=True))
 
 
 def _first_argument(frame: FrameType) -> Any:

@@ -153,7 +153,8 @@ class Watcher:
             self._checked.clear()
             try:
                 followed = following.following(self._run.tape) if follow else contextlib.nullcontext()
-                with self._files.looking(), patched(torch.nn.Module, "__call__", self._noting_first_argument), followed:
+                noting = patched(torch.nn.Module, "__call__", self._noting_first_argument)
+                with self._files.looking(), noting, builders.resumed(), followed:
                     result = plain(self._call.run(tensors))
             finally:
                 has_changed = self._snapshot.restore()

@@ -59,6 +59,11 @@ def test_sizes_tensors_modules_and_lines(repo):
     assert "return y * int(halves) + masked.exp()" in texts(run.blamed)
 
 
+def test_a_layer_that_forward_builds_is_seen_with_its_input(repo):
+    seen, _, _ = expressions(repo, repo.model("pool = nn.AdaptiveAvgPool1d(2)\nreturn pool(x)").observe())
+    assert seen["nn.AdaptiveAvgPool1d(2)"].called_with.dynamic_axes == {0, 1}
+
+
 def test_scripted_code_is_watched_through_its_source(repo):
     helper = "@torch.jit.script\ndef double(t):\n    return t.unsqueeze(0) * 2"
     seen, texts, run = expressions(repo, repo.model("return double(x)", above=helper).observe())
