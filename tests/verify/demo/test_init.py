@@ -1,6 +1,7 @@
 """`init` runs a demo and writes an export script. Each script here has passed its rehearsal against the demo."""
 
 import contextlib
+import subprocess
 import sys
 
 import pytest
@@ -168,6 +169,39 @@ def test_multiples_and_weights_that_no_file_holds(project):
 def test_axes_follow_what_the_model_takes(project, body, inputs, axes):
     project.model(body, arguments="a, b")
     assert init(project, f"import torch\nfrom model import Model\nnet = Model()\nnet({inputs})").inputs == axes
+
+
+def test_images_of_one_size_share_their_axes(project):
+    project.model("return a * b.mean((2, 3), keepdim=True) * torch.ones(3, 1, 1)", arguments="a, b")
+    result = init(project, "import torch\nfrom model import Model\nnet = Model()\nnet(*torch.rand(2, 1, 3, 6, 8))")
+    assert result.inputs["a"] == result.inputs["b"] == {0: "batch", 2: "height", 3: "width"}
+    assert any("a, b share their axes" in note for note in result.notes)
+
+
+def test_a_note_says_that_only_a_part_of_the_outer_call_is_exported(project):
+    result = init(project, START + "net = Tagger()\nnet.tag('a few words')")
+    assert "Encoder.forward is only a part of Tagger.tag. The graph will lack the rest." in result.notes
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_patch_is_judged_against_head_with_the_written_script(project, capsys, is_committed):
+    def commit():
+        for words in (["init", "-q"], ["add", "-A"], ["-c", "user.name=a", "-c", "user.email=a@b", "commit", "-qm."]):
+            subprocess.run(["git", *words], check=True)
+
+    demo = "import torch\nfrom model import Model\nnet = Model()\nnet(torch.rand(2, 6))"
+    project.model("return x[:, : int(x.shape[1] / 2)] * self.scale", init="self.scale = nn.Parameter(torch.rand(1))")
+    project.write("demo.py", demo)
+    commit()
+    init(project, demo)
+    if is_committed:
+        commit()
+    source = (project.root / "model.py").read_text()
+    project.write("model.py", source.replace("int(x.shape[1] / 2)", "x.shape[1] // 2"))
+    assert main(["verify", "--verify", "--against", "HEAD", "-q"]) == 0, capsys.readouterr().out
+    project.write("model.py", source.replace("int(x.shape[1] / 2)", "(x.shape[1] + 1) // 2"))
+    assert main(["verify", "--verify", "--against", "HEAD", "-q"]) == 1
+    assert "changed-behaviour" in capsys.readouterr().out
 
 
 def test_a_large_example_is_made_smaller_and_kept_as_a_sample(project):

@@ -113,6 +113,25 @@ def _tied_axes(trier: Trier, stuck: list[Dimension]) -> list[Axis]:
     return list(axes.values())
 
 
+def join_images(axes: list[Axis], samples: list[dict[str, torch.Tensor]]) -> list[str]:
+    """Makes one axis of the same side of images that always had one shape, and returns the names of those inputs.
+
+    A model for two frames may get through frames of different sizes, as by `grid_sample`, without being meant for them.
+    """
+    names, first = list(samples[0]), list(samples[0].values())
+    kept: dict[tuple[int, tuple[torch.Size, ...]], Axis] = {}
+    joined: set[int] = set()
+    for axis in list(axes):
+        at, dim = axis.leader
+        if dim > 0 and first[at].dim() >= 4 and first[at].is_floating_point():
+            twin = kept.setdefault((dim, tuple(sample[names[at]].shape for sample in samples)), axis)
+            if twin is not axis and twin.factors.keys().isdisjoint(axis.factors):
+                twin.factors.update(axis.factors)
+                axes.remove(axis)
+                joined.update((twin.leader[0], at))
+    return [names[at] for at in sorted(joined)]
+
+
 def name_axes(axes: list[Axis], inputs: Mapping[str, torch.Tensor]) -> None:
     """By their place in their first input, as is usual: `batch`, `height` and `width`, or `length`."""
     names, tensors = list(inputs), list(inputs.values())

@@ -47,6 +47,8 @@ def record(target: Target, watch: Watch, shared: str, import_folders: list[str],
     torch.save(model.state_dict(), os.path.join(shared, demos.WEIGHTS))
     with open(os.path.join(shared, demos.EXPECTED), "wb") as file:
         pickle.dump(expected, file)
+    if target.caller and target.caller.obstacle:
+        notes.append(_only_a_part(target, target.caller, watch))
     if target.has_other_forms:
         notes.append(
             f"The demo also calls {target.name} with other constants or inputs. The script makes the first call."
@@ -80,6 +82,13 @@ def record(target: Target, watch: Watch, shared: str, import_folders: list[str],
         has_dynamo_flag=has_flag,
         takes_named_shapes=torch.__version__ >= "2.7",  # torch compares this as a version
     )
+
+
+def _only_a_part(target: Target, whole: Target, watch: Watch) -> str:
+    """The note for a call that the demo makes inside one that cannot be exported."""
+    beside = dict.fromkeys(one.name for one in _of_models(watch) if one.caller is whole and one is not target)
+    such_as = f", such as {', '.join(list(beside)[:3])}" if beside else ""
+    return f"{target.name} is only a part of {whole.name}. The graph will lack the rest{such_as}."
 
 
 def _of_models(watch: Watch) -> list[Target]:

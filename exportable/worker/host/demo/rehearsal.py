@@ -9,7 +9,7 @@ import torch
 
 from ...protocol import demos
 from ...protocol.demos import Rehearsal
-from .axes import Axis, find_axes, formulas, moves_for, name_axes
+from .axes import Axis, find_axes, formulas, join_images, moves_for, name_axes
 from .expected import Expected
 from .ranges import find_ranges, small_sizes
 from .trying_sizes import Trier
@@ -45,6 +45,7 @@ def rehearse(exported: torch.nn.Module, device: torch.device, shared: str, with_
     example = min(reversed(samples), key=lambda sample: sum(size < 2 for one in sample.values() for size in one.shape))
     trier = Trier(exported, [tensor.to(device) for tensor in example.values()])
     axes = find_axes(trier, [list(sample.values()) for sample in samples])
+    joined = join_images(axes, samples)
     base = small_sizes(trier, axes)
     # The exporters take a size of 1 for a constant, or drop it in `squeeze`.
     grown: dict[Axis, int] = {}
@@ -67,6 +68,11 @@ def rehearse(exported: torch.nn.Module, device: torch.device, shared: str, with_
     for (at, dim), formula in formulas(trier, axes).items():
         shapes[list(example)[at]][dim] = formula
     notes = []
+    if joined:
+        notes.append(
+            f"The inputs {', '.join(joined)} share their axes, since the demo gives them one size. "
+            "The model also runs where they differ. To serve that, give their axes different names in the script."
+        )
     if len(fitting) < len(samples):
         notes.append("The demo also gives inputs whose sizes differ in a way that these axes do not cover.")
     named_ranges = {axis.name: found for axis, found in ranges.items()}
