@@ -213,6 +213,14 @@ def test_a_large_example_is_made_smaller_and_kept_as_a_sample(project):
     assert [list(sample["x"].shape) for sample in torch.load(request.samples[0])] == [[2, 256, 256], [1, 1024, 512]]
 
 
+def test_an_example_on_which_the_model_is_slow_is_made_smaller(project):
+    # The worker's clock is the model's own, so that the test waits for nothing.
+    clock = "import time\n\nNOW = [0.0]\ntime.process_time = lambda: NOW[0]"
+    project.model("NOW[0] += x.shape[1] / 100\nreturn x * 2", above=clock)
+    request = init(project, "import torch\nfrom model import Model\nnet = Model()\nnet(torch.rand(2, 320))").request
+    assert [list(sample["x"].shape) for sample in torch.load(request.samples[0])] == [[2, 80], [2, 320]]
+
+
 def test_the_largest_outermost_call_is_taken_and_a_flag_chooses_another(project):
     demo = START + "pair = {'skip': Skip(), 'tagger': Tagger()}\npair['skip'](torch.rand(1, 3, 4, 4))\n"
     demo += "pair['tagger'].tag('a bc')\nwhile True:\n    pair['tagger'].generate(torch.tensor([[1]]), 20)"

@@ -8,10 +8,11 @@ from typing import Callable
 
 from ...protocol.demos import Range
 from .axes import Axis, moves_for
-from .trying_sizes import Trier
+from .trying_sizes import Moves, Trier
 
 _SMALL = 2**16  # elements of an input
 _SLOW = 0.25  # no upper limit is sought beyond a call that takes so long
+_SLOW_EXAMPLE = 1.0  # seconds; each verdict makes dozens of calls of about the example's size
 _FAR = 2**13  # nor beyond this size, which is more than the usual tables of positions hold
 _USUAL_MULTIPLE = 32
 _STEP_COUNTS = (1, 2, 3, 6, 11)  # strides that round up take a few neighbours of each multiple too
@@ -36,7 +37,7 @@ def small_sizes(trier: Trier, axes: list[Axis]) -> dict[Axis, int]:
     """Sizes that the model takes and is quick at. The demo's input may be a large image or a long recording."""
     sizes = {axis: axis.example for axis in axes}
     shrinking = list(axes)
-    while shrinking and trier.elements(moves_for(trier, sizes)) > _SMALL:
+    while shrinking and is_costly(trier, moves_for(trier, sizes), _SMALL):
         axis = max(shrinking, key=lambda axis: sizes[axis] / _floor(axis))
         half = sizes[axis] // 2
         choices = [size for size in (half, half - half % _USUAL_MULTIPLE) if size >= _floor(axis)]
@@ -46,6 +47,11 @@ def small_sizes(trier: Trier, axes: list[Axis]) -> dict[Axis, int]:
         else:
             sizes[axis] = smaller
     return sizes
+
+
+def is_costly(trier: Trier, moves: Moves, most_elements: int) -> bool:
+    """Whether an input is large at these sizes, or the model is slow at them."""
+    return trier.elements(moves) > most_elements or (trier.takes(moves) and trier.seconds > _SLOW_EXAMPLE)
 
 
 def _floor(axis: Axis) -> int:

@@ -11,7 +11,7 @@ from ...protocol import demos
 from ...protocol.demos import Rehearsal
 from .axes import Axis, find_axes, formulas, join_images, moves_for, name_axes
 from .expected import Expected
-from .ranges import find_ranges, small_sizes
+from .ranges import find_ranges, is_costly, small_sizes
 from .trying_sizes import Trier
 
 _LARGE_EXAMPLE = 2**18  # elements; most probes are of about the example's size, so a larger one is made smaller
@@ -58,7 +58,7 @@ def rehearse(exported: torch.nn.Module, device: torch.device, shared: str, with_
     name_axes(axes, example)
     fitting = [sample for sample in samples if _fits(trier, axes, sample)]
     ranges = find_ranges(trier, base, {axis: {_size(axis, sample) for sample in fitting} for axis in axes})
-    moves = moves_for(trier, {**base, **grown} if trier.elements({}) > _LARGE_EXAMPLE else grown)
+    moves = moves_for(trier, {**base, **grown} if is_costly(trier, {}, _LARGE_EXAMPLE) else grown)
     if moves and trier.takes(moves) and any(size != trier.sizes[dimension] for dimension, size in moves.items()):
         kept = [dict(zip(example, trier.inputs_at(moves))), *fitting]
     else:
