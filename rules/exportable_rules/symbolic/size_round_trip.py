@@ -2,9 +2,10 @@
 
 import ast
 
-from exportable.authoring import Code, Harm, Report, Reports, Rule, assumed, during_export
+from exportable.authoring import DYNAMO, Code, Harm, Replace, Report, Reports, Rule, assumed, during_export
 from exportable.facts.dependence import evidence
-from exportable.syntax.nodes import start
+from exportable.facts.export_paths import is_kept_original
+from exportable.syntax.nodes import bind, calls_in, start
 from exportable_rules.symbolic._size_lists import NoTranslation, SizeLists
 
 rule = Rule("size-round-trip", Harm.WRONG)
@@ -29,3 +30,31 @@ def maker(call: ast.Call, code: Code) -> Reports:
     where = "a tensor" if (code.qualified(call.func) or "").startswith("torch") else "NumPy"
     message = f"these sizes pass through {where} and back, so the export freezes them or loses what it knows of them"
     yield Report(call, message, fix, hint=strength.hint)
+
+
+@rule.on(ast.FunctionDef, watched=True)
+def divisions(function: ast.FunctionDef, code: Code) -> Reports:
+    """One finding for a function, since the export stops where a result is used and not where it is made."""
+    if code.exporter != "dynamo" or not code.failed():
+        return
+    calls = [call for call in calls_in(*function.body) if code.function(call) is function]
+    edits = [during_export(edit, scripts=False) for call in calls if (edit := _plain_division(code, call))]
+    if edits:
+        assumes = "the operands are sizes, and a plain int can take the place of the result"
+        fix = assumed("Divide the sizes in Python during export", assumes, *edits)
+        message = "`torch.div` makes a tensor of sizes here, so the export loses what it knows of them"
+        yield Report(function, message, fix, harm=Harm.FAILS, exporters=DYNAMO)
+
+
+def _plain_division(code: Code, call: ast.Call) -> Replace | None:
+    # torch.div(length, 8, rounding_mode="trunc")   ->   length // 8
+    given = bind(call, ("input", "other", "rounding_mode")) or {}
+    name, mode = code.qualified(call.func), getattr(given.get("rounding_mode"), "value", None)
+    is_whole = name == "torch.floor_divide" or (name == "torch.div" and mode in ("floor", "trunc"))
+    if not is_whole or not {"input", "other"} <= given.keys() or is_kept_original(code, call):
+        return None
+    seen = [code.seen(given[name]) for name in ("input", "other") if (code.integer(given[name]) or 0) <= 0]
+    are_sizes = all(each and each.types == {"int"} and (each.minimum or 0) >= 0 for each in seen)
+    if not (are_sizes and any(each and each.varies for each in seen)):
+        return None
+    return Replace(call, "{a} // {b}", a=given["input"], b=given["other"])
