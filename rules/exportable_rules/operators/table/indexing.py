@@ -6,6 +6,7 @@ from exportable_rules.operators.swapping.swap import Swap
 
 _SCATTER = "input, dim, index, src, reduce, *, include_self=True"
 _NEGATIVE: dict[str, Any] = {"case": "with a negative axis", "fails": "torchscript"}
+_OF_SIZES: dict[str, Any] = {"needed": "sized(row) or sized(col)", "case": "of sizes", "fails": "torchscript"}
 _TRUTH: dict[str, Any] = {
     "when": "fill_value is True or fill_value is False",
     "case": "with a truth value",
@@ -30,6 +31,17 @@ SWAPS = [
     Swap("fliplr", "input", "input.flip(1)", identity=True),
     Swap("flipud", "input", "input.flip(0)"),
     Swap("ravel", "input", "input.reshape(-1)"),
+    *(
+        Swap(
+            f"{part}_indices",
+            "row, col, offset=0, *, dtype=None, device=None",
+            f"torch.ones(row, col, device=device).{part}(offset).nonzero().t()",
+            serves="dtype is None or dtype == torch.int64",
+            **fault,
+        )
+        for part in ("tril", "triu")
+        for fault in (_OF_SIZES, {})
+    ),
     Swap("argwhere", "input", "input.nonzero()", identity=True),
     Swap("rot90", "input, k=1, dims=(0, 1)", "input.flip(dims[1]).transpose(dims[0], dims[1])", serves="k % 4 == 1"),
     Swap("rot90", "input, k=1, dims=(0, 1)", "input.flip(dims[0]).transpose(dims[0], dims[1])", serves="k % 4 == 3"),
@@ -133,7 +145,7 @@ SWAPS = [
         "squeeze",
         "input, dim",
         "input",
-        needed="isinstance(dim, int) and watched() and dynamic_axis(input, dim)",
+        needed="isinstance(dim, int) and length(input, dim) == math.inf",
         serves="input.shape[dim] != 1",
         case="of a dynamic axis",
         wrong="torchscript",
