@@ -44,6 +44,17 @@ def branch_on_values(node: ast.If | ast.IfExp, code: Code) -> Reports:
     yield Report(node, message, next(iter(fixes), None), lowered.advice(_ADVICE), fallbacks=fixes[1:])
 
 
+@rule.on_call("equal")
+def flag_of_equal_tensors(call: ast.Call, code: Code) -> Reports:
+    """Report `same = torch.equal(query, key)`. Probes seldom make two tensors equal, so none could vouch for `is`."""
+    is_flag = code.is_torch_call(call, "equal") and isinstance(code.statement(call), ast.Assign)
+    if is_flag and not code.scripted(call) and dependence(code, call) is Dependence.VALUE:
+        advice = "If the flag only chooses a shortcut, ask whether it is the same tensor, with `is`."
+        yield Report(
+            call, "The example's values decide this flag, and torch.export stops here", None, advice, needs_run=True
+        )
+
+
 @rule.on(ast.While, precedence=0)
 def loop_on_values(node: ast.While, code: Code) -> Reports:
     if not code.scripted(node) and dependence(code, node.test) is Dependence.VALUE and not mentions_guard(node.test):

@@ -137,3 +137,9 @@ def test_whether_a_list_of_tensors_is_empty_follows_no_value(repo, test):
     repo.model(forward, init="self.join = True")
     project, _ = repo._arguments("onnxruntime", {"select": ("branches",)})
     assert engine.check(project, repo.observe()).findings == []
+
+
+def test_a_flag_of_equal_tensors_gets_advice_and_no_fix():
+    forward = "key = x.flip(1)\nsame = torch.equal(x, key)\nreturn x * 3 if same else x + key"
+    flag, _ = findings(model(forward), "value-branch")
+    assert (flag.fix, "`is`" in flag.advice) == (None, True)
