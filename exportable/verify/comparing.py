@@ -14,6 +14,7 @@ from typing import NamedTuple
 from exportable.finding import Finding
 from exportable.verify.results import Export, Place
 from exportable.verify.trials import Line, Trial
+from exportable.worker.protocol.verdicts import axis_failing_only_at_one
 
 
 class _Score(NamedTuple):
@@ -133,6 +134,22 @@ def fails_in(trial: Trial, fixed: Finding) -> bool:
                 if not _is_rewritten(line, trial):
                     break  # the stack is followed outwards only through lines that fixes wrote
     return False
+
+
+def has_right_probe(trial: Trial) -> bool:
+    """Whether a graph matches its model on any input at which no dynamic axis is 1."""
+    probes = (probe for export in trial.verification.exports for probe in export.probes)
+    return any(probe.outcome == "right" and 1 not in probe.sizes.values() for probe in probes)
+
+
+def fails_only_at_one(trial: Trial) -> bool:
+    """Whether all that is wrong with the graphs shows only where one dynamic axis is 1."""
+    for export in trial.verification.exports:
+        failing = [probe.sizes for probe in export.probes if probe.outcome in ("wrong", "error")]
+        right = [probe.sizes for probe in export.probes if probe.outcome == "right"]
+        if not (is_right(export) or axis_failing_only_at_one(failing, right)):
+            return False
+    return True
 
 
 def as_read(trial: Trial, lines: Iterable[Line]) -> set[Line]:

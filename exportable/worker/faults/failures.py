@@ -13,7 +13,7 @@ from ..model.builders import layer_places
 from ..model.call import ExportCall
 from ..model.serving import CPU
 from ..probes.pool import moved_axes
-from ..protocol.verdicts import Fault, Place
+from ..protocol.verdicts import Fault, Place, axis_failing_only_at_one
 from ..system.frames import distinct
 from ..watch import checks
 from . import blame, causes, interface, runtimes
@@ -171,6 +171,7 @@ def explain_failures(
         advice = _narrower_range(evidence, failing) if only_refuses else ""
     else:
         advice = runtimes.right_elsewhere(evidence, graph, failing) if is_clear else ""
+    advice = advice or _serving_from_two(evidence, failing)
     if places and not advice and all(_has_unusual_values(evidence, number) for number in failing):
         advice = f"If your inputs never hold such values, say so with `# exportable: ignore[{kind}]` on that line."
     evidence.add(Fault(kind, message, distinct(places + causes.as_guesses(suspects))[:MOST_PLACES], advice))
@@ -240,6 +241,15 @@ def _shown_places(
     for number in failing[1:12]:
         places += _node_places(call, graph, outcomes[number].message, _NODE_FAILS)
     return list(distinct(places))
+
+
+def _serving_from_two(evidence: Evidence, failing: list[int]) -> str:
+    """Many a model computes something else where an axis is 1, as after a `squeeze`, and is never used so."""
+    plans = evidence.reference.plans
+    name = axis_failing_only_at_one(
+        [plans[n].sizes for n in failing], [plans[n].sizes for n in evidence.probes("right")]
+    )
+    return name and f"Every input with {name} above 1 was right. If you serve no other, pass --axis {name}=2:."
 
 
 def _narrower_range(evidence: Evidence, failing: list[int]) -> str:

@@ -57,6 +57,14 @@ class Fault:
     advice: str = ""
 
 
+def axis_failing_only_at_one(failing: Sequence[Mapping[str, int]], right: Sequence[Mapping[str, int]]) -> str:
+    """The axis that is 1 in all the failing inputs and in none of the right ones. Empty where there is none."""
+    for name in failing[0] if failing and right else ():
+        if all(sizes[name] == 1 for sizes in failing) and all(sizes[name] != 1 for sizes in right):
+            return name
+    return ""
+
+
 @dataclass(frozen=True)
 class Probe:
     """One input, and what became of it."""

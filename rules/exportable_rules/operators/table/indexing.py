@@ -40,7 +40,7 @@ SWAPS = [
             **fault,
         )
         for part in ("tril", "triu")
-        for fault in (_OF_SIZES, {})
+        for fault in (_OF_SIZES, {"fails": "dynamo"})
     ),
     Swap("argwhere", "input", "input.nonzero()", identity=True),
     Swap("rot90", "input, k=1, dims=(0, 1)", "input.flip(dims[1]).transpose(dims[0], dims[1])", serves="k % 4 == 1"),
