@@ -90,6 +90,7 @@ BOTH = [
 DYNAMO = [
     "_cond(x.sum() > 0, torch.sin, torch.cos, [x])",
     f"_branch(x.sum() > 0, lambda x: _growing_loop({_ROW_BY_ROW})[0], lambda x: x[..., 0] * 2, [x])",
+    "_while_loop(lambda i, total, x: [total * 2 + x[i]], 0, x.shape[0], [x.sum(0)], [x])[0]",
     "_shortcut_or(h == 6, x, x * 2)",
     "x * _constant_values(torch.arange(3).sum())",
     f"_scan({_RECURRENCE}) if hasattr(torch, 'export') else x",

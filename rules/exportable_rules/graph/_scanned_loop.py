@@ -31,7 +31,7 @@ ASSUMPTION = "every turn runs the same operations on tensors of the same shapes,
 
 def is_scanned(code: Code, loop: ast.AST) -> bool:
     """Whether an export runs a loop of the graph in place of this one, by an earlier fix for the same exporter."""
-    general = ("_scripted_loop",) if code.exporter == "torchscript" else ("_loop", "_growing_loop")
+    general = ("_scripted_loop",) if code.exporter == "torchscript" else ("_while_loop", "_loop", "_growing_loop")
     helpers = (_helper(code).name, *general)
     earlier = code.before(code.statement(loop))
     others = [each for each in code.ancestors(loop) if isinstance(each, ast.If) and start(loop) > end(each.body[-1])]

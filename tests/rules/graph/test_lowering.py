@@ -194,8 +194,10 @@ def require_all_on_dynamo(watched):
         torch.testing.assert_close(build(after)(x), expected, rtol=0, atol=0)
         torch.testing.assert_close(build(as_exported)(x), expected)
 
-    # One export, for a list that grows, a branch inside a loop, and a branch that sets what its other arm does not.
-    names = "shrinks", "skips", "sets_a_flag"
+    # One export, for torch's own loop, a list that grows, a branch inside a loop, and a branch that sets what its
+    # other arm does not.
+    assert "_while_loop(self._windows_" in after
+    names = "windows", "shrinks", "skips", "sets_a_flag"
     assert export_fault(only(after, *names), inputs(), AXES, "dynamo", reference=only(watched.before, *names)) is None
 
     advice = [finding.advice for finding in watched.findings("torchscript") if finding.fix is None]

@@ -11,7 +11,7 @@ import ast
 from exportable.syntax.nodes import leaves, walk
 from exportable_rules.graph._joins import Obstacle
 from exportable_rules.graph.lowering import functions, truth
-from exportable_rules.graph.lowering.draft import Draft, expression_of, statements_of
+from exportable_rules.graph.lowering.draft import Draft, Helpers, expression_of, statements_of
 from exportable_rules.graph.lowering.exits import own_exits
 from exportable_rules.graph.lowering.variables import assigned, changed, live_before, written
 
@@ -78,7 +78,8 @@ def _call(
     bodies = [lower(arm, bound, set()) for arm in arms]
     names = functions.inputs(draft, bodies, bound)
     both = [draft.define(role, names, body) for role, body in zip(("if", "else"), bodies, strict=True)]
-    draft.has_general_form |= not draft.depth
+    if not draft.depth:
+        draft.other_forms.add(Helpers.GENERAL)
     arguments: list[ast.expr | str] = [condition, *both, f"[{', '.join(names)}]"]
     is_plain = is_plain and "self" not in names  # `torch.cond` takes only tensors and numbers.
     if is_plain and is_outermost and len(draft.functions) == len(both) and not draft.is_general:

@@ -6,6 +6,7 @@ import ast
 import copy
 import re
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any, TypeVar
 
 from exportable.authoring import Code, Helper, Hole, Import, Kind, Template, joined
@@ -23,6 +24,7 @@ _OUTSIDE_NAME = re.compile(r"__outside_(\w+?)__")
 _OUTSIDE: dict[str, Hole] = {
     "torch": Import("torch"),
     "cond": Helper("cond", "_cond"),
+    "while_loop": Helper("while_loop", "_while_loop"),
     "sym_min": Helper("size_math", "_sym_min"),
     "sym_max": Helper("size_math", "_sym_max"),
     **{
@@ -36,18 +38,26 @@ _KINDS = (Kind.TENSOR, Kind.INT, Kind.FLOAT, Kind.BOOL, Kind.SEQUENCE, Kind.SHAP
 _ABOUT_TYPES = ("dim", "ndim", "dtype", "device", "is_tensor")
 
 
+class Helpers(Enum):
+    """Which helpers a draft takes where it has a choice. Each is longer than the one before, and allows more."""
+
+    PLAIN = "plain"
+    USUAL = "usual"
+    GENERAL = "general"
+
+
 class Draft:
-    def __init__(self, code: Code, root: Root, statements: Sequence[ast.stmt], is_general: bool) -> None:
-        """With `is_general`, it takes the helpers that allow most, though shorter ones might do."""
+    def __init__(self, code: Code, root: Root, statements: Sequence[ast.stmt], helpers: Helpers) -> None:
         function = code.function(root)
         assert function is not None
-        self.code, self.root, self.function, self.is_general = code, root, function, is_general
+        self.code, self.root, self.function, self.helpers = code, root, function, helpers
+        self.is_general = helpers is Helpers.GENERAL
         self.statements = [copied(statement) for statement in statements]
         self.is_torchscript = code.exporter == "torchscript"
         self.is_method = _can_take_methods(code.parent(function)) and "self" in parameters(function.args)
         """Whether the new functions are methods too. Otherwise they stand in the module."""
-        self.has_general_form = False
-        """Whether a draft with `is_general` would differ."""
+        self.other_forms: set[Helpers] = set()
+        """The helpers with which a draft would differ from one with the usual helpers."""
         self.is_plain = False
         """Whether it is one branch that `torch.cond` itself records."""
         self.functions: list[ast.FunctionDef] = []

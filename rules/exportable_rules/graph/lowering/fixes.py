@@ -24,11 +24,16 @@ from exportable.syntax.nodes import leaves
 from exportable_rules.graph._joins import Obstacle
 from exportable_rules.graph.lowering import comprehensions, headers, lists, numbers
 from exportable_rules.graph.lowering.blocks import lowered_block
-from exportable_rules.graph.lowering.draft import Draft, Root, as_template
+from exportable_rules.graph.lowering.draft import Draft, Helpers, Root, as_template
 from exportable_rules.graph.lowering.region import Region
 
 _BRANCH = "both arms give tensors of one rank and type, and change nothing but the function's own variables"
 _LOOP = "each turn keeps the rank of what it hands to the next, and changes nothing but the function's own variables"
+_TITLE_ENDS = {
+    Helpers.PLAIN: ", with `torch.while_loop`",
+    Helpers.USUAL: "",
+    Helpers.GENERAL: ", with fewer limits on its body",
+}
 
 
 class Lowered(NamedTuple):
@@ -51,15 +56,15 @@ def kept_in_graph(code: Code, root: Root) -> Lowered:
         return Lowered([])
     try:
         region = Region(code, root)
-        short = Draft(code, root, region.statements, is_general=False)
-        fixes = [_fix(short, region)]
+        usual = Draft(code, root, region.statements, Helpers.USUAL)
+        fixes = {Helpers.USUAL: _fix(usual, region)}
         if not code.watched:
-            return Lowered(fixes if short.is_plain else [])
-        if short.has_general_form:
-            fixes.append(_fix(Draft(code, root, region.statements, is_general=True), region))
+            return Lowered([*fixes.values()] if usual.is_plain else [])
+        for helpers in usual.other_forms:
+            fixes[helpers] = _fix(Draft(code, root, region.statements, helpers), region)
     except Obstacle as obstacle:
         return Lowered([], obstacle if code.watched else None)
-    return Lowered(fixes)
+    return Lowered([fixes[helpers] for helpers in Helpers if helpers in fixes])
 
 
 def _fix(draft: Draft, region: Region) -> Fix:
@@ -73,8 +78,7 @@ def _fix(draft: Draft, region: Region) -> Fix:
     edits = [_call(draft, region, as_template(statements)), always(_definitions(draft))]
     is_branch = isinstance(draft.root, (ast.If, ast.IfExp))
     title = "Record both arms in the graph" if is_branch else "Keep the loop in the graph"
-    if draft.is_general:
-        title += ", with fewer limits on its body"
+    title += _TITLE_ENDS[draft.helpers]
     return assumed(title, _BRANCH if is_branch else _LOOP, *edits)
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from exportable.syntax.nodes import called, calls_in, names_in, walk
 from exportable_rules.graph._joins import Obstacle
 from exportable_rules.graph.lowering import functions
-from exportable_rules.graph.lowering.draft import Draft, expression_of, original, statements_of
+from exportable_rules.graph.lowering.draft import Draft, Helpers, expression_of, original, statements_of
 from exportable_rules.graph.lowering.variables import changed, live_before
 
 _NO_CELL = "the TorchScript exporter refuses a recurrent cell in a loop; --fix-script moves the export to dynamo"
@@ -65,6 +65,10 @@ def lowered(
     shared = [name for name in functions.inputs(draft, [body], bound) if name not in (counter, *state)]
     turn = draft.define("turn", [counter, *state, *shared], body)
 
+    if helper == "loop" and not is_first_apart and _is_plain(draft, loop, state):
+        draft.other_forms.add(Helpers.PLAIN)
+        helper = "while_loop" if draft.helpers is Helpers.PLAIN else helper
+
     lines, start = [], loop.start
     values = ["None" if name in unset else name for name in state]
     if is_first_apart:
@@ -84,6 +88,12 @@ def lowered(
     return [*lines, *functions.assignment(state, call), *functions.as_numbers(draft, [n for n in state if n in live])]
 
 
+def _is_plain(draft: Draft, loop: Counted, state: list[str]) -> bool:
+    """Whether `torch.while_loop` may take it: the only subgraph, which hands on tensors and runs to its end."""
+    is_alone = len(draft.functions) == 1 and not draft.depth
+    return is_alone and not loop.going and all(draft.types_of_variable(name) <= {"tensor"} for name in state)
+
+
 def _starts_empty(draft: Draft, loop: Counted, name: str, unset: list[str]) -> bool:
     """Whether the first turn makes this part of the state. That turn then runs before the loop."""
     if name in unset:
@@ -96,7 +106,7 @@ def _helper(draft: Draft, body: list[ast.stmt], state: list[str], unset: list[st
         return "scripted_loop"
     if unset or any(_changes_shape(draft, body, name) for name in state):
         return "growing_loop"
-    draft.has_general_form = True
+    draft.other_forms.add(Helpers.GENERAL)
     return "growing_loop" if draft.is_general else "loop"
 
 
