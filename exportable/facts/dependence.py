@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from exportable.facts.aliases import history, stored_into
 from exportable.facts.code import Code, once_per_node
+from exportable.facts.failures import Failure
 from exportable.facts.inference.calls import counted_range
 from exportable.facts.values import ARITHMETIC, Kind, Value
 from exportable.syntax.nodes import calls_in, children, contains, last_name, walk
@@ -88,10 +89,18 @@ def _follows(code: Code, read: _Read) -> bool:
     if isinstance(read.node, _OPERATORS):  # its operands tell
         return False
     if read.of is Dependence.SIZE:
-        return value.dynamic is not False or _was_hidden(code, read.node)
+        return value.dynamic is not False or _was_hidden(code, read.node) or _stopped_export(code, read.node)
     # Without a run, a name that is only guessed to be a tensor is not enough.
     calls = [call for call in calls_in(code.origin(read.node)) if isinstance(call.func, ast.Attribute)]
     return not value.weight and bool(value.seen or any(last_name(call.func) in _READS_VALUES for call in calls))
+
+
+def _stopped_export(code: Code, size: ast.expr) -> bool:
+    """Whether dynamo could not decide a test of this size. Values decide it then, though no probe's values changed it."""
+    if not code.failed(Failure.UNKNOWN_SIZE):
+        return False
+    branch = code.statement(size)
+    return isinstance(branch, ast.If) and contains(branch.test, size) and code.blamed(branch.test)
 
 
 def _was_hidden(code: Code, size: ast.expr) -> bool:

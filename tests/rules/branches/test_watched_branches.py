@@ -37,3 +37,16 @@ def test_a_shortcut_that_differs_from_the_general_arm_stays_in_the_graph(repo, n
 def test_arms_of_one_shape_need_no_helper(repo):
     after = patched(repo, "if x.mean() > 0:\n    x = self.layer(x)\nreturn x")
     assert "torch.where(x.mean() > 0, self.layer(x), x)" in after
+
+
+def test_a_count_that_no_probe_changes_is_still_kept_in_the_graph(repo):
+    forward = """
+        kept = torch.cat([x, x.new_ones(3, 8)])
+        kept = kept[kept[:, 0] > -30][:2]
+        if kept.numel() == 0:
+            return x.new_zeros(8)
+        return kept.sum(0) + kept.max()
+    """
+    result = repo.script(axes={"x": {0: "batch"}}, options="dynamo=True").model(forward).fix()
+    assert result.confirmed
+    assert [finding.rule for finding in result.fixed] == ["empty-branch"]
