@@ -96,7 +96,7 @@ def _follows(code: Code, read: _Read) -> bool:
 
 
 def _stopped_export(code: Code, size: ast.expr) -> bool:
-    """Whether dynamo could not decide a test of this size. Values decide it then, though no probe's values changed it."""
+    """Whether dynamo could not decide a test of this size. Then values decide it, though no probe changed it."""
     if not code.failed(Failure.UNKNOWN_SIZE):
         return False
     branch = code.statement(size)

@@ -52,10 +52,11 @@ def _for_operators(pool: Pool, steps: list[Step], exporter: str) -> Iterator[str
         return [step for step in steps if _BUILT_FROM.get(step.operator, step.operator) in names and step.from_input]
 
     example = pool.call.example
-    if sensitive_to("zeros"):
+    needs_zeros = bool(sensitive_to("zeros")) or (exporter == "dynamo" and any(map(_adds_an_epsilon, steps)))
+    if needs_zeros:
         yield inputs.ZERO_PADDED
     is_masked = bool(sensitive_to("masked")) and _has_mask(steps, example)
-    if is_masked or sensitive_to("zeros") or any(map(_is_whole, sensitive_to("whole zeros"))):
+    if is_masked or needs_zeros or any(map(_is_whole, sensitive_to("whole zeros"))):
         yield inputs.ALL_PADDING
     if is_masked:
         for index, tensor in enumerate(example):
@@ -73,6 +74,11 @@ def _for_operators(pool: Pool, steps: list[Step], exporter: str) -> Iterator[str
     if peaks and any(tensor.is_floating_point() for tensor in example):
         factor = min(max(2 ** math.ceil(math.log2(_CONFIDENT / min(peaks))), 4), _MOST_FACTOR)
         yield from (inputs.scaled(factor), inputs.scaled(-factor))
+
+
+def _adds_an_epsilon(step: Step) -> bool:
+    """Whether a step adds a number so small that the dynamo exporter's optimiser takes it for 0."""
+    return step.operator in ("add", "sub") and step.from_input and any(0 < abs(one) <= 1e-8 for one in step.constants)
 
 
 def _is_whole(step: Step) -> bool:
