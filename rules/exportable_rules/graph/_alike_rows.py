@@ -19,7 +19,7 @@ def from_first_row(code: Code, node: ast.AST) -> Fix | None:
             reads = [part for part in walk(node.elt) if isinstance(part, ast.Name) and part.id == row]
             if reads and all(last_name(code.parent(read) or read) in ("shape", "size") for read in reads):
                 edit = Replace(rows, "[{rows}[0]]", rows=rows)
-                is_tensor = Template("{torch}.is_tensor({rows})", rows=rows)
+                is_tensor = Template("isinstance({rows}, {torch}.Tensor)", rows=rows)
                 return assumed(
                     "Read the first row's shape during export",
                     "the number of these shapes does not matter",

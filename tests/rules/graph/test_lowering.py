@@ -224,5 +224,6 @@ def test_a_function_that_pads_still_takes_a_list(repo):
     result = repo.model("return padded(x)", above=above).script("(torch.randn(2, 5, 4),)").fix()
     assert result.after.confirmed
     after = result.project.source(repo.root / "model.py").text
+    torch.jit.script(build(after))
     takes_a_list = build(after.replace("padded(x)", "padded([x[0], x[1, :2]])"))
     assert export_fault(takes_a_list, inputs()[:1], [{}]) is None

@@ -88,7 +88,9 @@ def _call(draft: Draft, region: Region, new: Template) -> Edit:
     if leaves(region.statements) and not draft.code.is_elif(first):
         edit = Before(first, new)
     conditions: list[Hole] = [TRACING] if draft.is_torchscript else []
-    conditions += [Template("{torch}.is_tensor({x})", x=name) for name in dict.fromkeys(draft.taken_for_tensors)]
+    conditions += [
+        Template("isinstance({x}, {torch}.Tensor)", x=name) for name in dict.fromkeys(draft.taken_for_tensors)
+    ]
     return during_export(edit, *conditions, scripts=False)
 
 
