@@ -137,13 +137,13 @@ def fails_in(trial: Trial, fixed: Finding) -> bool:
 
 
 def has_right_probe(trial: Trial) -> bool:
-    """Whether a graph matches its model on any input at which no dynamic axis is 1."""
-    probes = (probe for export in trial.verification.exports for probe in export.probes)
-    return any(probe.outcome == "right" and 1 not in probe.sizes.values() for probe in probes)
+    """Whether a graph matches its model on the example, or on any input at which no dynamic axis is 1."""
+    right = (probe for export in trial.verification.exports for probe in export.probes if probe.outcome == "right")
+    return any(probe.values == "example" or 1 not in probe.sizes.values() for probe in right)
 
 
 def fails_only_at_one(trial: Trial) -> bool:
-    """Whether all that is wrong with the graphs shows only where one dynamic axis is 1."""
+    """Whether each graph is right, or misses just the probes at which one dynamic axis is 1."""
     for export in trial.verification.exports:
         failing = [probe.sizes for probe in export.probes if probe.outcome in ("wrong", "error")]
         right = [probe.sizes for probe in export.probes if probe.outcome == "right"]

@@ -78,7 +78,7 @@ def _for_operators(pool: Pool, steps: list[Step], exporter: str) -> Iterator[str
 
 def _adds_an_epsilon(step: Step) -> bool:
     """Whether a step adds a number so small that the dynamo exporter's optimiser takes it for 0."""
-    return step.operator in ("add", "sub") and step.from_input and any(0 < abs(one) <= 1e-8 for one in step.constants)
+    return step.operator == "add" and step.from_input and any(0 < abs(one) <= 1e-8 for one in step.constants)
 
 
 def _is_whole(step: Step) -> bool:

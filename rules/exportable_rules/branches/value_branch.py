@@ -48,6 +48,7 @@ def branch_on_values(node: ast.If | ast.IfExp, code: Code) -> Reports:
 def flag_of_equal_tensors(call: ast.Call, code: Code) -> Reports:
     """Report `same = torch.equal(query, key)`. Probes seldom make two tensors equal, so none could vouch for `is`."""
     is_flag = code.is_torch_call(call, "equal") and isinstance(code.statement(call), ast.Assign)
+    is_flag &= not any(isinstance(holder, ast.IfExp) for holder in code.ancestors(call))
     if is_flag and not code.scripted(call) and dependence(code, call) is Dependence.VALUE:
         advice = "If the flag only chooses a shortcut, ask whether it is the same tensor, with `is`."
         yield Report(

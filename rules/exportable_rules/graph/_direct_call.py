@@ -19,7 +19,10 @@ def direct_call(call: ast.Call, forward: Function, takes_context: bool) -> Edit 
 def _needs_no_real_context(forward: Function) -> bool:
     """Whether `forward` reads from its context only what it has put there."""
     is_class_method = any(dotted(decorator) == "classmethod" for decorator in forward.decorator_list)
-    context = list(parameters(forward.args))[1 if is_class_method else 0]
+    named = list(parameters(forward.args))[1 if is_class_method else 0 :]
+    if not named:  # It comes through `*args`.
+        return False
+    context = named[0]
     used = [node for node in walk(forward) if isinstance(node, ast.Attribute) and dotted(node.value) == context]
     stored = {node.attr for node in used if isinstance(node.ctx, ast.Store)}
     return all(node.attr in stored or node.attr in _PLAIN_CONTEXT for node in used)

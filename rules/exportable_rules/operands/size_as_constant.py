@@ -17,8 +17,10 @@ from exportable.authoring import (
     always,
     assumed,
 )
+from exportable.facts.branches.speculation import is_selection
 from exportable.facts.dependence import Evidence, evidence
 from exportable.facts.sizes.traced import is_fixed_size
+from exportable.facts.sizes.unit_axes import is_channel_axis
 from exportable.syntax.nodes import called, last_name, statements, walk
 
 rule = Rule("size-as-constant", Harm.FAILS)
@@ -73,7 +75,7 @@ def fixed_sizes(function: ast.FunctionDef, code: Code) -> Reports:
             edits.append(always(After(statement, "{name} = {f}({name})", f=_HELPER, name=name.id)))
     if edits:
         fix = assumed(
-            "Make the fixed sizes constants", "the sizes that no probe changed are the same for every input", *edits
+            "Make the fixed sizes constants", "these numbers of channels are the same for every input", *edits
         )
         message = "an operator needs a constant, and may get it from a size that this function reads"
         yield Report(function, message, fix, hint=True, exporters=TORCHSCRIPT, last_resort=True)
@@ -83,7 +85,7 @@ def _is_size_read(code: Code, node: ast.expr) -> bool:
     """`x.size(1)` or `x.shape[1]`, where the run showed one value and nothing makes it a constant yet."""
     is_read = called(node) == "size" or (isinstance(node, ast.Subscript) and code.value(node.value).kind is Kind.SHAPE)
     seen = code.seen(node) if is_read else None
-    return bool(seen and seen.types == {"int"} and is_fixed_size(code, node) and not _is_pinned(code, node))
+    return bool(seen and seen.types == {"int"} and _may_be_pinned(code, node))
 
 
 def _unpacked_sizes(code: Code, statement: ast.stmt) -> list[ast.Name]:
@@ -92,15 +94,20 @@ def _unpacked_sizes(code: Code, statement: ast.stmt) -> list[ast.Name]:
         return []
     names = [each for each in getattr(statement.targets[0], "elts", ()) if isinstance(each, ast.Name)]
     uses = {name: [use for use in code.uses(name) if code.seen(use)] for name in names}
-    return [
-        name
-        for name, reads in uses.items()
-        if reads and all(is_fixed_size(code, read) and not _is_pinned(code, read) for read in reads)
-    ]
+    return [name for name, reads in uses.items() if reads and all(_may_be_pinned(code, read) for read in reads)]
 
 
-def _is_pinned(code: Code, size: ast.expr) -> bool:
-    return called(code.parent(size)).rstrip("_0123456789") == _HELPER.name
+def _may_be_pinned(code: Code, size: ast.expr) -> bool:
+    """Whether it is a weight's size or a number of channels, and no constant yet.
+
+    Any other size may change though no probe changed it, as the count of a mask's items does.
+    """
+    tensor, axis = code.value(size).size_of or (None, None)
+    is_pinned = called(code.parent(size)).rstrip("_0123456789") == _HELPER.name
+    if tensor is None or axis is None or is_pinned or not is_fixed_size(code, size):
+        return False
+    is_channels = axis != 0 and is_channel_axis(code, tensor, axis) and not is_selection(code, tensor)
+    return is_channels or code.value(tensor).weight
 
 
 def _constants(call: ast.Call, name: str) -> list[ast.expr]:

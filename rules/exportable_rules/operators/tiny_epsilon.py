@@ -16,6 +16,7 @@ from exportable.authoring import (
     during_export,
     safe,
 )
+from exportable.facts.export_paths import is_kept_original
 
 rule = Rule("tiny-epsilon", Harm.WRONG, DYNAMO)
 
@@ -28,27 +29,32 @@ _TITLE = "Add it as a vector during export"
 @rule.on(ast.BinOp, watched=True)
 def epsilon_in_a_sum(node: ast.BinOp, code: Code) -> Reports:
     # norm + 1e-8   ->   _plus_epsilon(norm, 1e-8)
-    if not isinstance(node.op, ast.Add) or code.failed() or code.scripted(node):
+    if not _is_open_sum(code, node):
         return
     for x, epsilon in ((node.left, node.right), (node.right, node.left)):
         # The call works out the tensor first, so a number that came first must have no side effect.
         if _is_dropped(code, epsilon) and _is_float_tensor(code, x) and code.is_pure(epsilon):
-            edit = always(Replace(node, "{f}({x}, {epsilon})", f=_HELPER, x=x, epsilon=epsilon))
+            edit = Replace(node, "{f}({x}, {epsilon})", f=_HELPER, x=x, epsilon=epsilon)
+            # TorchScript takes only a tensor and a float for the helper, whatever the constructor was given.
+            has_those_types = isinstance(epsilon, ast.Constant) and code.value(x).proven
+            edit = always(edit) if has_those_types else during_export(edit, scripts=False)
             yield Report(node, _MESSAGE, safe(_TITLE, edit), hint=True)
 
 
 @rule.on(ast.AugAssign, watched=True)
 def epsilon_added_in_place(node: ast.AugAssign, code: Code) -> Reports:
     # norm += 1e-8   ->   norm.copy_(_plus_epsilon(norm, 1e-8))
-    if not isinstance(node.op, ast.Add) or code.failed() or code.scripted(node) or not _is_dropped(code, node.value):
+    if not (_is_open_sum(code, node) and _is_dropped(code, node.value)):
         return
     if isinstance(node.target, ast.Name) and any(_is_float_tensor(code, use) for use in code.uses(node.target)):
         edit = Replace(node, "{x}.copy_({f}({x}, {epsilon}))", f=_HELPER, x=node.target.id, epsilon=node.value)
-        yield Report(node, _MESSAGE, safe(_TITLE, during_export(edit, _is_tensor(node.target))), hint=True)
+        is_tensor = Template("isinstance({x}, {torch}.Tensor)", x=node.target.id)
+        yield Report(node, _MESSAGE, safe(_TITLE, during_export(edit, is_tensor, scripts=False)), hint=True)
 
 
-def _is_tensor(name: ast.Name) -> Template:
-    return Template("isinstance({x}, {torch}.Tensor)", x=name.id)
+def _is_open_sum(code: Code, node: ast.BinOp | ast.AugAssign) -> bool:
+    """Whether it is a sum in a graph that was written, which a fix can reach and none has."""
+    return isinstance(node.op, ast.Add) and not (code.failed() or code.scripted(node) or is_kept_original(code, node))
 
 
 def _is_dropped(code: Code, number: ast.expr) -> bool:

@@ -1,6 +1,9 @@
 """The dynamo exporter drops a tiny number from a sum, which only zeros show."""
 
 import pytest
+import torch
+
+from support import build
 
 NORM = "norm = x.abs().sum(1, keepdim=True)\n"
 
@@ -17,6 +20,8 @@ def test_a_dropped_epsilon_is_found_and_kept(repo, forward):
     assert [fault.kind for fault in result.before.faults] == ["wrong-output"]
     assert result.confirmed
     assert [finding.rule for finding in result.fixed] == ["tiny-epsilon"]
+    with_a_whole_number = result.project.content(repo.root / "model.py").decode().replace("1e-12", "0")
+    torch.jit.script(build(with_a_whole_number))
 
 
 @pytest.mark.parametrize(("epsilon", "options"), [("1e-6", "dynamo=True"), ("1e-8", "dynamo=False")])
