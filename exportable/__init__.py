@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["ExportableError", "Finding", "Problem", "Request", "Result", "check", "fix", "init", "verify_export"]
 
 if TYPE_CHECKING:

@@ -40,7 +40,7 @@ class Settings:
     samples: tuple[str, ...] = ()
     python: str | None = None
     against: str | None = None
-    isolated: bool = False
+    isolated: bool = field(default=False, compare=False)
     """Whether the config file was passed over on request."""
 
     @property

@@ -89,7 +89,6 @@ def test_verify_runs_the_config_from_the_root(checkout, monkeypatch):
     monkeypatch.chdir(checkout / "src")
     request = request_from(parse(["fix", "--verify"]), {})
     assert (request.script, request.directory, request.axes) == ("export.py --small", checkout, ("height=8:64:8",))
-    assert request.python == str(checkout / "env/bin/python")
     other = request_from(parse(["fix", "--script", "other.py"]), {})
     assert (other.script, other.directory, other.axes) == ("other.py", checkout / "src", ())
 

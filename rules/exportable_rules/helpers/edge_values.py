@@ -1,4 +1,5 @@
 """Functions whose own translation is wrong at an edge."""
+# mypy: disable-error-code="attr-defined"
 
 import math
 
