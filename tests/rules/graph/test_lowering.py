@@ -34,6 +34,18 @@ LOOPS = {
             path.insert(0, tag)
         return torch.tensor(path)
     """,
+    "name_of_the_result": """
+        ys = []
+        for i in range(1, t):
+            ys.append(x[:, :i].sum(1, keepdim=True))
+        ys = torch.cat(ys, 1)
+        return ys
+    """,
+    "name_of_the_source": """
+        x = [x[:, i : i + 2].sum(1) for i in range(t - 1)]
+        x = torch.stack(x)
+        return x
+    """,
     "read_back": """
         ys = [x[:, 0]]
         for i in range(1, t):

@@ -27,12 +27,28 @@ def as_loops(draft: Draft, statements: list[ast.stmt]) -> list[ast.stmt]:
             match statement:
                 case ast.Assign([ast.Name(name)], value) if value is found and name not in names_in(found):
                     return [*loops, *_loop(draft, found, name)]
+                # x = [f(row) for row in x]
+                case ast.Assign([ast.Name() as target], value) if value is found:
+                    return [*loops, *_loop(draft, found, _renamed(draft, target, statements))]
             name = draft.fresh("items")
             loops += _loop(draft, found, name)
             rewritten([statement], lambda node, old=found, name=name: expression_of(name) if node is old else node)  # type: ignore[misc]
         return [*loops, statement]
 
     return rewritten(statements, change)
+
+
+def _renamed(draft: Draft, target: ast.Name, statements: list[ast.stmt]) -> str:
+    """A new name for a list that takes the name of what it is made from. The statements that read it get that name."""
+    store = original(target)
+    uses = draft.code.uses(store) if isinstance(store, ast.Name) else []
+    if not uses or not all(map(draft.code.definition, uses)):
+        raise draft.obstacle(target)
+    name = draft.fresh("items")
+    for node in walk(*statements):
+        if isinstance(node, ast.Name) and original(node) in uses:
+            node.id = name
+    return name
 
 
 def _must_go(draft: Draft, node: ast.AST) -> bool:

@@ -90,7 +90,8 @@ class _List:
         match node:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
                 values[:] = [self._made(v) if self._is_it(t) else v for t, v in zip(targets, values, strict=True)]
-            case ast.Assign([target], value) if self._is_it(target):
+            # `ys = torch.cat(ys)` gives the name to a tensor, which needs no change.
+            case ast.Assign([target], value) if self._is_it(target) and not self._draft.is_tensor(value):
                 node.value = self._made(value)
             case ast.AugAssign(target, ast.Add(), more) if self._is_it(target):
                 return self._extended(self._made(more))
