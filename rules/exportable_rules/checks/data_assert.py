@@ -11,11 +11,12 @@ from exportable.facts.code import once_per_node
 from exportable.facts.dependence import Dependence, check_dependence, tests_a_type
 from exportable.facts.effects import has_effects
 from exportable.facts.exceptions import is_caught, raises
-from exportable.syntax.nodes import names_in, without_docstring
+from exportable.syntax.nodes import Function, called, names_in, walk, without_docstring
 
 rule = Rule("data-assert", Harm.FAILS)
 
 _SKIP = "Skip the check during export"
+_BUILTINS_WITH_EFFECTS = ("setattr", "delattr", "exec", "eval", "next", "open")
 
 
 @rule.on(ast.Assert, ast.If, ast.Expr)
@@ -38,6 +39,40 @@ def check(statement: ast.stmt, code: Code) -> Reports:
     # The size of a selection is known only from values. Any other size costs no more than a warning or a constraint.
     stops = reads is Dependence.VALUE or any(is_selection(code, c) for each in group for c in conditions(each, code))
     yield Report(statement, _message(reads), fix, harm=Harm.FAILS if stops else Harm.NOT_PORTABLE, needs_run=not stops)
+
+
+@rule.on(ast.Expr, watched=True)
+def call_of_a_checker(statement: ast.Expr, code: Code) -> Reports:
+    """`match_shape(x, 3, -1)`, where the export stops in what the function works out for its checks."""
+    call = statement.value
+    if not (isinstance(call, ast.Call) and code.failed() and code.blamed(statement)) or code.scripted(statement):
+        return
+    callees = list(code.callees(call))
+    only_checks = bool(callees) and all(_only_raises(*callee) for callee in callees)
+    if only_checks and all(map(code.is_pure, (*call.args, *call.keywords))) and not is_caught(statement, code):
+        fix = assumed(_SKIP, f"`{code.text(call.func)}` only checks its arguments", delete(statement))
+        yield Report(statement, "The export stops inside this check", fix, last_resort=True)
+
+
+def _only_raises(code: Code, function: Function) -> bool:
+    """Whether a function can raise, and changes nothing but lists of its own."""
+    nodes = walk(*function.body)
+    for node in nodes:
+        if isinstance(node, (ast.Global, ast.Nonlocal, ast.AugAssign)):
+            return False
+        if isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load):
+            return False
+        if isinstance(node, ast.Call) and not (code.is_pure(node) or _is_harmless(code, node)):
+            return False
+    return any(isinstance(node, (ast.Raise, ast.Assert)) for node in nodes)
+
+
+def _is_harmless(code: Code, call: ast.Call) -> bool:
+    """A builtin, a method of a string or a tuple, or one of a list that the function itself has made."""
+    if not isinstance(call.func, ast.Attribute):
+        return (code.qualified(call.func) or "").startswith("builtins.") and called(call) not in _BUILTINS_WITH_EFFECTS
+    owner = code.origin(call.func.value)
+    return isinstance(owner, (ast.Constant, ast.List)) or call.func.attr in ("count", "index", "size")
 
 
 def _message(reads: Dependence) -> str:

@@ -231,3 +231,20 @@ def test_a_handler_around_a_layer_of_another_file():
     assert [finding.hint for finding in findings(files, RULE)] == [False]
     files["net.py"] = model(handling, "self.stage = stage.Model()", above="import stage").replace("s Model", "s Net")
     assert [finding.hint for finding in findings(files, RULE)] == [True]
+
+
+CHECKER = """
+def match_shape(x, *expected):
+    error = TypeError("got (%s)" % ", ".join("%d" % size for size in x.shape))
+    if x.dim() != len(expected):
+        raise error
+    {last}
+"""
+
+
+@pytest.mark.parametrize(("last", "is_skipped"), [("return x.shape[0]", True), ("x.clamp_(max=1e9)", False)])
+def test_a_call_that_only_checks_is_skipped_where_the_export_stops_in_it(repo, last, is_skipped):
+    repo.script(options="dynamo=True").model("match_shape(x, -1, -1)\nreturn x * 2", above=CHECKER.format(last=last))
+    result = repo.fix()
+    assert ("The export stops inside this check" in [finding.message for finding in result.fixed]) == is_skipped
+    assert result.confirmed or not is_skipped
