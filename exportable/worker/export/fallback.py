@@ -13,8 +13,8 @@ from ..system.isolation import patched
 
 NEEDS_VALUE = r"DataDependent|[Dd]ata.dependent|unbacked"
 """In the message of a capture that stops where Python needs a tensor's value."""
-_ONLY_STRICT_TAKES_IT = r"numpy\(\) is not supported for tensor subclasses"
-"""The strict capture follows NumPy code, at which the usual one stops."""
+NEEDS_ARRAY = r"numpy\(\) is not supported for tensor subclasses"
+"""In the message of the usual capture where it stops at NumPy code, which the strict one follows."""
 
 
 class Capture(NamedTuple):
@@ -52,7 +52,7 @@ def strict_got_further(captures: list[Capture]) -> bool:
     if strict is None or strict.error is None:
         return strict is not None
     usual = captures[0].error
-    if usual is None or not re.search(_ONLY_STRICT_TAKES_IT, describe(usual)):
+    if usual is None or not re.search(NEEDS_ARRAY, describe(usual)):
         return False  # The two may differ only because a fix acts in the usual capture, and fails there.
     return re.search(NEEDS_VALUE, describe(strict.error)) is not None and _line(usual) != _line(strict.error)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+import re
 import sys
 from types import FrameType
 from typing import Any, Iterator
@@ -11,6 +12,7 @@ from typing import Any, Iterator
 import torch
 
 from ..export.exporting import Attempt
+from ..export.fallback import NEEDS_ARRAY
 from ..export.open_questions import Question
 from ..model.state import Snapshot
 from ..protocol.printing import is_portable, with_axis_names
@@ -30,7 +32,7 @@ _OPPOSITES.update({opposite: test for test, opposite in _OPPOSITES.items()})
 
 
 def explain_numbers(evidence: Evidence, attempt: Attempt) -> None:
-    if evidence.call.dynamo and attempt.needs_a_value:
+    if evidence.call.dynamo and (attempt.needs_a_value or re.search(NEEDS_ARRAY, attempt.error)):
         with contextlib.suppress(Crashed):
             evidence.numbers = isolated(lambda: _numbers(evidence, attempt.question))
 

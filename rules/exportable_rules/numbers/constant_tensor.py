@@ -196,10 +196,18 @@ def _worked_out(code: Code, reads: list[ast.expr]) -> Fix:
             tensor = Template("{x}.reshape(())", x=tensor)
         values = Template("{f}({x})", f=Helper("constant_values", "_constant_values"), x=tensor)
         if called(call) == "numpy":
-            values = Template("{array}({values})", array=Import("numpy.array"), values=values)
+            values = _as_array(code, read, values)
         edits.append(during_export(Replace(call if isinstance(call, ast.Call) else read, values), scripts=False))
     title = "Work the values out from the real weights during export"
     return assumed(title, _ASSUMES, *edits)
+
+
+def _as_array(code: Code, tensor: ast.expr, values: Template) -> Template:
+    """The values as an array of the type that the tensor had in the run."""
+    seen, array = code.seen(tensor), Import("numpy.array")
+    if seen is None or len(seen.dtypes) != 1:
+        return Template("{array}({values})", array=array, values=values)
+    return Template(f'{{array}}({{values}}, "{min(seen.dtypes)}")', array=array, values=values)
 
 
 def _data_before(code: Code, reads: list[ast.expr]) -> list[ast.Attribute]:

@@ -174,3 +174,15 @@ def test_a_function_that_raised_on_tensors_takes_them_and_one_that_ran_is_unchan
     assert text.count("torch.is_tensor(") == 1
     x = torch.randn(2, 5)
     torch.testing.assert_close(build(text)(x), build(text)(x.numpy()), rtol=0, atol=0)
+
+
+def test_a_weight_that_goes_through_numpy_keeps_its_type(repo):
+    forward = """
+        kept = np.flatnonzero(self.switches.data.cpu().numpy())
+        lowest = float(np.finfo(self.switches.detach().numpy().dtype).min)
+        return x[:, kept].clamp(min=lowest)
+    """
+    twin = Twin("constant-tensor", forward, "self.switches = nn.Parameter(torch.tensor([1.0, 0, 1]))", axes=(0,))
+    result = lay_out(repo, twin, dynamo=True).fix()
+    assert result.confirmed
+    assert {finding.rule for finding in result.fixed} == {"constant-tensor"}
