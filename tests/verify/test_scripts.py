@@ -44,7 +44,10 @@ def test_nested_keyword_and_unused_inputs(repo, dynamo):
     repo.model(forward, arguments="unused, pair, extra=None, shift=None, gain=2.0")
     keywords = "{'shift': torch.randn(3), 'extra': {'a': torch.randn(3)}}"
     example = "(torch.randn(3), [torch.randn(3), torch.randn(3)])"
-    assert repo.script(example, {}, (), f"kwargs={keywords}, dynamo={dynamo}").verify().confirmed
+    (export,) = repo.script(example, {}, (), f"kwargs={keywords}, dynamo={dynamo}").verify().exports
+    assert {probe.outcome for probe in export.probes} == {"right"}
+    # The TorchScript exporter makes an input of `gain`.
+    assert [fault.kind for fault in export.faults] == ([] if dynamo else ["extra-input"])
 
 
 def test_dynamic_shapes_give_names_and_bounds(repo):
