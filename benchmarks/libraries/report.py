@@ -1,12 +1,15 @@
-"""Sums up the results of run.py as Markdown: the table, then each architecture that is not repaired or is refused.
+"""Sums up the results of run.py as Markdown: the table, the rules that made the repairs, and what is left.
 
 python benchmarks/libraries/report.py FOLDER
+
+benchmarks/libraries holds the results that the docs give.
 """
 
 from __future__ import annotations
 
 import statistics
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -67,6 +70,7 @@ def figures(by_name: Results) -> dict[str, str]:
         "architectures": str(len(results)),
         **{label: before_and_after(outcome) for label, outcome in OUTCOMES.items()},
         "**repaired**": share(faulty, is_repaired),
+        "tool not run": share(faulty, lambda result: "after" not in result),
         "false confirmations": share([r for r in tried if not is_right(r, "after")], is_confirmed),
         "changed behaviour": share([r for r in tried if r["after"]["added"]], lambda r: not r["after"]["behaves"]),
         "lines added, median": median([result["after"]["added"] for result in repaired]),
@@ -98,7 +102,11 @@ def main(folder: Path) -> None:
     cells = [figures(results) for results in columns.values()]
     print(f"| | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
     for row in cells[0] if cells else ():
-        print(f"| {row} | {' | '.join(column[row] for column in cells)} |")
+        if any(column[row] for column in cells):
+            print(f"| {row} | {' | '.join(column[row] for column in cells)} |")
+    repairs = [result for results in columns.values() for result in results.values() if is_repaired(result)]
+    rules = Counter(rule for result in repairs for rule in result["after"]["rules"])
+    print("\nRepairs by rule:", ", ".join(f"{rule} {count}" for rule, count in rules.most_common()))
     print("", *(line for column, results in columns.items() for line in left(column, results)), sep="\n")
 
 

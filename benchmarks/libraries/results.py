@@ -24,5 +24,6 @@ def read(folder: Path, exporter: str) -> dict[str, Result]:
 
 def append(folder: Path, exporter: str, name: str, step: str, found: dict[str, Any]) -> None:
     """Adds one step's result in a single write, so that several runs can share the file."""
+    line = json.dumps({"exporter": exporter, "name": name, "step": step, **found})
     with (folder / NAME).open("a") as file:
-        file.write(json.dumps({"exporter": exporter, "name": name, "step": step, **found}) + "\n")
+        file.write(line.replace(str(folder), "FOLDER") + "\n")
