@@ -136,7 +136,7 @@ def fails_in(trial: Trial, fixed: Finding) -> bool:
     return False
 
 
-def has_right_probe(trial: Trial) -> bool:
+def is_of_some_use(trial: Trial) -> bool:
     """Whether a graph matches its model on the example, or on any input at which no dynamic axis is 1."""
     right = (probe for export in trial.verification.exports for probe in export.probes if probe.outcome == "right")
     return any(probe.values == "example" or 1 not in probe.sizes.values() for probe in right)

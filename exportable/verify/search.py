@@ -255,7 +255,7 @@ class Search:
         if version.trial.project.settings.unsafe_fixes:
             return
         # A graph that misses only a size of 1 serves far more than one that did not even run on the example.
-        if comparing.fails_only_at_one(version.trial) and not comparing.has_right_probe(self.start.trial):
+        if comparing.fails_only_at_one(version.trial) and not comparing.is_of_some_use(self.start.trial):
             return
         assumed = [each for each in version.fixed[len(self.start.fixed) :] if each.fix and not each.fix.safe]
         false = [finding for finding in assumed if comparing.fails_in(version.trial, finding)]

@@ -82,12 +82,12 @@ def _call(
         draft.other_forms.add(Helpers.GENERAL)
     arguments: list[ast.expr | str] = [condition, *both, f"[{', '.join(names)}]"]
     is_plain = is_plain and "self" not in names  # `torch.cond` takes only tensors and numbers.
-    if is_plain and is_outermost and len(draft.functions) == len(both) and not draft.is_general:
+    if is_plain and is_outermost and len(draft.functions) == len(both) and draft.helpers is not Helpers.GENERAL:
         draft.is_plain = True
         return expression_of("{cond}({arguments})", arguments=arguments)
     if is_one_sided:
         arguments.append("one_sided=True")
-    if draft.depth or draft.is_general:  # The function itself may be called from a loop of the graph.
+    if draft.depth or draft.helpers is Helpers.GENERAL:  # The function itself may be called from a loop of the graph.
         arguments.append("inner=True")
     return expression_of("{branch}({arguments})", arguments=arguments)
 

@@ -51,7 +51,6 @@ class Draft:
         function = code.function(root)
         assert function is not None
         self.code, self.root, self.function, self.helpers = code, root, function, helpers
-        self.is_general = helpers is Helpers.GENERAL
         self.statements = [copied(statement) for statement in statements]
         self.is_torchscript = code.exporter == "torchscript"
         self.is_method = _can_take_methods(code.parent(function)) and "self" in parameters(function.args)

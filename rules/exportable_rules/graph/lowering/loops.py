@@ -107,7 +107,7 @@ def _helper(draft: Draft, body: list[ast.stmt], state: list[str], unset: list[st
     if unset or any(_changes_shape(draft, body, name) for name in state):
         return "growing_loop"
     draft.other_forms.add(Helpers.GENERAL)
-    return "growing_loop" if draft.is_general else "loop"
+    return "growing_loop" if draft.helpers is Helpers.GENERAL else "loop"
 
 
 def _changes_shape(draft: Draft, body: list[ast.stmt], name: str) -> bool:
